@@ -203,7 +203,7 @@ def _build_and_load(linkers, folder):
                 preargs=flags,
                 py_module=False,
             )
-        except Exception as error:  # noqa: BLE001 - Theano raises the base class, with ". " for newlines
+        except Exception as error:  # Theano raises the base class, with ". " for newlines
             log = str(error).replace(". ", "\n").replace(folder + os.sep, "")
             failure = _first_errors(log)  # type: Optional[str]
         else:
@@ -321,7 +321,7 @@ def _kernels_topk():
     # The third kernel is the second with a wider counter. All begin with the same helpers, which overload
     # atomicAdd, so they can stand only once. The loops unroll per bit, so int8 compiles fastest.
     small, large = _sources(GpuTopKOp(sorted=False).make_node(_array(1, "int8"), tensor.lscalar()))[:2]
-    shared = os.path.commonprefix([small, large]).rindex("\n")
+    shared = os.path.commonprefix([small, large]).rindex("\n")  # noqa: RUF071 - text, not paths
     return [small, "#undef RADIX_BITS" + large[shared:]]
 
 
