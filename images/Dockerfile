@@ -1,0 +1,179 @@
+# One Dockerfile for every stack. `invoke build` lays out its context: this folder's layers/ and runtime/,
+# the installer in tools/, and files/LAYER with that layer's locked packages and its layer.json.
+#
+# Each builder stage leaves one layer's files, with fixed times, in /dlstrata-build/out. The image copies
+# these disjoint trees, so a layer's content does not depend on what lies under it. No step has a network.
+
+ARG OS_IMAGE=dlstrata-os:bookworm
+
+# Each names its builder stage, or `empty` to leave the layer out.
+ARG CUDA_LAYER=cuda
+ARG KERAS_LAYER=keras
+ARG COMPILER_LAYER=compiler
+ARG THEANO_LAYER=theano
+ARG THEANO_CACHE_LAYER=theano-cache
+ARG COMPAT_LAYER=empty
+ARG TENSORFLOW_LAYER=tensorflow
+ARG CNTK_LAYER=cntk
+ARG OPENCL_LAYER=empty
+ARG PYMC3_LAYER=empty
+ARG NOTEBOOK_LAYER=empty
+ARG JUPYTER_LAYER=empty
+ARG PACKAGES_LAYER=empty
+
+FROM ${OS_IMAGE} AS os
+# A base may name another user.
+# hadolint ignore=DL3002
+USER 0
+
+FROM os AS empty
+RUN mkdir -p /dlstrata-build/out
+
+# ---- Builder stages
+
+FROM os AS python
+# Bytecode is written once, by the step that fixes the files' times.
+ENV LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONHASHSEED=0 PYTHONPATH=/dlstrata-build \
+    PATH=/opt/conda/bin:/opt/dlstrata/bin:/usr/sbin:/usr/bin:/sbin:/bin
+COPY tools /dlstrata-build/tools
+COPY layers/common /dlstrata-build/layers/common
+COPY layers/python /dlstrata-build/layers/python
+RUN --mount=type=bind,source=files/python,target=/dlstrata-build/files/python \
+    sh /dlstrata-build/layers/python/install.sh
+
+FROM python AS cuda
+RUN --mount=type=bind,source=files/cuda,target=/dlstrata-build/files/cuda \
+    --mount=type=bind,source=layers/cuda,target=/dlstrata-build/layers/cuda \
+    python3 -m layers.cuda.build /dlstrata-build/files/cuda
+
+FROM python AS keras
+RUN --mount=type=bind,source=files/keras,target=/dlstrata-build/files/keras \
+    python3 -m layers.common.build /dlstrata-build/files/keras
+
+FROM python AS compiler
+RUN --mount=type=bind,source=files/compiler,target=/dlstrata-build/files/compiler \
+    python3 -m layers.common.build /dlstrata-build/files/compiler
+
+FROM python AS theano
+RUN --mount=type=bind,source=files/theano,target=/dlstrata-build/files/theano \
+    --mount=type=bind,source=layers/theano,target=/dlstrata-build/layers/theano \
+    --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
+    python3 -m layers.theano.build /dlstrata-build/files/theano
+
+FROM compiler AS theano-cache
+COPY --from=keras /dlstrata-build/out/ /
+COPY --from=theano /dlstrata-build/out/ /
+RUN --mount=type=bind,source=layers/theano_cache,target=/dlstrata-build/layers/theano_cache \
+    --mount=type=bind,source=runtime/common,target=/dlstrata-build/runtime/common \
+    --mount=type=bind,source=runtime/workers,target=/dlstrata-build/runtime/workers \
+    python3 -m layers.theano_cache.build /dlstrata-build/runtime
+
+FROM python AS compat
+RUN --mount=type=bind,source=files/compat,target=/dlstrata-build/files/compat \
+    python3 -m layers.common.build /dlstrata-build/files/compat
+
+FROM python AS tensorflow
+RUN --mount=type=bind,source=files/tensorflow,target=/dlstrata-build/files/tensorflow \
+    --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
+    python3 -m layers.common.build /dlstrata-build/files/tensorflow
+
+FROM python AS cntk
+RUN --mount=type=bind,source=files/cntk,target=/dlstrata-build/files/cntk \
+    --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
+    python3 -m layers.common.build /dlstrata-build/files/cntk
+
+FROM python AS opencl
+RUN --mount=type=bind,source=files/opencl,target=/dlstrata-build/files/opencl \
+    python3 -m layers.common.build /dlstrata-build/files/opencl
+
+FROM python AS pymc3
+RUN --mount=type=bind,source=files/pymc3,target=/dlstrata-build/files/pymc3 \
+    python3 -m layers.common.build /dlstrata-build/files/pymc3
+
+FROM python AS notebook
+RUN --mount=type=bind,source=files/notebook,target=/dlstrata-build/files/notebook \
+    python3 -m layers.common.build /dlstrata-build/files/notebook
+
+FROM python AS jupyter
+RUN --mount=type=bind,source=files/jupyter,target=/dlstrata-build/files/jupyter \
+    python3 -m layers.common.build /dlstrata-build/files/jupyter /opt/dlstrata/jupyter
+
+# On the compiler and NumPy, since a user's package may come as source only.
+FROM compiler AS packages
+COPY --from=keras /dlstrata-build/out/ /
+RUN --mount=type=bind,source=files/packages,target=/dlstrata-build/files/packages \
+    python3 -m layers.common.build /dlstrata-build/files/packages
+
+FROM ${CUDA_LAYER} AS chosen-cuda
+FROM ${KERAS_LAYER} AS chosen-keras
+FROM ${COMPILER_LAYER} AS chosen-compiler
+FROM ${THEANO_LAYER} AS chosen-theano
+FROM ${THEANO_CACHE_LAYER} AS chosen-theano-cache
+FROM ${COMPAT_LAYER} AS chosen-compat
+FROM ${TENSORFLOW_LAYER} AS chosen-tensorflow
+FROM ${CNTK_LAYER} AS chosen-cntk
+FROM ${OPENCL_LAYER} AS chosen-opencl
+FROM ${PYMC3_LAYER} AS chosen-pymc3
+FROM ${NOTEBOOK_LAYER} AS chosen-notebook
+FROM ${JUPYTER_LAYER} AS chosen-jupyter
+FROM ${PACKAGES_LAYER} AS chosen-packages
+
+# ---- The image. What changes least comes first.
+
+FROM os AS frameworks
+COPY --from=chosen-cuda /dlstrata-build/out/ /
+COPY --from=python /dlstrata-build/out/ /
+COPY --from=chosen-keras /dlstrata-build/out/ /
+COPY --from=chosen-compiler /dlstrata-build/out/ /
+COPY --from=chosen-theano /dlstrata-build/out/ /
+COPY --from=chosen-compat /dlstrata-build/out/ /
+COPY --from=chosen-tensorflow /dlstrata-build/out/ /
+COPY --from=chosen-cntk /dlstrata-build/out/ /
+COPY --from=chosen-theano-cache /dlstrata-build/out/ /
+COPY --from=chosen-opencl /dlstrata-build/out/ /
+COPY --from=chosen-pymc3 /dlstrata-build/out/ /
+COPY --from=chosen-notebook /dlstrata-build/out/ /
+COPY --from=chosen-jupyter /dlstrata-build/out/ /
+COPY --from=chosen-packages /dlstrata-build/out/ /
+
+# The one builder that sees the other layers: it indexes their libraries for the loader.
+FROM frameworks AS runtime
+ENV LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONHASHSEED=0 PYTHONPATH=/dlstrata-build
+RUN --mount=type=bind,source=files/runtime,target=/dlstrata-build/files/runtime \
+    --mount=type=bind,source=layers,target=/dlstrata-build/layers \
+    --mount=type=bind,source=runtime,target=/dlstrata-build/runtime \
+    /opt/dlstrata/bin/python3 -m layers.runtime.build /dlstrata-build/files/runtime
+
+FROM frameworks AS image
+COPY --from=runtime /dlstrata-build/out/ /
+
+# As in NVIDIA's images. /usr/local/nvidia is where nvidia-docker 1 and GKE mount the driver.
+ARG CUDA_VERSION
+ARG CUDNN_VERSION
+ENV CUDA_VERSION=${CUDA_VERSION} \
+    CUDNN_VERSION=${CUDNN_VERSION} \
+    CUDA_HOME=/usr/local/cuda \
+    NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility \
+    NVIDIA_REQUIRE_CUDA="cuda>=${CUDA_VERSION}" \
+    PATH=/opt/conda/bin:/usr/local/nvidia/bin:/usr/local/cuda/bin:${PATH} \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib:/usr/local/nvidia/lib64:/usr/local/cuda/lib64
+
+# The driver's default JIT cache is too small for TensorFlow, which then compiles anew at each start.
+# From Ampere on, float32 would silently mean TF32, which has three digits.
+ENV CUDA_CACHE_MAXSIZE=4294967296 \
+    NVIDIA_TF32_OVERRIDE=0 \
+    LANG=C.UTF-8 \
+    THEANO_FLAGS_CPU=floatX=float32,device=cpu \
+    THEANO_FLAGS_GPU=floatX=float32,device=cuda0,dnn.enabled=False,gpuarray.preallocate=0.8 \
+    THEANO_FLAGS_GPU_DNN=floatX=float32,device=cuda0,dnn.enabled=True,optimizer_including=cudnn,gpuarray.preallocate=0.7,dnn.conv.algo_bwd_filter=deterministic,dnn.conv.algo_bwd_data=deterministic
+
+# Theano must write code and then run it. Under --read-only a tmpfs will not do: Docker mounts it noexec.
+VOLUME /var/cache/dlstrata
+WORKDIR /work
+ENTRYPOINT ["/opt/dlstrata/bin/dlstrata"]
+CMD []
+
+# Keep this last: `clean` and the up-to-date test tell our images from those built FROM them by it.
+ARG INPUTS
+LABEL dlstrata.inputs=${INPUTS}

@@ -1,0 +1,97 @@
+"""The top layer: the runtime package, the mode programs, the manifest and the loader's index."""
+
+import glob
+import json
+import os
+import re
+import shutil
+import sys
+from typing import Any, Dict, List
+
+from runtime.common.modes import MODES, available
+
+from ..common import package, tree
+from ..common.layer import Layer
+from ..common.shell import fail, run
+
+_PROGRAM = "/opt/dlstrata/bin/dlstrata"
+_WRITABLE = ["/var/cache/dlstrata", "/work"]
+_LOADER = ["/etc/ld.so.conf.d/dlstrata.conf", "/etc/ld.so.cache"]
+
+
+def main(folder: str) -> None:
+    layer = Layer(folder)
+    layer.install()
+    with open(shutil.copy(folder + "/manifest.json", "/opt/dlstrata"), encoding="utf-8") as stream:
+        manifest: Dict[str, Any] = json.load(stream)
+    _check_requirements()
+    package.install("/dlstrata-build/runtime")
+    shutil.copy(os.path.join(os.path.dirname(__file__), "dlstrata.sh"), _PROGRAM)
+    os.chmod(_PROGRAM, 0o755)
+    for name in ["dlstrata", *MODES]:
+        tree.link("/usr/local/bin/" + name, _PROGRAM)
+    for path in _WRITABLE:
+        os.makedirs(path, exist_ok=True)
+        os.chmod(path, 0o1777)
+    _index_libraries([layer.path(path) for path in manifest["library_dirs"]])
+    if "theano" in manifest["backends"]:
+        _gather_cudnn(int(manifest["cudnn"].split(".")[0]))
+    if "notebook" in manifest["extras"]:
+        _write_kernels(manifest)
+    tree.export(layer.before, also=_WRITABLE + _LOADER)
+
+
+def _check_requirements() -> None:
+    """Catches a dependency that a stack on Python 2.7, which is locked without a resolver, left out."""
+    if run(tree.PYTHON, "-c", "import sys; print(sys.version_info[0])").strip() == "2":
+        run(tree.PYTHON, "-m", "pip", "check", "--disable-pip-version-check")
+
+
+def _index_libraries(more: List[str]) -> None:
+    """Through ld.so.cache, CUDA is still found when the user sets LD_LIBRARY_PATH."""
+    folders = ["/usr/local/nvidia/lib", "/usr/local/nvidia/lib64", "/usr/local/cuda/lib64", *more]
+    tree.write(_LOADER[0], "\n".join(folders) + "\n")
+    run("/sbin/ldconfig")
+
+
+def _gather_cudnn(major: int) -> None:
+    """Gives Theano cuDNN in folders of its own. A base has it among the system's, which break conda's g++."""
+    found = re.search(r"libcudnn\.so\.{} .*=> (.*)".format(major), run("/sbin/ldconfig", "-p"))
+    if not found:
+        raise fail(
+            "The loader finds no libcudnn.so.{}. Check the stack's cuda layer, or the base.".format(major)
+        )
+    tree.link("/opt/dlstrata/cudnn/lib/libcudnn.so", found.group(1))
+    include = os.path.realpath("/usr/local/cuda/include")
+    if not os.path.exists(include + "/cudnn.h"):
+        for header in glob.glob("/usr/include/cudnn*.h"):
+            tree.link(os.path.join(include, os.path.basename(header)), header)
+    os.makedirs("/opt/dlstrata/cudnn/include")
+    if major >= 8:
+        shutil.copy("/dlstrata-build/layers/theano/cudnn.h", "/opt/dlstrata/cudnn/include")
+
+
+def _write_kernels(manifest: Dict[str, Any]) -> None:
+    """A kernel for each mode, and one with no mode under the name that old notebooks ask for."""
+    programs = {mode.name: mode.name for mode in available(manifest)}
+    programs["python" + manifest["python"][0]] = "dlstrata"
+    for name, program in programs.items():
+        kernel = {
+            "argv": [
+                "/usr/local/bin/" + program,
+                tree.PYTHON,
+                "-m",
+                "ipykernel_launcher",
+                "-f",
+                "{connection_file}",
+            ],
+            "display_name": "Python {} ({})".format(
+                manifest["python"], name if name in MODES else "best device"
+            ),
+            "language": "python",
+        }
+        tree.write("/usr/local/share/jupyter/kernels/{}/kernel.json".format(name), json.dumps(kernel))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

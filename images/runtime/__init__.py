@@ -1,0 +1,1 @@
+"""The package inside the image. It never imports the host package: they share only the JSON report."""

@@ -1,0 +1,1 @@
+"""verify, bench, info and notebook. Each has main(mode, arguments), which returns the exit status."""

@@ -1,0 +1,98 @@
+"""Asks the NVIDIA driver which cards it has. Run as a script, it prints the answer as JSON."""
+
+import ctypes
+import json
+import os
+import signal
+import sys
+
+MYPY = False  # not imported: this file also runs alone
+if MYPY:
+    from typing import Any, Dict
+
+    Probe = Dict[str, Any]  # cards: [{name, capability, fault}], cuda: the driver's level, problem: text
+
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+_NO_DEVICE = 100
+_PATIENCE = 60
+_NO_DRIVER = "no NVIDIA driver in the container"
+
+
+def present(soname="libcuda.so.1"):
+    # type: (str) -> bool
+    try:
+        ctypes.CDLL(soname)
+    except OSError:
+        return False
+    return True
+
+
+def probe(try_context=False):
+    # type: (bool) -> Probe
+    """In a process of its own: cuInit would pin CUDA_VISIBLE_DEVICES, and spoil CUDA for forked children."""
+    if not present():
+        return {"cards": [], "problem": _NO_DRIVER}
+    import subprocess
+
+    script = os.path.splitext(os.path.abspath(__file__))[0] + ".py"
+    command = [sys.executable, "-E", "-S", script] + ["context"] * try_context
+    child = subprocess.Popen(command, stdout=subprocess.PIPE)
+    output = child.communicate()[0].decode("utf-8", "replace")
+    if child.returncode:
+        how = "hangs" if child.returncode == -signal.SIGALRM else "crashes"
+        return {"cards": [], "problem": "the NVIDIA driver %s when asked for its cards" % how, "broken": True}
+    answer = json.loads(output.strip().splitlines()[-1])  # type: Probe
+    return answer
+
+
+def _ask(try_context):
+    # type: (bool) -> Probe
+    if not present():  # the caller had loaded a stub
+        return {"cards": [], "problem": _NO_DRIVER}
+    cuda = ctypes.CDLL("libcuda.so.1")
+
+    def error(call, code):
+        # type: (str, int) -> str
+        name = ctypes.c_char_p()
+        if hasattr(cuda, "cuGetErrorName"):
+            cuda.cuGetErrorName(code, ctypes.byref(name))
+        return "%s: %s" % (call, name.value.decode() if name.value else "error %d" % code)
+
+    def number(function, *arguments):
+        # type: (Any, *int) -> int
+        result = ctypes.c_int()
+        function(ctypes.byref(result), *arguments)
+        return result.value
+
+    code = cuda.cuInit(0)
+    if code and code != _NO_DEVICE:
+        return {
+            "cards": [],
+            "problem": "the NVIDIA driver does not start (%s)" % error("cuInit", code),
+            "broken": True,
+        }
+    cards = []
+    for index in range(0 if code else number(cuda.cuDeviceGetCount)):
+        device = number(cuda.cuDeviceGet, index)
+        name = ctypes.create_string_buffer(256)
+        cuda.cuDeviceGetName(name, len(name), device)
+        capability = [
+            number(cuda.cuDeviceGetAttribute, a, device) for a in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
+        ]
+        cards.append(
+            {"name": name.value.decode("utf-8", "replace"), "capability": "%d.%d" % tuple(capability)}
+        )
+    if not cards:
+        return {"cards": [], "problem": "the NVIDIA driver shows no GPU"}
+    if try_context:
+        retain = getattr(cuda, "cuDevicePrimaryCtxRetain", None)
+        code = retain(ctypes.byref(ctypes.c_void_p()), number(cuda.cuDeviceGet, 0)) if retain else 801
+        if code:
+            cards[0]["fault"] = error("cuDevicePrimaryCtxRetain", code)
+    level = number(cuda.cuDriverGetVersion) if hasattr(cuda, "cuDriverGetVersion") else 0
+    return {"cards": cards, "cuda": "%d.%d" % (level // 1000, level % 1000 // 10) if level else None}
+
+
+if __name__ == "__main__":
+    signal.alarm(_PATIENCE)
+    print(json.dumps(_ask("context" in sys.argv)))

@@ -1,0 +1,85 @@
+"""The entrypoint: [MODE] COMMAND..."""
+
+import os
+import re
+import signal
+import sys
+
+from . import environment
+from .common import MYPY, manifest, modes
+from .common.errors import Refusal, say
+
+if MYPY:  # importing typing would slow every start
+    from typing import List
+
+_COMMANDS = ("verify", "bench", "info", "notebook")
+_HELP = """usage: docker run [--gpus all] IMAGE [MODE] COMMAND...
+
+Modes: {}
+With no mode, your settings choose; where they are silent, the best usable device does.
+
+Commands:
+  verify    check every mode's numbers against NumPy
+  bench     time every usable mode
+  info      show versions, devices and modes
+  notebook  start Jupyter (in images built with --extras notebook)
+Each takes --help. Anything else is executed as it is."""
+
+
+def main(arguments: "List[str]") -> None:
+    try:
+        sys.exit(_dispatch(arguments))
+    except Refusal as refusal:
+        say(str(refusal))
+        sys.exit(refusal.status)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)
+
+
+def _dispatch(arguments: "List[str]") -> int:
+    mode = os.environ.get("DLSTRATA_MODE", "")
+    if arguments and _names_a_mode(arguments[0]):
+        mode, arguments = arguments[0], arguments[1:]
+    mode = mode and modes.named(mode, manifest.load()).name
+    if arguments[:1] == ["--"]:
+        arguments = arguments[1:]
+    arguments = arguments or ["bash" if os.isatty(0) else "info"]
+    environment.leave_mode()
+    if arguments[0] in ("-h", "--help"):
+        print(_HELP.format(", ".join(m.name for m in modes.available(manifest.load()))))
+        return 0
+    if arguments[0] in _COMMANDS:
+        from importlib import import_module
+
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that workers go too
+        environment.settle()
+        status: int = import_module(".commands." + arguments[0], __package__).main(mode, arguments[1:])
+        return status
+    environment.enter(mode)
+    return _execute(arguments)
+
+
+def _names_a_mode(word: str) -> bool:
+    """A misspelt mode counts, so that it gets the list of modes. Programs such as theano-cache do not."""
+    if word.lower() in modes.MODES:
+        return True
+    programs = (os.path.join(folder, word) for folder in os.get_exec_path())
+    return bool(re.match(r"(theano|tensorflow|tf|cntk)([-_][\w-]*)?$", word.lower())) and not any(
+        map(os.path.exists, programs)
+    )
+
+
+def _execute(command: "List[str]") -> int:
+    # Python ignores these, and the command would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvp(command[0], command)
+    except (FileNotFoundError, ValueError):
+        say("{}: command not found. `--help` lists the modes and commands.".format(command[0]))
+        return 127
+    except OSError as error:
+        say("{}: {}. To run a script, put `python` before it.".format(command[0], error.strerror))
+        return 126

@@ -1,0 +1,115 @@
+"""Theano: our defaults under the user's settings, a warm cache, and no quiet fall-back."""
+
+import logging
+import os
+import sys
+import tempfile
+import warnings
+from contextlib import contextmanager
+
+from ...common import MYPY, cache, settings
+from . import guard
+
+if MYPY:
+    from typing import Iterator, List  # noqa: F401
+
+_DEFAULTS = {
+    # Explicit, since Theano's search for a BLAS fails quietly where TMPDIR is noexec.
+    "blas.ldflags": "-L/opt/conda/lib -lblas",
+    # With -march=native the shipped cache would miss on other CPUs, and a kept one could crash on them.
+    "gcc.cxxflags": "-march=nehalem -mtune=haswell -g0",
+    # Theano drops cache entries by access time, and an image's files are dated 2000.
+    "cmodule.age_thresh_use": "10000000000",
+    "cuda.root": "/usr/local/cuda",
+    "dnn.include_path": "/opt/dlstrata/cudnn/include",
+    "dnn.library_path": "/opt/dlstrata/cudnn/lib",
+    "dnn.bin_path": "/opt/dlstrata/cudnn/lib",
+}
+# Only the old GPU back end knew these, and Theano 1.0 raises on some of them.
+_RETIRED = ("lib.cnmem", "nvcc.", "dnn.conv.workmem", "pycuda.")
+
+_file_settings = {}  # type: settings.Flags
+
+
+class _Failures(logging.Filter):
+    """Takes the error that Theano would only log before going on, on the CPU."""
+
+    def __init__(self):
+        # type: () -> None
+        logging.Filter.__init__(self)
+        self.seen = []  # type: List[object]
+
+    def filter(self, record):
+        # type: (logging.LogRecord) -> bool
+        if record.levelno < logging.ERROR:
+            return True
+        self.seen.append(
+            record.exc_info[1] if record.exc_info and record.exc_info[1] else record.getMessage()
+        )
+        return False
+
+
+@contextmanager
+def theano():
+    # type: () -> Iterator[None]
+    chosen = guard.choose("theano")
+    flags = {key: value for key, value in chosen.flags.items() if not key.startswith(_RETIRED)}
+    own = settings.theanorc(os.environ)
+    _file_settings.update(_DEFAULTS)
+    _file_settings.update((key, value) for key, value in own.items() if not key.startswith(_RETIRED))
+    own.update(flags)
+    if "compiledir" not in own and "compiledir_format" not in own:
+        root = os.path.expanduser(own.get("base_compiledir", ""))
+        # A base_compiledir with %(USER)s and the like is Theano's to expand.
+        if "%(" not in root:
+            _file_settings["compiledir"] = cache.claim_theano_slot(root or cache.require(os.environ))
+    _leave_noexec_tmp()
+    if chosen.device == "opencl":  # PoCL, too, loads what it compiles
+        os.environ.setdefault("POCL_CACHE_DIR", os.path.join(cache.require(os.environ), "pocl"))
+    # Theano 1.0.5 says so of any cuDNN from 7.2 on. `verify` checks each pair.
+    warnings.filterwarnings("ignore", "Your cuDNN version is more recent than Theano")
+
+    failures, logger = _Failures(), logging.getLogger("theano.gpuarray")
+    logger.addFilter(failures)
+    try:
+        with guard.environment(THEANO_FLAGS=settings.format_flags(flags), THEANORC=os.devnull):
+            yield
+    finally:
+        logger.removeFilter(failures)
+    if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):
+        raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
+
+
+def _leave_noexec_tmp():
+    # type: () -> None
+    """Theano runs test programs from the temporary folder. Where it cannot, it takes OpenMP to be broken."""
+    folder = cache.find(os.environ)
+    if folder and not cache.runs_code(os.environ.get("TMPDIR") or "/tmp"):
+        if cache.runs_code(os.path.join(folder, "tmp")):
+            tempfile.tempdir = os.path.join(folder, "tmp")
+
+
+@contextmanager
+def configparser():
+    # type: () -> Iterator[None]
+    """Fills in what Theano would have read from .theanorc."""
+    yield
+    module = sys.modules["theano.configparser"]
+    for key, value in _file_settings.items():
+        section, _, option = key.rpartition(".")
+        for parser in (module.theano_cfg, module.theano_raw_cfg):
+            if not parser.has_section(section or "global"):
+                parser.add_section(section or "global")
+            # Past the check for a stray %, as when reading a file.
+            module.ConfigParser.RawConfigParser.set(parser, section or "global", option, value)
+
+
+@contextmanager
+def signal():
+    # type: () -> Iterator[None]
+    """Code from 2015 imports `downsample`, which Theano 0.9 renamed."""
+    yield
+    from .. import downsample
+
+    sys.modules["theano.tensor.signal.downsample"] = downsample
+    vars(sys.modules["theano.tensor.signal"])["downsample"] = downsample

@@ -1,0 +1,52 @@
+"""Runs tasks for the controller in this process, and reports each as a line of JSON.
+
+usage: serve.py DESCRIPTOR SUITE OPTIONS TASK...
+"""
+
+from __future__ import absolute_import
+
+import json
+import os
+import sys
+import traceback
+from importlib import import_module
+
+from ..common import MYPY
+from .backend import Backend, Skip
+from .reference import Wrong
+
+if MYPY:
+    from typing import Any, Dict, List  # noqa: F401
+
+
+def main(descriptor, suite, options, tasks):
+    # type: (int, str, Dict[str, Any], List[str]) -> None
+    def send(**event):
+        # type: (**Any) -> None
+        os.write(descriptor, (json.dumps(event) + "\n").encode())
+
+    backend = Backend()
+    module = import_module("." + suite, Backend.__module__.rpartition(".")[0])
+    send(event="ready", device=backend.device)
+    for task in tasks:
+        # In `kernels:topk`, the part after the colon is an argument.
+        name, _, argument = task.partition(":")
+        arguments = [argument] if argument else []  # type: List[Any]
+        if suite == "benchmarks":
+            arguments = [module.Clock(options["started"], lambda: send(event="alive")), options]
+        try:
+            send(
+                event="result",
+                status="passed",
+                **getattr(module, name.replace("-", "_"))(backend, *arguments),
+            )
+        except Skip as reason:
+            send(event="result", status="skipped", reason=str(reason))
+        except Exception as error:
+            traceback.print_exc()
+            kind = "" if isinstance(error, Wrong) else type(error).__name__ + ": "
+            send(event="result", status="failed", reason=kind + " ".join(str(error).split())[:500])
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), sys.argv[2], json.loads(sys.argv[3]), sys.argv[4:])

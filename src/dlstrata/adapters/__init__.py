@@ -1,0 +1,1 @@
+"""The outside world: the engine, the package indexes and the download store."""

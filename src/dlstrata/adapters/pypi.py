@@ -1,0 +1,164 @@
+"""Resolves PyPI requirements with uv, and picks the file that fits the stack's Python."""
+
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+import requests
+from packaging import tags
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.version import InvalidVersion, Version
+from pypi_simple import DistributionPackage, NoSuchProjectError, PyPISimple, UnsupportedContentTypeError
+from uv import find_uv_bin
+
+from dlstrata.adapters import mirrors
+from dlstrata.data.gpus import numeric
+from dlstrata.data.lock import Package
+from dlstrata.data.stack import Stack
+from dlstrata.errors import BadInput, Unavailable
+
+
+def files_of(name: str, source: mirrors.Source, session: requests.Session) -> list[DistributionPackage]:
+    try:
+        return PyPISimple(source.url, session=session).get_project_page(name).packages
+    except NoSuchProjectError:
+        return []
+    except (UnsupportedContentTypeError, ValueError):
+        raise Unavailable(
+            f"{mirrors.redact(source.url)} does not answer like a package index. Check {source.setting}."
+        ) from None
+
+
+def resolve(
+    stack: Stack, wanted: list[str], fixed: Mapping[str, str], preferred: Mapping[str, str]
+) -> tuple[dict[str, str], dict[str, set[str]]]:
+    """Returns name -> version and name -> dependencies. `fixed` holds the versions that conda provides."""
+    source = mirrors.pypi()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "stack").write_text("\n".join(wanted))
+        (folder / "conda").write_text("\n".join(f"{n}=={v}" for n, v in fixed.items()))
+        (folder / "out").write_text(
+            "\n".join(f"{n}=={v}" for n, v in preferred.items())
+        )  # uv keeps what fits
+        glibc = stack.glibc.replace(".", "_")
+        done = subprocess.run(
+            [
+                *(find_uv_bin(), "pip", "compile", "stack", "--constraints=conda", "--output-file=out"),
+                *(f"--python-version={stack.python}", f"--python-platform=x86_64-manylinux_{glibc}"),
+                *("--annotation-style=line", "--no-header", "--no-config", "--no-python-downloads"),
+            ],
+            cwd=folder,
+            env={**os.environ, **source.environment(), "UV_DEFAULT_INDEX": source.url, "NO_COLOR": "1"},
+            capture_output=True,
+            text=True,
+        )
+    if done.returncode:
+        cause = mirrors.redact(re.sub(r"^warning: .*\n", "", done.stderr, flags=re.MULTILINE).strip())
+        if re.search(r"Failed to (fetch|download) `?http|error sending request|Request failed", cause):
+            raise Unavailable(
+                f"Cannot reach the package index. Check the network and {source.setting}.\n{cause}"
+            )
+        raise BadInput(f"The PyPI packages of {stack.name} do not resolve. Change a pin:\n{cause}")
+    versions: dict[str, str] = {}
+    needs: dict[str, set[str]] = {}
+    for name, version, via in re.findall(
+        r"^([\w.-]+)(?:==| @ )(\S+).*?# via (.*)$", done.stdout, re.MULTILINE
+    ):
+        versions[name] = version
+        for parent in via.split(", "):
+            needs.setdefault(parent, set()).add(name)
+    return versions, needs
+
+
+def pick(stack: Stack, name: str, specifier: str, any_python: bool = False) -> Package:
+    """The best file of the newest matching version. `any_python` is for wheels that are only unpacked."""
+    source = mirrors.pypi()
+    ranks = {tag: rank for rank, tag in enumerate(_tags(stack, any_python))}
+    try:
+        with source.session() as session:
+            candidates = [
+                (Version(file.version or ""), -rank, file.filename, file)
+                for file in files_of(name, source, session)
+                if _matches(file, specifier, None if any_python else stack.python)
+                and (rank := _rank(file, ranks, wheel_only=any_python)) is not None
+            ]
+            if not candidates:
+                raise BadInput(
+                    f"The package index has no {name}{specifier} for Python {stack.python} on x86-64 Linux. "
+                    f"Check its name and version in {stack.name}."
+                )
+            file = max(candidates, key=lambda candidate: candidate[:3])[3]
+            size, sha256 = file.size, file.digests.get("sha256")
+            if not (size and sha256):
+                size, sha256 = _measure(session, file.url)
+    except requests.RequestException as error:
+        raise Unavailable(
+            f"Cannot look up {name}: {mirrors.redact(str(error))}. Check the network and {source.setting}."
+        ) from None
+    return Package(
+        name=canonicalize_name(name),
+        version=file.version or "",
+        source="pypi",
+        file=file.filename,
+        size=size,
+        sha256=sha256,
+    )
+
+
+def fits(stack: Stack, filename: str) -> bool:
+    return not parse_wheel_filename(filename)[3].isdisjoint(_tags(stack, any_python=False))
+
+
+def _tags(stack: Stack, any_python: bool) -> list[tags.Tag]:
+    platforms = [f"manylinux_2_{minor}_x86_64" for minor in range(numeric(stack.glibc)[1], 4, -1)]
+    platforms += ["manylinux2014_x86_64", "manylinux2010_x86_64", "manylinux1_x86_64", "linux_x86_64"]
+    found: list[tags.Tag] = []
+    for python in [numeric(stack.python), *([(3, 6)] if any_python else [])]:
+        name = f"cp{python[0]}{python[1]}"
+        abi = name + ("mu" if python < (3,) else "m" if python < (3, 8) else "")
+        found += [
+            *tags.cpython_tags(python, [abi], platforms),
+            *tags.compatible_tags(python, name, platforms),
+        ]
+    return list(dict.fromkeys(found))
+
+
+def _matches(file: DistributionPackage, specifier: str, python: str | None) -> bool:
+    try:
+        version = Version(file.version or "")
+        pinned = specifier.startswith("==") and "*" not in specifier
+        if not pinned and (file.is_yanked or version.is_prerelease):
+            return False
+        # The interpreter is the last of its line, so it meets any bound on the patch level.
+        runs = python is None or SpecifierSet(file.requires_python or "").contains(f"{python}.99")
+        return runs and SpecifierSet(specifier).contains(version, prereleases=True)
+    except (InvalidVersion, InvalidSpecifier):
+        return False
+
+
+def _rank(file: DistributionPackage, ranks: Mapping[tags.Tag, int], wheel_only: bool) -> int | None:
+    if file.package_type == "sdist":
+        return None if wheel_only else len(ranks)
+    try:
+        return min(
+            (ranks[tag] for tag in parse_wheel_filename(file.filename)[3] if tag in ranks), default=None
+        )
+    except InvalidWheelFilename:
+        return None
+
+
+def _measure(session: requests.Session, url: str) -> tuple[int, str]:
+    """Plain HTML mirrors list no sizes."""
+    size, digest = 0, hashlib.sha256()
+    with session.get(url, stream=True, headers={"Accept-Encoding": "identity"}) as response:
+        response.raise_for_status()
+        for chunk in response.iter_content(1 << 20):
+            size += len(chunk)
+            digest.update(chunk)
+    return size, digest.hexdigest()

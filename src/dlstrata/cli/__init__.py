@@ -1,0 +1,1 @@
+"""The task layer: the only place that prints."""

@@ -1,0 +1,65 @@
+"""What every task shares: the design's exit statuses, and errors without tracebacks."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeVar
+
+from invoke.context import Context
+from invoke.exceptions import Exit
+
+from dlstrata import errors
+from dlstrata.cli.console import Terminal, say
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Run(Terminal):
+    """One task's progress, and the statuses that it has gathered."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.statuses: list[int] = []
+
+    def fail(self, error: errors.DlstrataError | OSError) -> errors.DlstrataError:
+        known = errors.from_os_error(error) if isinstance(error, OSError) else error
+        self.close()
+        say(f"error: {known}")
+        self.statuses.append(known.status)
+        return known
+
+    def each(self, items: Sequence[T], work: Callable[[T], R], failed: Callable[[T, str], R]) -> list[R]:
+        """One item's failure does not hide the rest."""
+        results = []
+        for item in items:
+            try:
+                results.append(work(item))
+            except (errors.DlstrataError, OSError) as error:
+                results.append(failed(item, str(self.fail(error))))
+        return results
+
+
+@contextmanager
+def running(context: Context, has_dry_run: bool = False) -> Iterator[Run]:
+    run = Run()
+    # CI cancels with SIGTERM, and containers must go then too.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        # Invoke swallows --dry as its own flag, and the task would go on for real.
+        if context.config.run.dry and not has_dry_run:
+            raise errors.BadInput("This task has no dry run. Leave out --dry.")
+        yield run
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has left, as `head` does
+    except (errors.DlstrataError, OSError) as error:
+        run.fail(error)
+    except KeyboardInterrupt:
+        run.close()
+        say("Interrupted. Earlier images are untouched, and downloads resume on the next run.")
+        sys.stdout.flush()
+        os._exit(errors.INTERRUPTED)  # a normal exit would wait for stalled download threads
+    if status := errors.worst(run.statuses):
+        raise Exit(code=status)

@@ -1,0 +1,51 @@
+"""A lock: every file of a stack by name, size and hash, and never by address."""
+
+import json
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from dlstrata.data.model import Model
+from dlstrata.data.stack import Name, Version, shaped
+
+FORMAT = 1
+
+Sha256 = Annotated[str, shaped(r"[0-9a-fA-F]{64}", "a SHA-256"), AfterValidator(str.lower)]
+
+
+class DeviceCode(Model):
+    """The compute capabilities for which one library holds machine code (SASS) and PTX."""
+
+    sass: list[Version] = []
+    ptx: list[Version] = []
+
+
+class Survey(Model):
+    libraries: dict[str, DeviceCode] = {}
+    nvrtc: list[Version] = []
+
+
+class Package(Model):
+    name: Name
+    version: str
+    source: Literal["conda", "pypi", "file"]
+    channel: Annotated[str, shaped(r"[\w-]+/[\w-]+", "a channel and its subdir")] | None = None
+    file: Annotated[str, shaped(r"\w[\w.+!-]*", "a file name")]
+    size: int = Field(gt=0)
+    sha256: Sha256
+    license: str | None = None
+    use: Literal["install", "private", "unpack", "tool"] = "install"
+    # Every layer that needs it. An image holds it once, in the lowest of these that was chosen.
+    layers: list[str] = []
+    gpu: Survey | None = None
+
+
+class Lock(Model):
+    format: Literal[1]
+    inputs: Sha256
+    packages: list[Package] = Field(min_length=1)
+
+    def dumps(self) -> str:
+        """JSON with a package a line, so that a diff shows what moved."""
+        rows = ",\n".join("  " + json.dumps(p.model_dump(exclude_defaults=True)) for p in self.packages)
+        return f'{{"format": {self.format}, "inputs": "{self.inputs}", "packages": [\n{rows}\n]}}\n'

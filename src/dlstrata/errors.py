@@ -1,0 +1,43 @@
+"""Errors that users see. Each message names a cause and a cure, and each class has its exit status."""
+
+import errno
+from collections.abc import Iterable
+
+INTERRUPTED = 130
+
+
+class DlstrataError(Exception):
+    status = 1
+
+
+class Failed(DlstrataError):
+    """A check or a build failed."""
+
+
+class BadInput(DlstrataError):
+    """Wrong usage or input."""
+
+    status = 2
+
+
+class Unavailable(DlstrataError):
+    """The environment lacks something: an engine, a GPU, the network, disk space."""
+
+    status = 3
+
+
+def from_os_error(error: OSError) -> Unavailable:
+    where = f" ({error.filename})" if error.filename else ""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Unavailable(
+            f"The disk is full{where}. Free some space, or set DLSTRATA_CACHE to a folder on a larger disk."
+        )
+    return Unavailable(
+        f"{error.strerror or error}{where}. Check that path and its permissions; "
+        "DLSTRATA_CACHE moves the download store."
+    )
+
+
+def worst(statuses: Iterable[int]) -> int:
+    """The exit status of several runs: a failure outranks bad input, which outranks a lack."""
+    return min((status for status in statuses if status), default=0)

@@ -1,0 +1,1 @@
+"""What the tasks do. Operations report through a `Progress` and never print."""

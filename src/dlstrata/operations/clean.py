@@ -1,0 +1,62 @@
+"""Removes what dlstrata made, and nothing else."""
+
+import shutil
+from dataclasses import dataclass, field
+
+from dlstrata import paths
+from dlstrata.adapters.engine import CONTAINER_LABEL, Engine
+from dlstrata.operations import build, foundation
+
+# Every step of the Dockerfile names this folder, which tells its cache records from other people's.
+_BUILD_MARK = "/dlstrata-build/"
+
+
+@dataclass
+class Cleaned:
+    removed: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+
+
+def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
+    done = Cleaned()
+    for container in engine.containers():
+        name = container["Labels"][CONTAINER_LABEL]
+        # A committed container passes its labels on, but not its name.
+        if f"/{name}" in container["Names"] and container["State"] != "running":
+            done.removed.append(f"container {name}")
+            if not dry_run:
+                engine.remove_container(name)
+
+    for name in _images(engine):
+        if reason := None if dry_run else engine.remove_image(name):
+            done.kept.append(f"image {name}: {reason}")
+        else:
+            done.removed.append(f"image {name}")
+
+    if records := [r["ID"] for r in engine.build_cache() if _BUILD_MARK in r.get("Description", "")]:
+        done.removed.append(f"{len(records)} build cache records")
+        if not dry_run:
+            engine.prune_build_cache(records)
+
+    # Named one by one: DLSTRATA_CACHE may be a folder that holds other things.
+    for folder in ["repodata", "downloads"] if downloads else []:
+        if (path := paths.cache() / folder).is_dir():
+            done.removed.append(f"folder {path}")
+            if not dry_run:
+                shutil.rmtree(path)
+    return done
+
+
+def _images(engine: Engine) -> list[str]:
+    names = []
+    for image in engine.images(build.INPUTS_LABEL):
+        if build.is_ours(engine, image):
+            given = image.labels.get(build.TAG_LABEL)
+            # A tag that the user added keeps the image alive.
+            names += (
+                [tag for tag in image.tags if tag in (given, f"{given}:latest")] if image.tags else [image.id]
+            )
+    system = engine.image(foundation.OS_TAG)
+    if system and foundation.OS_LABEL in system.labels:
+        names.append(foundation.OS_TAG)
+    return names

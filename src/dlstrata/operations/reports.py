@@ -1,0 +1,67 @@
+"""Runs an image's own `verify` or `bench`, and brings back its report."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from dlstrata.adapters.engine import Engine, GpusRefused, Job
+from dlstrata.data.report import Report
+from dlstrata.errors import BadInput, Failed, Unavailable
+from dlstrata.progress import Progress
+
+_DATA = "/var/cache/dlstrata/data"
+_PASSED_ON = ("DLSTRATA_ALLOW_UNSAFE_GPU",)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report
+    status: int
+
+
+def collect(
+    engine: Engine,
+    image: str,
+    command: Sequence[str],
+    progress: Progress,
+    cure: str,
+    data: Path | None = None,
+) -> Outcome:
+    """`cure` says how to get the image, should the engine lack it."""
+    found = engine.image(image)
+    if found is None:
+        raise Unavailable(f"The engine has no image {image}. {cure}")
+    if "dlstrata.stack" not in found.labels:
+        raise BadInput(f"{image} was not built by dlstrata, so it holds no checks. Name an image that was.")
+    job = Job(
+        found.id,
+        [*command, "--json", *([f"--data={_DATA}"] if data else [])],
+        entrypoint=["/opt/dlstrata/bin/dlstrata"],  # an image built FROM ours may have its own
+        gpus=True,
+        environment={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
+        upload=(data, _DATA) if data else None,
+    )
+    last = [""]
+
+    def relay(line: str) -> None:
+        last[0] = line
+        progress.output(line)
+
+    # Asking is the only sure test: `docker info` does not show a toolkit that is set up as a hook.
+    try:
+        status, stdout = engine.run(job, relay)
+    except GpusRefused as refusal:
+        progress.note(f"The engine offers no GPU ({refusal}), so this runs without one.")
+        status, stdout = engine.run(replace(job, gpus=False), relay)
+
+    try:
+        report = Report.model_validate_json(stdout)
+    except ValidationError:
+        error = {2: BadInput, 3: Unavailable}.get(status)
+        if error:
+            raise error(last[0].removeprefix("dlstrata: ")) from None
+        raise Failed(f"{image} exited with status {status} and no report. Its last line: {last[0]}") from None
+    return Outcome(report, 0 if report.ok and status == 0 else 3 if status == 3 else 1)

@@ -1,0 +1,40 @@
+"""Measures the GPU code in a stack's packages, for its lock."""
+
+import tempfile
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from dlstrata import paths
+from dlstrata.adapters import archives, devicecode
+from dlstrata.adapters.store import Store
+from dlstrata.data.lock import Package, Survey
+from dlstrata.progress import Progress
+
+_GPU_LAYERS = {"cuda", "compat", "tensorflow", "cntk"}
+_SMALLEST = 10_000_000  # no package with GPU kernels in it is smaller
+
+
+def survey(packages: list[Package], known: Mapping[str, Survey], progress: Progress) -> list[Package]:
+    """`known` holds earlier measurements by hash; those packages are not downloaded again."""
+    worthwhile = [p for p in packages if p.size >= _SMALLEST and p.layers[:1] and p.layers[0] in _GPU_LAYERS]
+    measured = dict(known)
+    store = Store(paths.cache(), progress)
+    store.fetch(p for p in worthwhile if p.sha256 not in measured)
+    for package in worthwhile:
+        if package.sha256 not in measured:
+            progress.note(f"Measuring the GPU code in {package.file}")
+            measured[package.sha256] = _measure(store.path(package), package.file)
+    return [p.model_copy(update={"gpu": measured[p.sha256]}) if p in worthwhile else p for p in packages]
+
+
+def _measure(archive: Path, filename: str) -> Survey:
+    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
+        folder = Path(scratch)
+        archives.extract(archive, filename, lambda name: fnmatchcase(name, "*.so*"), folder)
+        libraries = {path.name: devicecode.read(path) for path in sorted(folder.iterdir())}
+        nvrtc = max(folder.glob("libnvrtc.so.*"), default=None)
+        return Survey(
+            libraries={name: code for name, code in libraries.items() if code.sass or code.ptx},
+            nvrtc=devicecode.nvrtc_targets(nvrtc) if nvrtc else [],
+        )

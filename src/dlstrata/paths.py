@@ -1,0 +1,15 @@
+"""Where dlstrata's own files are."""
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).resolve().parent
+# The wheel carries images/ inside the package; a checkout has it at the top.
+IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parents[1] / "images"
+
+
+def cache() -> Path:
+    chosen = os.environ.get("DLSTRATA_CACHE")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("dlstrata")
