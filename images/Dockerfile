@@ -5,6 +5,7 @@
 # these disjoint trees, so a layer's content does not depend on what lies under it. No step has a network.
 
 ARG OS_IMAGE=dlstrata-os:bookworm
+ARG BUILDER_IMAGE=${OS_IMAGE}
 
 # Each names its builder stage, or `empty` to leave the layer out.
 ARG CUDA_LAYER=cuda
@@ -21,17 +22,18 @@ ARG NOTEBOOK_LAYER=empty
 ARG JUPYTER_LAYER=empty
 ARG PACKAGES_LAYER=empty
 
-FROM ${OS_IMAGE} AS os
+# ---- Builder stages
+
+FROM ${BUILDER_IMAGE} AS builder
 # A base may name another user.
 # hadolint ignore=DL3002
 USER 0
+WORKDIR /work
 
-FROM os AS empty
+FROM builder AS empty
 RUN mkdir -p /dlstrata-build/out
 
-# ---- Builder stages
-
-FROM os AS python
+FROM builder AS python
 # Bytecode is written once, by the step that fixes the files' times.
 ENV LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONHASHSEED=0 PYTHONPATH=/dlstrata-build \
     PATH=/opt/conda/bin:/opt/dlstrata/bin:/usr/sbin:/usr/bin:/sbin:/bin
@@ -120,7 +122,10 @@ FROM ${PACKAGES_LAYER} AS chosen-packages
 
 # ---- The image. What changes least comes first.
 
-FROM os AS frameworks
+FROM ${OS_IMAGE} AS frameworks
+# hadolint ignore=DL3002
+USER 0
+WORKDIR /work
 COPY --from=chosen-cuda /dlstrata-build/out/ /
 COPY --from=python /dlstrata-build/out/ /
 COPY --from=chosen-keras /dlstrata-build/out/ /
@@ -170,7 +175,6 @@ ENV CUDA_CACHE_MAXSIZE=4294967296 \
 
 # Theano must write code and then run it. Under --read-only a tmpfs will not do: Docker mounts it noexec.
 VOLUME /var/cache/dlstrata
-WORKDIR /work
 ENTRYPOINT ["/opt/dlstrata/bin/dlstrata"]
 CMD []
 

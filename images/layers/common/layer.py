@@ -92,6 +92,8 @@ class Layer:
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 with archive.open(name) as source, open(target, "wb") as stream:
                     shutil.copyfileobj(source, stream, 1 << 20)
+                if "/bin/" in name:
+                    os.chmod(target, 0o755)
 
     def _edit(self, name: str, file: str, old: str, new: str) -> None:
         path = os.path.join(self._private, file)

@@ -21,10 +21,10 @@ enum cudnnConvolutionBwdFilterPreference_t { CUDNN_CONVOLUTION_BWD_FILTER_SPECIF
 namespace dlstrata {
 
 /* To Theano, CUDNN_DEFAULT_MATH means full precision. Since cuDNN 8 it lets Ampere and later round float32
- * to TF32's 10 bits, an error near 1e-3, and CUDNN_FMA_MATH has the old meaning. DLSTRATA_ALLOW_TF32=1
+ * to TF32's 10 bits, an error near 1e-3, and CUDNN_FMA_MATH has the old meaning. NVIDIA_TF32_OVERRIDE=1
  * trades the precision for speed. */
 static inline cudnnMathType_t math_for(cudnnMathType_t asked) {
-    const char *tf32 = getenv("DLSTRATA_ALLOW_TF32");
+    const char *tf32 = getenv("NVIDIA_TF32_OVERRIDE");
     return asked == CUDNN_DEFAULT_MATH && !(tf32 && strcmp(tf32, "1") == 0) ? CUDNN_FMA_MATH : asked;
 }
 

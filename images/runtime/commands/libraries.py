@@ -8,64 +8,65 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Dict, List, Mapping, Set, Tuple
 
 from ..common import cards
+from .jobs import PYTHON
 
 _SITE = "/opt/conda/lib/python*.*/site-packages/"
-_PATTERNS = [
-    "/usr/local/cuda*/lib64/*.so*",
-    "/opt/conda/lib/libgpuarray.so",
-    _SITE + "_cntk_py*.so",
-    *(_SITE + package + "/**/*.so" for package in ("pygpu", "tensorflow", "tensorflow_core", "cntk")),
-    "/opt/dlstrata/private/*/tensorflow/*.so*",
-]
-# These expect to be loaded by their framework, which then provides part of what they need.
-_PLUGINS = re.compile(
-    r"/tensorflow(_core)?/(?!libtensorflow_|python/_pywrap_tensorflow_internal)|libcudnn_|libcufftw"
-)
+# Libraries to check -> those that are always loaded before them, and provide some of their symbols.
+_GROUPS = {
+    "/usr/local/cuda*/lib64/*.so*": "/usr/local/cuda/lib64/libcudnn*.so.?",
+    "/opt/conda/lib/libgpuarray.so": "",
+    _SITE + "pygpu/*.so": "",
+    _SITE + "tensorflow*/**/*.so*": _SITE + "tensorflow*/python/_pywrap_tensorflow_internal.so",
+    _SITE + "_cntk_py*.so": "",
+    _SITE + "cntk/libs/*.so*": _SITE + "_cntk_py*.so",
+}
 
 
 def check(manifest: Mapping[str, Any]) -> Dict[str, Any]:
-    paths = sorted(
-        {os.path.realpath(p): p for pattern in _PATTERNS for p in glob.glob(pattern, recursive=True)}.values()
-    )
-    own = {os.path.dirname(path) for path in paths if "/site-packages/" in path or "/private/" in path}
-    stubs = [stub for stub in glob.glob("/opt/dlstrata/stubs/*/*") if not _loads(os.path.basename(stub))]
-    env = dict(
-        os.environ,
-        LD_LIBRARY_PATH=":".join(
-            [os.environ.get("LD_LIBRARY_PATH", "/usr/local/cuda/lib64"), "/opt/conda/lib", *sorted(own)]
-            + [os.path.dirname(stub) for stub in stubs]
-        ),
-    )
-    with ThreadPoolExecutor(4) as pool:
-        results = list(pool.map(lambda path: _unresolved(path, env), paths))
+    hosts = {path: host for pattern, host in _GROUPS.items() for path in _find(pattern)}
+    stubs = [s for s in glob.glob("/opt/dlstrata/stubs/*/*") if not _loads(os.path.basename(s))]
+    # As in a process that has imported the framework: Python's folder is searched, and the stubs are in.
+    folders = [os.environ.get("LD_LIBRARY_PATH", ""), "/opt/conda/lib", *map(os.path.dirname, stubs)]
+    env = dict(os.environ, LD_LIBRARY_PATH=":".join(filter(None, folders)))
 
-    problems: List[str] = []
-    excused: Set[str] = set()
-    for path, (sonames, symbols) in zip(paths, results):
-        known = {manifest["unresolved"][name] for name in sonames if name in manifest["unresolved"]}
-        if known:
-            excused |= known
-        elif sonames or (symbols and not _PLUGINS.search(path)):
-            problems.append("{} lacks {}".format(os.path.basename(path), ", ".join((sonames or symbols)[:3])))
+    def unresolved(path: str) -> Tuple[List[str], List[str]]:
+        found = _trace(path, env)
+        if any(found) and hosts[path]:
+            beside = env["LD_LIBRARY_PATH"] + ":" + os.path.dirname(path)
+            found = _trace(path, dict(env, LD_PRELOAD=":".join(_find(hosts[path])), LD_LIBRARY_PATH=beside))
+        return found
+
+    with ThreadPoolExecutor(4) as pool:
+        results = list(pool.map(unresolved, hosts))
+
     wanted = sorted({soname for sonames in manifest["loads"].values() for soname in sonames})
-    problems += ["{} does not load".format(soname) for soname in wanted if not _loads(soname)]
+    problems = ["{} does not load".format(soname) for soname in wanted if not _loads(soname)]
+    excused: Set[str] = set()
+    for path, (sonames, symbols) in zip(hosts, results):
+        names = [os.path.basename(path), *sonames]
+        known = {why for name, why in manifest["unresolved"].items() if name in names}
+        excused |= known
+        if (sonames or symbols) and not known:
+            problems.append("{} lacks {}".format(os.path.basename(path), ", ".join((sonames or symbols)[:3])))
     if problems:
         return {"status": "failed", "reason": "; ".join(problems[:6])}
-    evidence = "{} libraries resolve".format(len(paths)) + "".join("; " + why for why in sorted(excused))
+    evidence = "{} libraries".format(len(hosts)) + "".join("; " + why for why in sorted(excused))
     return {"status": "passed", "evidence": evidence, "device": {"kind": "cpu", "name": cards.cpu_name()}}
 
 
+def _find(pattern: str) -> List[str]:
+    """Each file once, by any one of its names."""
+    paths = [path for path in glob.glob(pattern, recursive=True) if re.search(r"\.so(\.\d+)*$", path)]
+    return sorted({os.path.realpath(path): path for path in paths}.values())
+
+
 def _loads(soname: str) -> bool:
-    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1])"
-    return (
-        subprocess.run(
-            ["/opt/conda/bin/python", "-S", "-c", code, soname], stderr=subprocess.DEVNULL
-        ).returncode
-        == 0
-    )
+    command = [PYTHON, "-S", "-c", "import ctypes, sys; ctypes.CDLL(sys.argv[1])", soname]
+    return subprocess.run(command, stderr=subprocess.DEVNULL).returncode == 0
 
 
-def _unresolved(path: str, env: Mapping[str, str]) -> Tuple[List[str], List[str]]:
+def _trace(path: str, env: Mapping[str, str]) -> Tuple[List[str], List[str]]:
+    """The libraries and the symbols that `path` lacks. This is `ldd -r`, which runs none of its code."""
     done = subprocess.run(
         ["/lib64/ld-linux-x86-64.so.2", path],
         stdout=subprocess.PIPE,
@@ -78,6 +79,5 @@ def _unresolved(path: str, env: Mapping[str, str]) -> Tuple[List[str], List[str]
     if done.returncode and not sonames:
         sonames = ["a valid ELF file ({})".format(text.strip()[-100:])]
     # Python's own symbols come from the interpreter.
-    return sonames, [
-        name for name in re.findall(r"undefined symbol: (\w+)", text) if not re.match("_?Py", name)
-    ]
+    symbols = [name for name in re.findall(r"undefined symbol: (\w+)", text) if not re.match("_?Py", name)]
+    return sonames, symbols

@@ -55,7 +55,13 @@ def _environment(base: Mapping[str, str]) -> Dict[str, str]:
 
 def check(mode: str, timeout: int) -> Dict[str, Any]:
     """Executes a notebook that plots and draws a graph, on the mode's kernel."""
-    cell = {"cell_type": "code", "source": _CELL, "metadata": {}, "outputs": [], "execution_count": None}
+    cell: Dict[str, Any] = {
+        "cell_type": "code",
+        "source": _CELL,
+        "metadata": {},
+        "outputs": [],
+        "execution_count": None,
+    }
     with tempfile.TemporaryDirectory() as scratch:
         try:
             done = subprocess.run(

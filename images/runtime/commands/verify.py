@@ -67,7 +67,7 @@ def _checks(mode: modes.Mode, manifest: Mapping[str, Any]) -> List[str]:
 
 
 def _gpu_path(manifest: Mapping[str, Any]) -> List[Job]:
-    found = []
+    found: List[Job] = []
     for backend in manifest["backends"]:
         tasks, flags = ["libraries", "nvrtc"] if not found else [], ""
         tasks.append("cudnn:" + backend)

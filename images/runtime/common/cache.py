@@ -50,8 +50,8 @@ def require(env):
     folder = find(env)
     if folder is None:
         where = env.get("DLSTRATA_CACHE") or "/var/cache/dlstrata"
-        message = "Theano compiles code, and %s is read-only or noexec. Mount a volume there, or set DLSTRATA_CACHE."
-        raise Refusal(UNAVAILABLE, message % where)
+        message = "Theano compiles code, and %s is read-only or noexec. " % where
+        raise Refusal(UNAVAILABLE, message + "Mount a volume there, or set DLSTRATA_CACHE.")
     return folder
 
 

@@ -35,9 +35,7 @@ class Choice(object):
         # type: (str, str) -> Refusal
         who = self.asker or self.backend
         cpu = "To compute on the CPU, use the mode %s-cpu." % self.backend
-        return Refusal(
-            UNAVAILABLE, "%s needs %s, but %s. %s %s" % (who, _KINDS[self.device], cause, cure, cpu)
-        )
+        return Refusal(UNAVAILABLE, "%s needs %s: %s. %s %s" % (who, _KINDS[self.device], cause, cure, cpu))
 
 
 def _kind(flags, source):

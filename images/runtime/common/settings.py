@@ -120,7 +120,7 @@ def format_flags(flags):
 
 def parse_theanorc(text, path):
     # type: (str, str) -> Flags
-    """Laxer than configparser, which refuses repeated keys, and misreads indented ones and end-of-line comments."""
+    """Laxer than configparser, which refuses repeated keys, and misreads indented ones and comments."""
     flags = OrderedDict()  # type: Flags
     section, key = "global", None  # type: str, Optional[str]
     for number, raw in enumerate(text.split("\n"), 1):

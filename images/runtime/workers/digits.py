@@ -28,7 +28,7 @@ def load(path=None):
     # type: (Optional[str]) -> List[Tuple[Array, Array]]
     """(images, labels) for training, and the same held out."""
     arrays = _baked() if path is None else _folder(path) if os.path.isdir(path) else _npz(path)
-    sets = []
+    sets = []  # type: List[Tuple[Array, Array]]
     for images, labels in (arrays[:2], arrays[2:]):
         if images.size != len(labels) * 784 or labels.ndim != 1 or not set(labels.tolist()) <= set(range(10)):
             raise ValueError("it needs 28x28 images, and one label from 0 to 9 for each")

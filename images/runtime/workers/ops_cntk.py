@@ -68,7 +68,7 @@ def rnn(steps, inward, recurrent):
     by_batch = _computation(
         cell, np.ascontiguousarray(steps.swapaxes(0, 1)), "", cntk.sequence.input_variable
     )
-    return Computation(lambda: [by_batch.run()[0].swapaxes(0, 1)], by_batch.placement, "PastValue", "Times")
+    return Computation(lambda: [by_batch.run()[0].swapaxes(0, 1)], by_batch.placement, "PastValue", "^Times$")
 
 
 def gradients(images, kernels):
@@ -97,5 +97,5 @@ def cholesky(matrix):
 def of_keras(model, inputs):
     # type: (Any, Array) -> Computation
     return Computation(
-        lambda: [], lambda: _placement(model.output, inputs), "Convolution", "Pooling", "Times"
+        lambda: [], lambda: _placement(model.output, inputs), "Convolution", "Pooling", "^Times$"
     )

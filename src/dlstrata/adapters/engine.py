@@ -231,9 +231,11 @@ class Engine:
                 stream.close()
         return self._api.wait(container, timeout=None)["StatusCode"], stdout.decode(errors="replace")
 
-    def build(self, context: Path, options: Sequence[str], on_output: Callable[[str], None]) -> None:
+    def build(
+        self, context: Path, options: Sequence[str], on_output: Callable[[str], None], load: bool = True
+    ) -> None:
         """The SDK cannot drive BuildKit, so this goes through the client."""
-        command = [*_build_command(), f"--platform={PLATFORM}", "--network=none", "--progress=plain"]
+        command = [*_build_command(load), f"--platform={PLATFORM}", "--network=none", "--progress=plain"]
         environment = {**os.environ, "DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         tail: deque[str] = deque(maxlen=60)
         with subprocess.Popen(
@@ -276,10 +278,10 @@ def _client_program() -> str:
     return program
 
 
-def _build_command() -> list[str]:
+def _build_command(load: bool) -> list[str]:
     program = _client_program()
     if subprocess.run([program, "buildx", "version"], capture_output=True).returncode == 0:
-        return [program, "buildx", "build", "--load"]
+        return [program, "buildx", "build", *(["--load"] if load else [])]
     version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
     if re.search(r"version 20\.10\.", version):  # this client still has BuildKit built in
         return [program, "build"]

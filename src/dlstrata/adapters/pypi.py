@@ -35,22 +35,27 @@ def files_of(name: str, source: mirrors.Source, session: requests.Session) -> li
 
 
 def resolve(
-    stack: Stack, wanted: list[str], fixed: Mapping[str, str], preferred: Mapping[str, str]
+    stack: Stack, python: str, wanted: list[str], fixed: Mapping[str, str], preferred: Mapping[str, str]
 ) -> tuple[dict[str, str], dict[str, set[str]]]:
-    """Returns name -> version and name -> dependencies. `fixed` holds the versions that conda provides."""
+    """Returns name -> version and name -> dependencies. `fixed` holds the versions that conda provides.
+
+    `python` has its patch level: uv reads "3.6" as 3.6.0, which some packages refuse.
+    """
     source = mirrors.pypi()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         (folder / "stack").write_text("\n".join(wanted))
         (folder / "conda").write_text("\n".join(f"{n}=={v}" for n, v in fixed.items()))
-        (folder / "out").write_text(
-            "\n".join(f"{n}=={v}" for n, v in preferred.items())
-        )  # uv keeps what fits
+        # Of an existing output, uv keeps what still fits.
+        (folder / "out").write_text("\n".join(f"{n}=={v}" for n, v in preferred.items()))
+        overrides = [name + spec for layer in stack.layers.values() for name, spec in layer.override.items()]
+        (folder / "overrides").write_text("\n".join(overrides))
         glibc = stack.glibc.replace(".", "_")
         done = subprocess.run(
             [
                 *(find_uv_bin(), "pip", "compile", "stack", "--constraints=conda", "--output-file=out"),
-                *(f"--python-version={stack.python}", f"--python-platform=x86_64-manylinux_{glibc}"),
+                *(f"--python-version={python}", f"--python-platform=x86_64-manylinux_{glibc}"),
+                *(["--overrides=overrides"] if overrides else []),
                 *("--annotation-style=line", "--no-header", "--no-config", "--no-python-downloads"),
             ],
             cwd=folder,

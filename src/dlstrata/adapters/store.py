@@ -132,7 +132,8 @@ def _address(package: Package, source: mirrors.Source, session: requests.Session
         if file.filename == package.file:
             return file.url
     raise Unavailable(
-        f"{mirrors.redact(source.url)} does not list {package.file}. Set {source.setting} to a mirror that has it."
+        f"{mirrors.redact(source.url)} does not list {package.file}. "
+        f"Set {source.setting} to a mirror that has it."
     )
 
 

@@ -60,7 +60,8 @@ def make(variant: Variant, lock: Lock) -> Plan:
     labels = {
         "org.opencontainers.image.title": "dlstrata",
         "org.opencontainers.image.description": (
-            f"CUDA {stack.cuda}, cuDNN {stack.cudnn}, Python {stack.python}, Keras on {', '.join(variant.backends)}"
+            f"CUDA {stack.cuda}, cuDNN {stack.cudnn}, Python {stack.python}, "
+            f"Keras on {', '.join(variant.backends)}"
         ),
         "org.opencontainers.image.version": __version__,
         "org.opencontainers.image.licenses": "MIT AND LicenseRef-NVIDIA-EULA AND LicenseRef-bundled-packages",
@@ -129,7 +130,7 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
 
 
 def _alternatives(stack: Stack, backend: str) -> dict[str, str]:
-    """Capability -> the option that picks the oldest stack to serve it, on the same Python line if possible."""
+    """Capability -> the option that picks the oldest stack to serve it, on the same Python if possible."""
     found: dict[str, str] = {}
     candidates = [f for f in catalog.shipped() if backend in f.stack.backends and not f.stack.needs_base]
     for file in sorted(candidates, key=lambda f: f.stack.python[0] != stack.python[0]):

@@ -65,6 +65,7 @@ class Edit(Model):
 class Layer(Model):
     conda: dict[PackageName, CondaSpecifier] = {}
     pypi: dict[PackageName, PipSpecifier] = {}
+    override: dict[PackageName, PipSpecifier] = {}
     private: dict[PackageName, PipSpecifier] = {}
     unpack: dict[PackageName, Unpack] = {}
     wheels: list[str] = []
@@ -83,6 +84,7 @@ class Layer(Model):
         wanted = {
             "conda": self.conda,
             "pypi": self.pypi,
+            "override": self.override,
             "private": self.private,
             "unpack": {name: unpack.version for name, unpack in self.unpack.items()},
             "wheels": [re.split(r"[\\/]", path)[-1] for path in self.wheels],

@@ -117,7 +117,7 @@ def _fold_case(table: dict[str, Any], parent: str = "") -> dict[str, Any]:
     folded = {}
     for key, value in table.items():
         key = key.lower()
-        if parent in ("pypi", "private", "unpack"):
+        if parent in ("pypi", "override", "private", "unpack"):
             key = re.sub(r"[-_.]+", "-", key)
         folded[key] = _fold_case(value, key) if isinstance(value, dict) else value
     return folded

@@ -74,14 +74,16 @@ def build(engine: Engine, variant: Variant, lock: Lock, options: Options, progre
             store.adopt(package, supplied[package.file])
     store.fetch([plan.installer, *plan.packages.values()])
 
-    arguments = plan.arguments | {"OS_IMAGE": under, "INPUTS": inputs}
+    # Layers do not depend on what lies under them, so every base can share the default OS's build steps.
+    builder = foundation.OS_TAG if engine.image(foundation.OS_TAG) else under
+    arguments = plan.arguments | {"OS_IMAGE": under, "BUILDER_IMAGE": builder, "INPUTS": inputs}
     flags = [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])]
     flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
     flags += [f"--label={name}={value}" for name, value in labels.items()]
     passed_on = {"builder": options.builder, "cache-from": options.cache_from, "cache-to": options.cache_to}
     flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
     progress.note(f"Building {tag}")
-    with context.staged(plan, texts, store, stack.name) as folder:
+    with context.staged(plan, texts, store) as folder:
         engine.build(folder, flags, progress.output)
     image = engine.image(tag)
     if image is None:

@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 
 from dlstrata import paths
 from dlstrata.adapters.engine import CONTAINER_LABEL, Engine
-from dlstrata.operations import build, foundation
-
-# Every step of the Dockerfile names this folder, which tells its cache records from other people's.
-_BUILD_MARK = "/dlstrata-build/"
+from dlstrata.operations import build, buildcache, foundation
 
 
 @dataclass
@@ -33,10 +30,11 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
         else:
             done.removed.append(f"image {name}")
 
-    if records := [r["ID"] for r in engine.build_cache() if _BUILD_MARK in r.get("Description", "")]:
+    if records := buildcache.steps(engine.build_cache()):
         done.removed.append(f"{len(records)} build cache records")
         if not dry_run:
             engine.prune_build_cache(records)
+            buildcache.prune_contexts(engine)
 
     # Named one by one: DLSTRATA_CACHE may be a folder that holds other things.
     for folder in ["repodata", "downloads"] if downloads else []:

@@ -13,6 +13,9 @@ from dlstrata.adapters.store import Store
 from dlstrata.data.layers import LAYERS
 from dlstrata.data.plan import Plan
 
+# BuildKit knows a context by its folder's name, and then transfers only what changed.
+NAME = "dlstrata-context"
+
 
 def sources() -> dict[str, bytes]:
     """The Dockerfile, the layers' steps and the runtime, by their paths in the context."""
@@ -29,11 +32,10 @@ def sources() -> dict[str, bytes]:
 
 
 @contextmanager
-def staged(plan: Plan, texts: dict[str, bytes], store: Store, name: str) -> Iterator[Path]:
+def staged(plan: Plan, texts: dict[str, bytes], store: Store) -> Iterator[Path]:
     # Beside the store, so that packages are linked and not copied.
     with tempfile.TemporaryDirectory(prefix="context-", dir=paths.cache()) as scratch:
-        # BuildKit knows a context by its folder's name, and then transfers only what changed.
-        root = Path(scratch, f"dlstrata-{name}")
+        root = Path(scratch, NAME)
         for layer in LAYERS:
             (root / "files" / layer).mkdir(parents=True)
         for path, content in texts.items():

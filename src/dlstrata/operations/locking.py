@@ -94,7 +94,8 @@ def _main_prefix(stack: Stack, inherited: list[Package], progress: Progress) -> 
     local = {
         path: _local_wheel(stack, Path(path), store) for layer in layers.values() for path in layer.wheels
     }
-    from_pypi, pypi_needs = _from_pypi(stack, provided, local, inherited)
+    python = next(p.version for p in from_conda if p.name == "python")
+    from_pypi, pypi_needs = _from_pypi(stack, python, provided, local, inherited)
 
     # One graph over both sources: a wheel's need for NumPy is met by conda's.
     def node(name: str) -> str:
@@ -103,6 +104,8 @@ def _main_prefix(stack: Stack, inherited: list[Package], progress: Progress) -> 
     needs = conda_needs | {
         node(n): set(map(node, deps)) for n, deps in pypi_needs.items() if n not in provided
     }
+    # Keras up to 2.0.5 requires Theano, which would drag that backend into every image.
+    needs.get(node("keras"), set()).discard(node("theano"))
     roots = {
         name: [*asked[name], *map(node, layer.pypi), *(node(local[path].name) for path in layer.wheels)]
         for name, layer in layers.items()
@@ -113,7 +116,11 @@ def _main_prefix(stack: Stack, inherited: list[Package], progress: Progress) -> 
 
 
 def _from_pypi(
-    stack: Stack, provided: Mapping[str, Package], local: Mapping[str, Package], inherited: list[Package]
+    stack: Stack,
+    python: str,
+    provided: Mapping[str, Package],
+    local: Mapping[str, Package],
+    inherited: list[Package],
 ) -> tuple[list[Package], dict[str, set[str]]]:
     asked = [item for layer in stack.layers.values() for item in layer.pypi.items()]
     needs: dict[str, set[str]] = {}
@@ -123,6 +130,7 @@ def _from_pypi(
     else:
         versions, needs = pypi.resolve(
             stack,
+            python,
             [name + spec for name, spec in asked]
             + [f"{p.name} @ {Path(at).as_uri()}" for at, p in local.items()],
             {name: package.version for name, package in provided.items()},

@@ -41,7 +41,7 @@ def choose(framework=None):
 
 def load_driver_stubs(framework):
     # type: (str) -> None
-    """GPU wheels need the driver's libraries just to import. A stub is loaded only where the real one is not."""
+    """GPU wheels need the driver just to import. A stub is loaded only where the real library is missing."""
     for stub in glob.glob("/opt/dlstrata/stubs/%s/*" % framework):
         if not driver.present(os.path.basename(stub)):
             ctypes.CDLL(stub)

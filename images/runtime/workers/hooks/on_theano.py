@@ -64,6 +64,7 @@ def theano():
         if "%(" not in root:
             _file_settings["compiledir"] = cache.claim_theano_slot(root or cache.require(os.environ))
     _leave_noexec_tmp()
+    _restore_numpy_names()
     if chosen.device == "opencl":  # PoCL, too, loads what it compiles
         os.environ.setdefault("POCL_CACHE_DIR", os.path.join(cache.require(os.environ), "pocl"))
     # Theano 1.0.5 says so of any cuDNN from 7.2 on. `verify` checks each pair.
@@ -80,13 +81,23 @@ def theano():
         raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
 
 
+def _restore_numpy_names():
+    # type: () -> None
+    """Theano, Keras 2.3, PyMC3 and their users' code call on names that NumPy 1.23 and 1.24 dropped."""
+    import numpy
+
+    for kind in (bool, int, float, complex, object, str):
+        vars(numpy).setdefault(kind.__name__, kind)
+    vars(numpy).setdefault("asscalar", lambda array: array.item())
+
+
 def _leave_noexec_tmp():
     # type: () -> None
     """Theano runs test programs from the temporary folder. Where it cannot, it takes OpenMP to be broken."""
     folder = cache.find(os.environ)
-    if folder and not cache.runs_code(os.environ.get("TMPDIR") or "/tmp"):
-        if cache.runs_code(os.path.join(folder, "tmp")):
-            tempfile.tempdir = os.path.join(folder, "tmp")
+    usable = cache.runs_code(os.environ.get("TMPDIR") or "/tmp")
+    if not usable and folder and cache.runs_code(os.path.join(folder, "tmp")):
+        tempfile.tempdir = os.path.join(folder, "tmp")
 
 
 @contextmanager

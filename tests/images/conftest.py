@@ -1,0 +1,54 @@
+import platform
+from contextlib import closing
+
+import docker
+import pytest
+from support.cli import invoke
+from support.containers import Containers
+
+
+@pytest.fixture(scope="session", autouse=True)
+def client():
+    if platform.machine() != "x86_64":
+        pytest.skip("NO IMAGE WAS TESTED: the images are x86-64, and this machine is not")
+    with closing(docker.from_env(timeout=600)) as found:
+        yield found
+
+
+@pytest.fixture
+def containers(client):
+    with closing(Containers(client)) as owner:
+        yield owner
+
+
+@pytest.fixture(scope="session")
+def build():
+    def run(*options):
+        return invoke("build", *options, "--json").expect(0).json["images"][0]["tag"]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def image(build):
+    return build("--cuda", "9.2")
+
+
+@pytest.fixture(scope="session")
+def theano_image(build):
+    return build("--cuda", "9.2", "--backends", "theano")
+
+
+@pytest.fixture(scope="session")
+def stand_in(client, image, tmp_path_factory):
+    """A folder with a libcuda.so.1 that reports a card, and cannot compute."""
+    folder = tmp_path_factory.mktemp("driver")
+    with closing(Containers(client)) as owner:
+        owner.run(image, "/samples/driver/build.sh", entrypoint="sh", mounts={"/out": folder}).expect(0)
+    return folder
+
+
+@pytest.fixture
+def with_card(stand_in):
+    """Mounts the stand-in where the NVIDIA Container Toolkit mounts the real one."""
+    return {f"/usr/lib/x86_64-linux-gnu/{file.name}:ro": file for file in stand_in.iterdir()}

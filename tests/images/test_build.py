@@ -1,0 +1,143 @@
+import shutil
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from support.cli import INVOKE, ROOT, command, free_port, invoke
+from support.containers import SAMPLES, names
+from support.daemons import small_disk
+from support.mirror import Mirror
+
+from dlstrata.data import catalog
+
+UV = [sys.executable, "-m", "uv"]
+MINE = 'format = 1\nextends = "cuda9.2-cudnn7"\n[layers.packages]\npypi.toolz = "*"\n'
+
+
+def test_a_second_build_changes_nothing_and_needs_no_store(image, tmp_path):
+    built = invoke("build", "--cuda", "cu92", "--offline", "--json", env={"DLSTRATA_CACHE": tmp_path}).expect(
+        0
+    )
+    assert built.json["images"][0]["changed"] is False
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_it_builds_when_installed_outside_the_checkout(containers, image, tmp_path, source):
+    copy = tmp_path / "copy"
+    shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "dist"))
+    if source == "wheel":
+        command(*UV, "build", "--wheel", "--out-dir", tmp_path, copy).expect(0)
+        (target,) = tmp_path.glob("*.whl")
+        shutil.rmtree(copy)
+    else:
+        git = ["git", "-C", copy, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+        for step in (["init"], ["add", "."], ["commit", "-m", "test"]):
+            command(*git, *step).expect(0)
+        target = f"git+{copy.as_uri()}"
+    command(*UV, "venv", "--python", sys.executable, tmp_path / "venv").expect(0)
+    command(*UV, "pip", "install", "--python", tmp_path / "venv", target).expect(0)
+    tag = containers.tag()
+    command(tmp_path / "venv/bin/dlstrata", "build", "--cuda", "9.2", "--tag", tag, cwd=tmp_path).expect(0)
+    containers.run(tag, "verify", "--check", "exp").expect(0, "3 passed")
+
+
+def test_a_stack_is_one_toml_file(containers, client, theano_image, tmp_path):
+    with zipfile.ZipFile(tmp_path / "local-1.0-py3-none-any.whl", "w") as wheel:
+        wheel.writestr("local.py", "ANSWER = 42\n")
+        wheel.writestr("local-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: local\nVersion: 1.0\n")
+        wheel.writestr(
+            "local-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+        )
+        wheel.writestr("local-1.0.dist-info/RECORD", "")
+    stack = tmp_path / "mine.toml"
+    stack.write_text(MINE + 'wheels = ["local-1.0-py3-none-any.whl"]\n', encoding="utf-16")
+    invoke("lock", "--stack", stack).expect(0, "mine.lock written")
+    mine, parent = (catalog.by_name(name).lock().packages for name in (str(stack), "cuda9.2-cudnn7"))
+    assert {p.sha256 for p in parent} < {p.sha256 for p in mine}  # no pin has moved
+
+    tag = containers.tag()
+    options = ["--stack", stack, "--backends", "theano", "--tag", tag]
+    invoke("build", *options).expect(0)
+    containers.run(tag, "python", "-c", "import toolz, local, keras; print(local.ANSWER)").expect(0, "42")
+
+    built = client.images.get(tag).id
+    edit = 'edits.broken = { file = "local.py", old = "absent", new = "" }\n'
+    stack.write_text(stack.read_text(encoding="utf-16") + edit)
+    invoke("build", *options).expect(1, "The build failed: The edit broken does not fit")
+    assert client.images.get(tag).id == built
+
+
+@pytest.mark.parametrize(
+    ("pin", "message"),
+    [('pypi.keras = "==2.3.1"', "PyPI packages"), ('conda.numpy = "1.19"', "conda packages")],
+)
+def test_a_conflict_is_explained(tmp_path, pin, message):
+    (tmp_path / "mine.toml").write_text(MINE + pin)
+    invoke("lock", "--stack", tmp_path / "mine.toml").expect(2, message, "do not resolve")
+
+
+class TestTrouble:
+    """Each kind gets a clear error and its status, and leaves the previous image in place."""
+
+    @pytest.fixture
+    def options(self, containers, client, image):
+        tag = containers.tag()
+        client.images.get(image).tag(tag)
+        options = ["build", "--cuda", "9.2", "--backends", "theano", "--tag", tag]
+        yield options
+        assert client.images.get(tag).id == client.images.get(image).id
+        invoke(*options).expect(0)
+        assert client.images.get(tag).id != client.images.get(image).id
+
+    @pytest.fixture
+    def mirror(self):
+        with Mirror() as server:
+            for package in catalog.by_name("cuda9.2-cudnn7").lock().packages:
+                server.files[f"/{package.channel}/{package.file}"] = b"garbage"
+            yield server
+
+    def test_bad_downloads_and_a_full_disk(self, options, mirror, tmp_path):
+        empty = {"DLSTRATA_CACHE": tmp_path}
+        invoke(*options, "--offline", env=empty).expect(3, "is not in the store")
+        invoke(*options, env={**empty, "CONDA_CHANNEL_ALIAS": mirror.url}).expect(1, "its locked SHA-256")
+        closed = f"http://127.0.0.1:{free_port()}"
+        invoke(*options, env={**empty, "CONDA_CHANNEL_ALIAS": closed}).expect(3, "downloads resume")
+        with small_disk("20m") as folder:
+            invoke(*options, env={"DLSTRATA_CACHE": folder}).expect(3, "The disk is full", "DLSTRATA_CACHE")
+
+    def test_ctrl_c_in_a_stalled_download_and_in_a_build_step(self, options, mirror, tmp_path, monkeypatch):
+        def interrupt(words, wait):
+            with subprocess.Popen([*INVOKE, *words], stderr=subprocess.PIPE, text=True) as process:
+                assert wait(process.stderr)
+                process.send_signal(signal.SIGINT)
+                rest = process.communicate(timeout=60)[1]
+            assert (process.returncode, "Interrupted" in rest, "Traceback" in rest) == (130, True, False)
+
+        mirror.faults = ["stall"] * 99
+        with monkeypatch.context() as patch:
+            patch.setenv("DLSTRATA_CACHE", str(tmp_path))
+            patch.setenv("CONDA_CHANNEL_ALIAS", mirror.url)
+            interrupt(options, lambda _: mirror.stalled.wait(60))
+        interrupt(options, lambda lines: any("load build context" in line for line in lines))
+
+
+def test_a_base_must_hold_the_pair(containers, theano_image):
+    base, tag = containers.tag(), containers.tag()
+    command(
+        "docker",
+        "build",
+        "--network=none",
+        f"--build-arg=SOURCE={theano_image}",
+        "-t",
+        base,
+        SAMPLES / "base",
+    ).expect(0)
+    invoke("build", "--cuda", "10.0", "--base", base).expect(
+        2, "holds CUDA 9.2 and cuDNN 7", "needs CUDA 10.0"
+    )
+    invoke("build", "--cuda", "9.2", "--base", "dlstrata-os:bookworm").expect(2, "holds no CUDA and no cuDNN")
+    invoke("build", "--cuda", "9.2", "--base", base, "--tag", tag).expect(0)
+    report = invoke("verify", "--image", tag, "--json").expect(0).json
+    assert {"libraries", "dnn-ops-conv", "train-step"} <= names(report, status="passed")

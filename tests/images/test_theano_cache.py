@@ -1,0 +1,42 @@
+"""Hits are counted, not timed. benchmarks/first_step.py measures what they save."""
+
+from support.daemons import wait_for
+
+COMPILED = ("theano-cpu", "python", "/samples/compiled.py")
+
+
+def test_the_cache_hits_under_another_kernel_and_uid(containers, image):
+    found = containers.run(image, "setarch", "x86_64", "--uname-2.6", *COMPILED, user="4242").expect(0).json
+    assert found["compiled"] == []
+    assert found["shipped"] > 50
+
+
+def test_the_shipped_modules_run_on_any_cpu_since_2008(containers, image):
+    script = (
+        "x86_64-conda-linux-gnu-objdump -d /opt/dlstrata/theano-cache/*/*.so | grep -oE '%[xyz]mm' | sort -u"
+    )
+    assert containers.run(image, "-c", script, entrypoint="sh").out == "%xmm\n"
+
+
+def test_parallel_jobs_share_a_volume_and_a_later_job_keeps_their_work(containers, image, tmp_path):
+    script = (
+        "import os, sys, time, theano, theano.tensor as T;"
+        "x = T.fvector(); theano.function([x], T.arctan(x) ** 1.7)([1]);"
+        "print(theano.config.compiledir, len(os.listdir(theano.config.compiledir)), flush=True);"
+        "time.sleep(float(sys.argv[1]))"
+    )
+    options = {"mounts": {"/var/cache/dlstrata": tmp_path}, "hostname": "same"}
+    jobs = [containers.start(image, "theano-cpu", "python", "-c", script, "600", **options) for _ in range(2)]
+    wait_for(lambda: all(job.logs(stderr=False) for job in jobs), "both jobs")
+    seen = sorted(job.logs().decode() for job in jobs)
+    assert seen[0] != seen[1]
+    for job in jobs:
+        job.kill()
+        containers.finish(job)
+    later = containers.run(image, "theano-cpu", "python", "-c", script, "0", **options).expect(0)
+    assert later.out + later.err == seen[0]
+
+
+def test_a_cache_that_cannot_run_code_is_named(containers, image):
+    done = containers.run(image, *COMPILED, environment={"DLSTRATA_CACHE": "/tmp"})
+    done.expect(3, "/tmp is read-only or noexec", "Mount a volume")

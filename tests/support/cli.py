@@ -1,0 +1,54 @@
+"""Runs the real `invoke`, as a user would."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+INVOKE = [str(Path(sys.executable).with_name("invoke")), "--search-root", str(ROOT)]
+
+
+@dataclass
+class Done:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def expect(self, status, *phrases):
+        assert self.status == status, self.out[-3000:] + self.err[-3000:]
+        for phrase in phrases:
+            assert phrase in self.out + self.err, self.out[-3000:] + self.err[-3000:]
+        return self
+
+
+def command(*words, env=None, cwd=None, timeout=3000):
+    done = subprocess.run(
+        [str(word) for word in words],
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+    return Done(done.returncode, done.stdout, done.stderr)
+
+
+def invoke(*words, **options):
+    done = command(*INVOKE, *words, **options)
+    assert "\nTraceback" not in "\n" + done.err, done.err[-3000:]
+    return done
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]

@@ -1,0 +1,68 @@
+import struct
+
+import pytest
+
+from dlstrata.adapters import devicecode
+from dlstrata.data import catalog, gpus
+from dlstrata.data.lock import DeviceCode
+
+TARGETS = ["3.5", "5.0", "5.2", "6.0", "7.0", "7.5"]
+
+
+@pytest.mark.parametrize(
+    ("card", "sass", "ptx", "compiles", "verdict"),
+    [
+        ("7.5", ["7.0"], [], False, "native"),  # machine code serves later minors of its major
+        ("5.0", ["5.2"], ["3.5"], False, "jit"),  # but not earlier ones
+        ("6.0", ["5.0"], ["7.0"], False, "unsafe"),
+        ("8.6", ["7.0"], ["7.0"], False, "unsafe"),  # newer than the toolkit, whatever PTX exists
+        ("3.0", ["3.0"], [], False, "unsafe"),
+        ("6.1", ["6.0"], [], True, "unsafe"),  # NVRTC must take this very card
+        ("6.1", ["6.0"], [], False, "native"),
+    ],
+)
+def test_verdicts(card, sass, ptx, compiles, verdict):
+    assert gpus.judge(card, [DeviceCode(sass=sass, ptx=ptx)], TARGETS, compiles) == verdict
+
+
+def test_the_weakest_library_decides():
+    libraries = [DeviceCode(sass=["7.0"]), DeviceCode(ptx=["6.0"]), DeviceCode(sass=["7.0"])]
+    assert gpus.judge("7.0", libraries, TARGETS, False) == "jit"
+
+
+@pytest.mark.parametrize(
+    ("stack", "backend", "card", "verdict"),
+    [
+        ("cuda9.2-cudnn7", "theano", "7.0", "native"),
+        ("cuda9.2-cudnn7", "tensorflow", "7.5", "unsafe"),
+        ("cuda9.2-cudnn7", "tensorflow", "3.0", "unsafe"),
+        ("cuda10.0-cudnn7", "cntk", "7.5", "native"),
+        ("cuda10.0-cudnn7", "tensorflow", "8.6", "unsafe"),
+        ("cuda11.8-cudnn8", "theano", "9.0", "native"),
+        ("cuda11.8-cudnn8", "tensorflow", "9.0", "jit"),
+        ("cuda11.8-cudnn8", "theano", "12.0", "unsafe"),
+        ("cuda12.9-cudnn9", "theano", "12.0", "native"),
+    ],
+)
+def test_the_shipped_measurements(stack, backend, card, verdict):
+    file = catalog.by_name(stack)
+    assert gpus.support(file.stack, file.lock())[backend][card] == verdict
+
+
+def test_spans():
+    verdicts = {"3.0": "unsafe", "3.5": "native", "3.7": "native", "5.0": "jit", "5.2": "native"}
+    assert gpus.describe(verdicts) == "3.5-3.7, JIT 5.0, 5.2"
+    assert gpus.describe({"3.0": "unsafe"}) == "none"
+
+
+def test_fat_binaries_are_walked_by_their_sizes():
+    def fatbin(*entries):
+        body = b"".join(
+            struct.pack("<HHIQ12xI32x", kind, 257, 64, len(code), architecture) + code
+            for kind, architecture, code in entries
+        )
+        return struct.pack("<IHHQ", 0xBA55ED50, 1, 16, len(body)) + body
+
+    decoy = fatbin((2, 99, b""))  # inside a payload, so it must not count
+    data = b"junk" + fatbin((2, 35, decoy), (1, 70, b"ptx")) + bytes(5) + fatbin((2, 120, b"x"))
+    assert devicecode.entries(data, 0, len(data)) == {(2, 35), (1, 70), (2, 120)}
