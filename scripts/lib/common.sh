@@ -20,6 +20,7 @@ apt_install() {
 }
 
 # set_up_python [EXTRA]: puts this checkout, and invoke with it, in .venv.
+# shellcheck disable=SC2120  # only scripts/test names an extra
 set_up_python() {
     local stamp=".venv/installed${1:+-$1}"
     cmp -s pyproject.toml "$stamp" && return
