@@ -32,7 +32,8 @@ FAMILIES = {
 }
 
 # The libraries whose kernels decide whether a backend computes. Optional ones (NCCL, NPP) do not.
-_MATH = ("libcublas", "libcudnn", "libcurand", "libcusparse", "libcufft.", "libcusolver.")
+# Nor does cuFFT: from CUDA 12 on it packs its kernels in a form of its own, which cannot be listed.
+_MATH = ("libcublas", "libcudnn", "libcurand", "libcusparse", "libcusolver.")
 _DECISIVE = {
     "theano": ("libcublas", "libcudnn"),
     "tensorflow": (*_MATH, "_pywrap_tensorflow", "libtensorflow"),
