@@ -125,7 +125,7 @@ FROM ${PACKAGES_LAYER} AS chosen-packages
 FROM ${OS_IMAGE} AS frameworks
 # hadolint ignore=DL3002
 USER 0
-WORKDIR /work
+WORKDIR /
 COPY --from=chosen-cuda /dlstrata-build/out/ /
 COPY --from=python /dlstrata-build/out/ /
 COPY --from=chosen-keras /dlstrata-build/out/ /
@@ -151,6 +151,8 @@ RUN --mount=type=bind,source=files/runtime,target=/dlstrata-build/files/runtime 
 
 FROM frameworks AS image
 COPY --from=runtime /dlstrata-build/out/ /
+# Only now that the folder exists: made by WORKDIR, it would carry the time of day.
+WORKDIR /work
 
 # As in NVIDIA's images. /usr/local/nvidia is where nvidia-docker 1 and GKE mount the driver.
 ARG CUDA_VERSION

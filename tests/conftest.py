@@ -1,4 +1,9 @@
+import signal
+
 import pytest
+
+# A run in the background ignores SIGINT, and the commands that the Ctrl-C tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

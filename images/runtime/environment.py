@@ -4,7 +4,7 @@ import json
 import os
 import pwd
 
-from .common import cache, choice, driver, manifest, notices, settings
+from .common import cache, choice, driver, manifest, notices, settings, threads
 
 _UNDO = "DLSTRATA_UNDO"
 
@@ -34,7 +34,8 @@ def enter(mode: str) -> None:
 
 
 def settle() -> None:
-    """Gives any uid a name, and somewhere to write when its home is read-only."""
+    """Sizes the thread pools. Gives any uid a name, and somewhere to write when its home is read-only."""
+    threads.fit(os.environ, len(os.sched_getaffinity(0)))
     try:
         pwd.getpwuid(os.getuid())
     except KeyError:

@@ -39,7 +39,9 @@ def test_it_verifies(reports, name):
 
 
 def test_the_same_weights_give_the_same_output_everywhere(reports):
-    outputs = [row["output"] for r in reports.values() for row in rows(r, name="fixed-weights", status="passed")]
+    outputs = [
+        row["output"] for r in reports.values() for row in rows(r, name="fixed-weights", status="passed")
+    ]
     assert len(outputs) == sum(len(STACKS[name].stack.backends) for name in WHOLE)
     assert outputs == [pytest.approx(outputs[0], rel=1e-4)] * len(outputs)
 
@@ -47,7 +49,9 @@ def test_the_same_weights_give_the_same_output_everywhere(reports):
 @pytest.mark.parametrize("name", WHOLE)
 def test_a_user_sees_no_warning_at_start(containers, reports, name):
     for backend in STACKS[name].stack.backends:
-        done = containers.run(f"dlstrata:{name}", f"{backend}-cpu", "python", "/samples/train.py", user="4242")
+        done = containers.run(
+            f"dlstrata:{name}", f"{backend}-cpu", "python", "/samples/train.py", user="4242"
+        )
         done.expect(0, f"trained on {backend}")
         assert [line for line in done.err.splitlines() if not line.startswith(("Using ", "Selected "))] == []
 
@@ -59,7 +63,7 @@ def test_no_gpu_mode_falls_back(containers, reports, with_card, name):
     for mode in ["theano-gpu-dnn", *(f"{backend}-gpu" for backend in stack.backends)]:
         script = (mode, "python", "/samples/train.py")
         done = containers.run(f"dlstrata:{name}", *script, mounts=with_card, environment=card)
-        assert done.expect(3, "cannot use it").out == ""
+        assert done.expect(3, "needs a CUDA GPU").out == ""
 
 
 def test_an_ampere_card_is_refused_on_10_0_and_taken_on_11_8(containers, reports, with_card):
@@ -82,7 +86,9 @@ def test_every_extra_verifies(containers, build, name):
 
 
 def test_the_regression_is_a_benchmark_and_its_chains_share_a_device(containers, build):
-    tag = build("--cuda", "9.2", "--backends", "theano", "--extras", "opencl,pymc3", "--tag", containers.tag())
+    tag = build(
+        "--cuda", "9.2", "--backends", "theano", "--extras", "opencl,pymc3", "--tag", containers.tag()
+    )
     containers.run(tag, "theano-cpu", "bench", "--workload", "glm").expect(0, "Fastest: theano-cpu (glm")
     script = (
         "import pymc3 as pm\nwith pm.Model():\n pm.Normal('x')\n"
@@ -118,7 +124,13 @@ def test_base_only_frameworks_train_on_the_cpu(containers, build, theano_image, 
     wheels = [p for p in STACKS[name].lock().packages if p.name.endswith("-gpu")]
     store.fetch(wheels)
     mounts = {"/out": tmp_path / "out"} | {f"/{p.file}:ro": store.path(p) for p in wheels}
-    hollow = ["python", "/samples/base/hollow.py", stack.cuda, stack.cudnn_major, *(f"/{p.file}" for p in wheels)]
+    hollow = [
+        "python",
+        "/samples/base/hollow.py",
+        stack.cuda,
+        stack.cudnn_major,
+        *(f"/{p.file}" for p in wheels),
+    ]
     containers.run(theano_image, *hollow, mounts=mounts).expect(0)
     (tmp_path / "Dockerfile").write_text("FROM dlstrata-os:bookworm\nCOPY out /\n")
     base = containers.tag()

@@ -101,8 +101,8 @@ def test_the_users_files_are_honoured_in_a_read_only_home_and_the_environment_be
     rc = "[global]\nfloatX = float64\noptimizer = fast_compile\n[lib]\ncnmem = 0.8\n[scan]\nallow_gc = True\n"
     (tmp_path / ".theanorc").write_bytes(SAVED_AS["bom"](rc))
     script = (
-        "import keras.backend as K, theano; c = theano.config;"
-        "print(K.backend(), K.image_data_format(), K.epsilon(), c.floatX, c.optimizer, c.scan.allow_gc)"
+        "import theano; c = theano.config; floatX = c.floatX; import keras.backend as K;"
+        "print(K.backend(), K.image_data_format(), K.epsilon(), floatX, c.optimizer, c.scan.allow_gc)"
     )
     options = {"mounts": {"/root:ro": tmp_path}, "environment": {"THEANO_FLAGS": "optimizer=merge"}}
     done = containers.run(image, "python", "-c", script, **options).expect(0)

@@ -37,15 +37,17 @@ def test_bench_scores_no_gpu_that_does_not_compute(containers, image, with_card)
 @pytest.mark.parametrize("mode", GPU_MODES)
 def test_a_script_that_would_fall_back_exits_3(containers, image, with_card, mode):
     done = containers.run(image, mode, "python", "/samples/train.py", mounts=with_card)
-    done.expect(3, f"{mode} needs a CUDA GPU", "cannot use it")
+    done.expect(3, f"{mode} needs a CUDA GPU")
     assert done.out == ""
 
 
-def test_eager_tensorflow_is_guarded_too(containers, image, with_card):
-    script = "import tensorflow as tf; tf.enable_eager_execution(); print(tf.exp(1.0))"
-    containers.run(image, "tensorflow-gpu", "python", "-c", script, mounts=with_card).expect(
-        3, "cannot use it"
-    )
+@pytest.mark.parametrize(
+    "work", ["tf.Session().run(tf.exp(1.0))", "tf.enable_eager_execution(); tf.exp(1.0)"]
+)
+def test_tensorflow_that_loses_the_card_after_its_import_exits_3(containers, image, with_card, work):
+    script = f"import os, tensorflow as tf; os.environ['CUDA_VISIBLE_DEVICES'] = ''; {work}"
+    options = {"mounts": with_card, "environment": {"STAND_IN_CONTEXT": "0"}}
+    containers.run(image, "tensorflow-gpu", "python", "-c", script, **options).expect(3, "made no GPU device")
 
 
 def test_a_script_cannot_switch_a_gpu_mode_to_the_cpu(containers, image, with_card):

@@ -7,7 +7,7 @@ import pytest
 from dlstrata import paths
 from dlstrata.data import catalog, plan, variant
 from dlstrata.operations import buildcache, foundation
-from dlstrata.operations.locking import needed_by
+from dlstrata.operations.solving import needed_by
 
 NINE = catalog.by_name("cuda9.2-cudnn7")
 

@@ -13,11 +13,13 @@ fi
 /dlstrata-build/tools/micromamba "$verb" --quiet --yes --offline --no-rc --no-pyc \
     --prefix "$prefix" --file "$folder/conda.txt"
 
-for licences in "$MAMBA_ROOT_PREFIX"/pkgs/*/info/licenses; do
-    [ -d "$licences" ] || continue
-    target=/usr/local/share/licenses/$(basename "${licences%/info/licenses}")
+for info in "$MAMBA_ROOT_PREFIX/pkgs/file$folder"/*/info; do
+    package=${info%/info}
+    target=/usr/local/share/licenses/${package##*/}
     mkdir -p "$target"
-    cp -R "$licences/." "$target"
+    cp "$info/about.json" "$target"  # it names the licence, even where the package has no file for it
+    [ ! -d "$info/licenses" ] || cp -R "$info/licenses/." "$target"
+    [ ! -f "$info/LICENSE.txt" ] || cp "$info/LICENSE.txt" "$target"
 done
 : > "$prefix/conda-meta/history"  # it holds the time of day
 rm -rf "$MAMBA_ROOT_PREFIX" "$prefix/.messages.txt"

@@ -13,6 +13,7 @@ from runtime.common.modes import MODES, available
 from ..common import package, tree
 from ..common.layer import Layer
 from ..common.shell import fail, run
+from . import inventory
 
 _PROGRAM = "/opt/dlstrata/bin/dlstrata"
 _WRITABLE = ["/var/cache/dlstrata", "/work"]
@@ -24,6 +25,7 @@ def main(folder: str) -> None:
     layer.install()
     with open(shutil.copy(folder + "/manifest.json", "/opt/dlstrata"), encoding="utf-8") as stream:
         manifest: Dict[str, Any] = json.load(stream)
+    inventory.write(folder + "/packages.json", "/opt/dlstrata/packages.json")
     _check_requirements()
     package.install("/dlstrata-build/runtime")
     shutil.copy(os.path.join(os.path.dirname(__file__), "dlstrata.sh"), _PROGRAM)

@@ -14,7 +14,7 @@ Row = Dict[str, Any]
 
 PYTHON = "/opt/conda/bin/python"
 # What is measured is the image, so the user's own settings stay out.
-_USER_SETTINGS = ("KERAS_BACKEND", "THEANO_FLAGS", "PYTHONPATH", "DLSTRATA_SAID")
+_USER_SETTINGS = ("KERAS_BACKEND", "THEANO_FLAGS", "PYTHONPATH", "DLSTRATA_SAID", "DLSTRATA_KERAS_JSON")
 
 
 class Job(NamedTuple):

@@ -81,8 +81,9 @@ def choose(manifest, env, probe, framework=None):
             raise Refusal(USAGE if mode else UNAVAILABLE, message)
         choice.device, choice.asker = "cpu", "CUDA_VISIBLE_DEVICES"
     if choice.device == "gpu":
-        # Only an automatic choice must know beforehand whether the card computes; the guards do the rest.
-        _find_card(choice, manifest, env, probe(choice.asker is None))
+        # An automatic choice must know beforehand whether the card computes, and so must TensorFlow,
+        # which aborts on one that does not. The guards do the rest.
+        _find_card(choice, manifest, env, probe(choice.asker is None or framework == "tensorflow"))
     if backend == "theano":
         _add_theano_defaults(choice, env, mode)
     return choice

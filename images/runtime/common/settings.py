@@ -50,6 +50,12 @@ def _home(env):
 
 def keras_path(env):
     # type: (Mapping[str, str]) -> str
+    """KERAS_HOME also moves Keras's downloads, so DLSTRATA_KERAS_JSON can name the file alone."""
+    return env.get("DLSTRATA_KERAS_JSON") or keras_own_path(env)
+
+
+def keras_own_path(env):
+    # type: (Mapping[str, str]) -> str
     return os.path.join(env.get("KERAS_HOME") or os.path.join(_home(env), ".keras"), "keras.json")
 
 

@@ -18,6 +18,7 @@ from dlstrata import __version__, files
 from dlstrata.errors import BadInput
 
 CHANNEL = "conda-forge"
+PASSING_FAULTS = (408, 425, 429, 500, 502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,10 @@ def redact(text: str) -> str:
     return re.sub(r"/t/[^/\s]+/", "/t/***/", re.sub(r"(?<=://)[^/\s]+@", "***@", text))
 
 
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]+@", "", url)
+
+
 def pypi(env: Mapping[str, str] = os.environ) -> Source:
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
@@ -88,13 +93,17 @@ def _source(
 ) -> Source:
     if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
         raise BadInput(f"The mirror {redact(url)!r} is not an http or https address. Set {setting} to one.")
-    ca = ca or _first(env, "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+    return Source(url.rstrip("/") + "/", setting, ca_bundle(ca, env), proxies)
+
+
+def ca_bundle(chosen: str | None = None, env: Mapping[str, str] = os.environ) -> str | None:
+    ca = chosen or _first(env, "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
     ca = str(Path(ca).expanduser()) if ca else ssl.get_default_verify_paths().cafile
     if ca and not Path(ca).exists():
         raise BadInput(
             f"The CA bundle {ca} does not exist. Correct the pip, conda or SSL setting that names it."
         )
-    return Source(url.rstrip("/") + "/", setting, ca, proxies)
+    return ca
 
 
 def _first(env: Mapping[str, str], *names: str) -> str | None:

@@ -5,7 +5,10 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 import requests
@@ -48,7 +51,9 @@ def resolve(
         (folder / "conda").write_text("\n".join(f"{n}=={v}" for n, v in fixed.items()))
         # Of an existing output, uv keeps what still fits.
         (folder / "out").write_text("\n".join(f"{n}=={v}" for n, v in preferred.items()))
-        overrides = [name + spec for layer in stack.layers.values() for name, spec in layer.override.items()]
+        overrides = [
+            name + spec for layer in stack.pinned_layers.values() for name, spec in layer.override.items()
+        ]
         (folder / "overrides").write_text("\n".join(overrides))
         glibc = stack.glibc.replace(".", "_")
         done = subprocess.run(
@@ -81,39 +86,76 @@ def resolve(
     return versions, needs
 
 
-def pick(stack: Stack, name: str, specifier: str, any_python: bool = False) -> Package:
-    """The best file of the newest matching version. `any_python` is for wheels that are only unpacked."""
-    source = mirrors.pypi()
+@dataclass(frozen=True)
+class Release:
+    file: DistributionPackage  # the best one for the stack
+    day: date | None  # not every index gives dates
+    compiles: bool  # it comes as source only, though the project has compiled wheels
+
+
+def releases(stack: Stack, name: str, any_python: bool = False) -> dict[str, Release]:
+    """Version -> release, of those that the stack runs. `any_python` is for wheels that are only unpacked."""
     ranks = {tag: rank for rank, tag in enumerate(_tags(stack, any_python))}
-    try:
-        with source.session() as session:
-            candidates = [
-                (Version(file.version or ""), -rank, file.filename, file)
-                for file in files_of(name, source, session)
-                if _matches(file, specifier, None if any_python else stack.python)
-                and (rank := _rank(file, ranks, wheel_only=any_python)) is not None
-            ]
-            if not candidates:
-                raise BadInput(
-                    f"The package index has no {name}{specifier} for Python {stack.python} on x86-64 Linux. "
-                    f"Check its name and version in {stack.name}."
-                )
-            file = max(candidates, key=lambda candidate: candidate[:3])[3]
-            size, sha256 = file.size, file.digests.get("sha256")
-            if not (size and sha256):
-                size, sha256 = _measure(session, file.url)
-    except requests.RequestException as error:
-        raise Unavailable(
-            f"Cannot look up {name}: {mirrors.redact(str(error))}. Check the network and {source.setting}."
-        ) from None
+    with _index(name) as (source, session):
+        listed = files_of(name, source, session)
+    compiled = any(
+        file.filename.endswith(".whl") and not file.filename.endswith("-any.whl") for file in listed
+    )
+    usable = [
+        (-rank, file.filename, file)
+        for file in listed
+        if _runs(file, None if any_python else stack.python)
+        and (rank := _rank(file, ranks, wheel_only=any_python)) is not None
+    ]
+    return {
+        str(Version(file.version or "")): Release(
+            file, file.upload_time and file.upload_time.date(), compiled and file.package_type == "sdist"
+        )
+        for *_, file in sorted(usable, key=lambda item: item[:2])
+    }
+
+
+def pick(stack: Stack, name: str, specifier: str, any_python: bool = False) -> Package:
+    """The best file of the newest matching version."""
+    found = releases(stack, name, any_python)
+    pinned = specifier.startswith("==") and "*" not in specifier
+    versions = [
+        version
+        for version in SpecifierSet(specifier).filter(found, prereleases=pinned)
+        if pinned or not found[version].file.is_yanked
+    ]
+    if not versions:
+        raise BadInput(
+            f"The package index has no {name}{specifier} for Python {stack.python} on x86-64 Linux. "
+            f"Check its name and version in {stack.name}."
+        )
+    return locked(name, found[max(versions, key=Version)].file)
+
+
+def locked(name: str, file: DistributionPackage) -> Package:
+    if not (file.size and file.digests.get("sha256")):
+        with _index(name) as (_, session):
+            file.size, file.digests["sha256"] = _measure(session, file.url)
     return Package(
         name=canonicalize_name(name),
         version=file.version or "",
         source="pypi",
         file=file.filename,
-        size=size,
-        sha256=sha256,
+        size=file.size,
+        sha256=file.digests["sha256"],
     )
+
+
+@contextmanager
+def _index(name: str) -> Iterator[tuple[mirrors.Source, requests.Session]]:
+    source = mirrors.pypi()
+    try:
+        with source.session() as session:
+            yield source, session
+    except requests.RequestException as error:
+        raise Unavailable(
+            f"Cannot look up {name}: {mirrors.redact(str(error))}. Check the network and {source.setting}."
+        ) from None
 
 
 def fits(stack: Stack, filename: str) -> bool:
@@ -134,15 +176,12 @@ def _tags(stack: Stack, any_python: bool) -> list[tags.Tag]:
     return list(dict.fromkeys(found))
 
 
-def _matches(file: DistributionPackage, specifier: str, python: str | None) -> bool:
+def _runs(file: DistributionPackage, python: str | None) -> bool:
     try:
-        version = Version(file.version or "")
-        pinned = specifier.startswith("==") and "*" not in specifier
-        if not pinned and (file.is_yanked or version.is_prerelease):
-            return False
+        Version(file.version or "")
         # The interpreter is the last of its line, so it meets any bound on the patch level.
-        runs = python is None or SpecifierSet(file.requires_python or "").contains(f"{python}.99")
-        return runs and SpecifierSet(specifier).contains(version, prereleases=True)
+        bounds = re.sub(r"([<>]=?[\d. ]+?)\.\*", r"\1", file.requires_python or "")
+        return python is None or SpecifierSet(bounds).contains(f"{python}.99")
     except (InvalidVersion, InvalidSpecifier):
         return False
 

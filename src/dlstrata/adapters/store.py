@@ -17,7 +17,6 @@ from dlstrata.progress import Progress
 
 _CHUNK = 1 << 18
 _ATTEMPTS = 5
-_PASSING_FAULTS = (408, 425, 429, 500, 502, 503, 504)
 
 
 class _Stopped(Exception):
@@ -46,6 +45,9 @@ class Store:
     def path(self, package: Package) -> Path:
         return self.folder / package.sha256
 
+    def holds(self, package: Package) -> bool:
+        return self.path(package).exists() and sha256_of(self.path(package)) == package.sha256
+
     def fetch(self, packages: Iterable[Package]) -> None:
         """On return, each package is in the store and has been checked against its hash."""
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -63,7 +65,7 @@ class Store:
     def adopt(self, package: Package, supplied: Path) -> None:
         """Stores a file that the user supplies, unless the store has it."""
         path = self.path(package)
-        if path.exists() and sha256_of(path) == package.sha256:
+        if self.holds(package):
             return
         if not supplied.is_file() or sha256_of(supplied) != package.sha256:
             raise BadInput(
@@ -168,7 +170,7 @@ def _append(
 
 def _is_final(error: Exception) -> bool:
     if isinstance(error, requests.HTTPError) and error.response is not None:
-        return error.response.status_code not in _PASSING_FAULTS
+        return error.response.status_code not in mirrors.PASSING_FAULTS
     return "CERTIFICATE_VERIFY_FAILED" in str(error)
 
 

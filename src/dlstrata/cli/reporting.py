@@ -71,7 +71,7 @@ def collect(
     def one(target: Target) -> Report:
         image = target.image()
         with connect() as engine:
-            outcome = reports.collect(engine, image, command, run, target.cure, data)
+            outcome = reports.collect(engine, reports.find(engine, image, target.cure), command, run, data)
         run.statuses.append(outcome.status)
         if not as_json:
             print_table(table(outcome.report))

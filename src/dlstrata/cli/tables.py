@@ -12,7 +12,7 @@ from dlstrata.data.report import Report, Result
 _COLOURS = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 
 
-def _table(*columns: str) -> Table:
+def new_table(*columns: str) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for column in columns:
         table.add_column(column, overflow="fold")
@@ -24,7 +24,7 @@ def _status(result: Result) -> Text:
 
 
 def checks(report: Report) -> Table:
-    table = _table("mode", "check", "status", "device", "evidence")
+    table = new_table("mode", "check", "status", "device", "evidence")
     for result in report.results:
         peers = [other for other in report.results if other.mode == result.mode]
         name = result.name
@@ -38,7 +38,9 @@ def checks(report: Report) -> Table:
 
 
 def benchmarks(report: Report) -> Table:
-    table = _table("mode", "workload", "status", "first step", "samples/s", "accuracy", "speed-up", "device")
+    table = new_table(
+        "mode", "workload", "status", "first step", "samples/s", "accuracy", "speed-up", "device"
+    )
     for result in report.results:
         scored = result.samples_per_s is not None
         table.add_row(
@@ -55,7 +57,7 @@ def benchmarks(report: Report) -> Table:
 
 
 def stacks(rows: list[dict[str, Any]]) -> Table:
-    table = _table("stack", "Python", "driver", "backend", "Keras", "compute capabilities", "verified")
+    table = new_table("stack", "Python", "driver", "backend", "Keras", "compute capabilities", "verified")
     for row in rows:
         name = row["name"] + ("\n(needs --base)" if row["needs_base"] else "")
         backends = row["backends"]

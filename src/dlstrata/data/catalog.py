@@ -52,7 +52,7 @@ def by_version(cuda: str, cudnn: str | None) -> StackFile:
         asked = f"CUDA {cuda}" + (f" with cuDNN {cudnn}" if cudnn is not None else "")
         raise BadInput(f"There is no stack for {asked}. The pairs are: {_pairs()}.")
     if len(matches) > 1:
-        choices = ", ".join(f"--cuda {f.stack.cuda}" if f.stack.default else f.option for f in matches)
+        choices = ", ".join(file.short_option for file in matches)
         raise BadInput(f"--cuda {cuda} fits several stacks. Choose one of: {choices}.")
     return matches[0]
 

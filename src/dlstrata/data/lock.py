@@ -1,14 +1,18 @@
 """A lock: every file of a stack by name, size and hash, and never by address."""
 
 import json
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
+from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
+from dlstrata.data.layers import SEPARATE
 from dlstrata.data.model import Model
 from dlstrata.data.stack import Name, Version, shaped
 
 FORMAT = 1
+_PYPI_NAMES = {"matplotlib-base": "matplotlib", "msgpack-python": "msgpack", "tensorflow-base": "tensorflow"}
 
 Sha256 = Annotated[str, shaped(r"[0-9a-fA-F]{64}", "a SHA-256"), AfterValidator(str.lower)]
 
@@ -28,7 +32,7 @@ class Survey(Model):
 class Package(Model):
     name: Name
     version: str
-    source: Literal["conda", "pypi", "file"]
+    source: Literal["conda", "pypi", "file", "git"]
     channel: Annotated[str, shaped(r"[\w-]+/[\w-]+", "a channel and its subdir")] | None = None
     file: Annotated[str, shaped(r"\w[\w.+!-]*", "a file name")]
     size: int = Field(gt=0)
@@ -37,7 +41,27 @@ class Package(Model):
     use: Literal["install", "private", "unpack", "tool"] = "install"
     # Every layer that needs it. An image holds it once, in the lowest of these that was chosen.
     layers: list[str] = []
+    needs: list[str] = []
     gpu: Survey | None = None
+
+    @property
+    def in_main_prefix(self) -> bool:
+        return self.use == "install" and not set(SEPARATE).intersection(self.layers)
+
+    @property
+    def pypi_name(self) -> str:
+        return pypi_name(self.name)
+
+
+def pypi_name(conda_name: str) -> str:
+    return canonicalize_name(_PYPI_NAMES.get(conda_name, conda_name))
+
+
+def importable(packages: Iterable[Package]) -> dict[str, Package]:
+    """PyPI name -> the Python package that an image has under it."""
+    return {
+        p.pypi_name: p for p in packages if p.in_main_prefix and (p.source != "conda" or "python" in p.needs)
+    }
 
 
 class Lock(Model):

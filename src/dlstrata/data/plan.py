@@ -53,6 +53,9 @@ def make(variant: Variant, lock: Lock) -> Plan:
             texts[f"{folder}/conda.txt"] = "\n".join(["@EXPLICIT", *conda, ""])
         texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members))
     texts["files/runtime/manifest.json"] = _dumps(_manifest(variant, lock, shipped))
+    texts["files/runtime/packages.json"] = _dumps(
+        [p.model_dump(exclude={"gpu", "layers", "needs"}, exclude_defaults=True) for p in shipped]
+    )
 
     arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _OPTIONAL}
     arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
@@ -140,7 +143,7 @@ def _alternatives(stack: Stack, backend: str) -> dict[str, str]:
             continue  # another stack's stale lock must not stop this build
         for card, verdict in verdicts.items():
             if verdict != "unsafe":
-                found.setdefault(card, f"--cuda {file.stack.cuda}" if file.stack.default else file.option)
+                found.setdefault(card, file.short_option)
     return found
 
 

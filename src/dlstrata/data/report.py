@@ -39,6 +39,10 @@ class Report(_Open):
     summary: str | None = None
     fastest: str | None = None
 
+    @property
+    def failed(self) -> list[Result]:
+        return [result for result in self.results if result.status == "failed"]
+
     def to_json(self) -> dict[str, object]:
         return self.model_dump(by_alias=True, exclude_none=True)
 

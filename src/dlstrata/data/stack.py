@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from datetime import date
 from typing import Annotated, Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
@@ -49,6 +50,15 @@ ImagePath = Annotated[
 InnerPath = Annotated[str, shaped(r"[\w.*+?\[\]-]+(/[\w.*+?\[\]-]+)*", "a relative path")]
 
 
+GitSource = Annotated[
+    str,
+    shaped(
+        r"(https?|ssh|git|file)://[\w/][\w.~%+:@/-]*@\w[\w.+/-]*",
+        'a repository and a revision, such as "https://HOST/NAME@COMMIT"',
+    ),
+]
+
+
 class Unpack(Model):
     """Files taken out of a wheel that is not installed."""
 
@@ -69,6 +79,7 @@ class Layer(Model):
     private: dict[PackageName, PipSpecifier] = {}
     unpack: dict[PackageName, Unpack] = {}
     wheels: list[str] = []
+    git: dict[PackageName, GitSource] = {}
     remove: list[ImagePath] = []
     strip: list[ImagePath] = []
     links: dict[ImagePath, ImagePath] = {}
@@ -88,6 +99,7 @@ class Layer(Model):
             "private": self.private,
             "unpack": {name: unpack.version for name, unpack in self.unpack.items()},
             "wheels": [re.split(r"[\\/]", path)[-1] for path in self.wheels],
+            "git": {name: source.rpartition("@")[2] for name, source in self.git.items()},
         }
         return {key: value for key, value in wanted.items() if value}
 
@@ -104,6 +116,8 @@ class Stack(Model):
     upstream: Annotated[str, shaped(r"\w[\w./:@-]*", "an image reference")] | None = None
     architectures: list[Version] = []
     verified: list[Literal["cpu", "compiled", "opencl", "gpu"]] = []
+    backend: Literal["theano", "tensorflow", "cntk"] | None = None  # Keras's, for `run`
+    as_of: date | None = None
     layers: dict[str, Layer]
 
     @field_validator("layers")
@@ -114,6 +128,8 @@ class Stack(Model):
                 raise ValueError(f"there is no layer {name!r}; the layers are {', '.join(LAYERS)}")
             if name in SEPARATE and layer.requests().keys() - {"conda"}:
                 raise ValueError(f"the {name} layer takes conda packages only")
+            if layer.git and name != "packages":
+                raise ValueError("only the packages layer takes git")
         return {name: layers[name] for name in LAYERS if name in layers}
 
     @model_validator(mode="after")
@@ -140,11 +156,26 @@ class Stack(Model):
         return "cuda" not in self.layers
 
     @property
+    def pinned_layers(self) -> dict[str, Layer]:
+        """What is solved together: the main prefix, less the PyPI packages that are added on top of it."""
+        layers = {name: layer for name, layer in self.layers.items() if name not in SEPARATE}
+        if "packages" in layers:
+            layers["packages"] = Layer(conda=layers["packages"].conda)
+        return layers
+
+    @property
     def cudnn_major(self) -> str:
         return self.cudnn.partition(".")[0]
 
     def inputs_hash(self) -> str:
         """Changes exactly when the stack must be resolved again; comments and key order do not count."""
         layers = {name: layer.requests() for name, layer in self.layers.items() if layer.requests()}
-        inputs = [self.cuda, self.cudnn, self.python, self.glibc, layers]
+        inputs = [
+            self.cuda,
+            self.cudnn,
+            self.python,
+            self.glibc,
+            layers,
+            *([str(self.as_of)] if self.as_of else []),
+        ]
         return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +10,6 @@ from dlstrata import files, paths
 from dlstrata.data import lock, stack
 from dlstrata.data.model import check_format, parse
 from dlstrata.errors import BadInput
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 SHIPPED = paths.IMAGES / "stacks"
 _NOT_INHERITED = ("default", "verified")
@@ -40,6 +34,14 @@ class StackFile:
     def option(self) -> str:
         """How to name this stack on the command line."""
         return f"--stack {self.stack.name if self.shipped else self.path}"
+
+    @property
+    def short_option(self) -> str:
+        return f"--cuda {self.stack.cuda}" if self.shipped and self.stack.default else self.option
+
+    @property
+    def build_options(self) -> str:
+        return self.short_option + " --base REF" * self.stack.needs_base
 
     def lock(self) -> lock.Lock:
         """The lock, provided that it is whole and current."""
@@ -96,8 +98,8 @@ def _flatten(path: Path, children: tuple[Path, ...], ancestors: list[Path]) -> d
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        table = _fold_case(tomllib.loads(files.read_text(path)))
-    except tomllib.TOMLDecodeError as error:
+        table = _fold_case(files.parse_toml(files.read_text(path)))
+    except ValueError as error:
         raise BadInput(f"{path} is not valid TOML: {error}. Mend that line.") from None
     if "format" not in table:
         raise BadInput(f"{path} does not state its format. Add this first line: format = {stack.FORMAT}")
@@ -117,7 +119,7 @@ def _fold_case(table: dict[str, Any], parent: str = "") -> dict[str, Any]:
     folded = {}
     for key, value in table.items():
         key = key.lower()
-        if parent in ("pypi", "override", "private", "unpack"):
+        if parent in ("pypi", "override", "private", "unpack", "git"):
             key = re.sub(r"[-_.]+", "-", key)
         folded[key] = _fold_case(value, key) if isinstance(value, dict) else value
     return folded

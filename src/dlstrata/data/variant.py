@@ -21,6 +21,14 @@ def reference(text: str, option: str) -> str:
     return text
 
 
+def repository(text: str | None) -> str:
+    """With its host, since Docker would take a bare name to Docker Hub."""
+    host = r"(?:localhost|[\w-]+(?:\.[\w-]+)+|[\w-]+(?=:))(?::\d+)?"
+    if not re.fullmatch(rf"{host}(?:/{_PART})+", text or "", re.ASCII):
+        raise BadInput("Give --repository HOST/NAME, in lower case, with no scheme, login or tag.")
+    return str(text)
+
+
 @dataclass(frozen=True)
 class Variant:
     file: StackFile

@@ -3,21 +3,22 @@
 import hashlib
 import json
 import time
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, replace
 
 from dlstrata import paths
+from dlstrata.adapters import oci
 from dlstrata.adapters.engine import Engine, Image
 from dlstrata.adapters.store import Store
 from dlstrata.data import plan as planning
 from dlstrata.data.lock import Lock
 from dlstrata.data.variant import Variant
 from dlstrata.errors import Failed
-from dlstrata.operations import context, foundation
+from dlstrata.operations import context, foundation, supplied
 from dlstrata.progress import Progress
 
 INPUTS_LABEL = "dlstrata.inputs"
 TAG_LABEL = "dlstrata.tag"
+VARIANT_LABEL = "dlstrata.variant"
 
 
 @dataclass(frozen=True)
@@ -41,19 +42,31 @@ class Built:
     changed: bool
 
 
+@dataclass(frozen=True)
+class Parent:
+    name: str  # as the user knows it
+    local: str  # as the engine does
+    image: Image
+
+
 def build(engine: Engine, variant: Variant, lock: Lock, options: Options, progress: Progress) -> Built:
+    started = time.monotonic()
+    name, image = foundation.provide(engine, variant.base or options.os, options.offline, progress)
+    built = build_on(engine, variant, lock, Parent(name, name, image), options, progress)
+    return replace(built, seconds=round(time.monotonic() - started, 1))
+
+
+def build_on(
+    engine: Engine, variant: Variant, lock: Lock, parent: Parent, options: Options, progress: Progress
+) -> Built:
     started = time.monotonic()
     stack, tag = variant.file.stack, options.tag or variant.tag
     plan = planning.make(variant, lock)
-    if under := variant.base or options.os:
-        parent = foundation.named(engine, under, options.offline, progress)
-    else:
-        under, parent = foundation.OS_TAG, foundation.default_os(engine, options.offline, progress)
-
     texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
     labels = plan.labels | {
-        "org.opencontainers.image.base.name": under,
-        "org.opencontainers.image.base.digest": parent.id,
+        "org.opencontainers.image.base.name": parent.name,
+        "org.opencontainers.image.base.digest": parent.image.id,
+        VARIANT_LABEL: variant.tag.partition(":")[2],
         TAG_LABEL: tag,
     }
     inputs = _fingerprint(texts, plan.arguments, labels)
@@ -65,32 +78,38 @@ def build(engine: Engine, variant: Variant, lock: Lock, options: Options, progre
     if existing and not (options.no_cache or options.cache_to) and is_ours(engine, existing, inputs):
         return result(existing, changed=False)
     if variant.base:
-        foundation.check_base(engine, variant.base, stack)
+        foundation.check_base(engine, parent.local, stack)
+    apart = engine.builds_apart(options.builder)
+    store = fetch(variant, plan, options.offline, progress)
 
-    store = Store(paths.cache(), progress, options.offline)
-    supplied = {Path(path).name: Path(path) for layer in stack.layers.values() for path in layer.wheels}
-    for package in plan.packages.values():
-        if package.source == "file":
-            store.adopt(package, supplied[package.file])
-    store.fetch([plan.installer, *plan.packages.values()])
-
-    # Layers do not depend on what lies under them, so every base can share the default OS's build steps.
-    builder = foundation.OS_TAG if engine.image(foundation.OS_TAG) else under
-    arguments = plan.arguments | {"OS_IMAGE": under, "BUILDER_IMAGE": builder, "INPUTS": inputs}
     flags = [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])]
-    flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
     flags += [f"--label={name}={value}" for name, value in labels.items()]
     passed_on = {"builder": options.builder, "cache-from": options.cache_from, "cache-to": options.cache_to}
     flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
     progress.note(f"Building {tag}")
     with context.staged(plan, texts, store) as folder:
+        under = builder = parent.local
+        if apart:
+            under = builder = "parent"
+            with engine.saved(parent.image.id) as saved:
+                digest = oci.write_layout(saved, folder.parent / under)
+            flags.append(f"--build-context={under}=oci-layout://{folder.parent / under}@{digest}")
+        elif engine.image(foundation.OS_TAG):
+            builder = foundation.OS_TAG  # layers do not depend on what is under them, so bases share steps
+        arguments = plan.arguments | {"OS_IMAGE": under, "BUILDER_IMAGE": builder, "INPUTS": inputs}
+        flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
         engine.build(folder, flags, progress.output)
     image = engine.image(tag)
-    if image is None:
-        raise Failed(
-            f"The build ended, but this engine has no {tag}. Check that `docker` uses the same engine."
-        )
+    if image is None or image.labels.get(INPUTS_LABEL) != inputs:
+        raise Failed(f"The build ended, but {tag} is not in this engine. Use a builder that loads into it.")
     return result(image, changed=True)
+
+
+def fetch(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
+    store = Store(paths.cache(), progress, offline)
+    supplied.restore(variant.file.stack, plan.packages.values(), store, offline)
+    store.fetch([plan.installer, *plan.packages.values()])
+    return store
 
 
 def is_ours(engine: Engine, image: Image, inputs: str | None = None) -> bool:

@@ -37,7 +37,7 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
             buildcache.prune_contexts(engine)
 
     # Named one by one: DLSTRATA_CACHE may be a folder that holds other things.
-    for folder in ["repodata", "downloads"] if downloads else []:
+    for folder in ["repodata", "downloads", "projects"] if downloads else []:
         if (path := paths.cache() / folder).is_dir():
             done.removed.append(f"folder {path}")
             if not dry_run:
@@ -54,6 +54,7 @@ def _images(engine: Engine) -> list[str]:
             names += (
                 [tag for tag in image.tags if tag in (given, f"{given}:latest")] if image.tags else [image.id]
             )
+    names += engine.tags(foundation.BUNDLED + "*")
     system = engine.image(foundation.OS_TAG)
     if system and foundation.OS_LABEL in system.labels:
         names.append(foundation.OS_TAG)

@@ -18,10 +18,17 @@ from dlstrata.errors import BadInput, Unavailable
 from dlstrata.progress import Progress
 
 OS_TAG = "dlstrata-os:bookworm"
+BUNDLED = "dlstrata-os:bundled-"
 OS_LABEL = "dlstrata.os"
 _UPSTREAM = "debian:bookworm-slim"
 _SLIM = ("exclude=/usr/share/doc/*", "include=/usr/share/doc/*/copyright", "exclude=/usr/share/man/*")
 _SLIMMER = ("exclude=/usr/share/locale/*", "exclude=/usr/share/info/*")
+
+
+def provide(engine: Engine, name: str | None, offline: bool, progress: Progress) -> tuple[str, Image]:
+    if name:
+        return name, named(engine, name, offline, progress)
+    return OS_TAG, default_os(engine, offline, progress)
 
 
 def default_os(engine: Engine, offline: bool, progress: Progress) -> Image:

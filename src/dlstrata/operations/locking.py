@@ -1,45 +1,30 @@
 """Resolves a stack into its lock."""
 
-from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.requirements import Requirement
 
 from dlstrata import files, paths
-from dlstrata.adapters import conda, pypi
-from dlstrata.adapters.store import Store, sha256_of
-from dlstrata.data import catalog, stackfile
-from dlstrata.data.layers import SEPARATE
-from dlstrata.data.lock import Lock, Package
-from dlstrata.data.stack import Stack
+from dlstrata.adapters import resolver
+from dlstrata.adapters.store import Store
+from dlstrata.data import stackfile
+from dlstrata.data.lock import Lock, Package, importable
+from dlstrata.data.stack import Layer, Stack
 from dlstrata.data.stackfile import StackFile
 from dlstrata.errors import BadInput
-from dlstrata.operations.survey import survey
+from dlstrata.operations import solving, supplied
 from dlstrata.progress import Progress
-
-_INSTALLER = "micromamba 2.*"
-_PYPI_NAMES = {"matplotlib-base": "matplotlib", "msgpack-python": "msgpack", "tensorflow-base": "tensorflow"}
 
 
 def lock(file: StackFile, progress: Progress) -> bool:
     """Writes the lock, and tells whether it changed."""
     stack = file.stack
     progress.note(f"Resolving {stack.name}")
-    # A user's stack keeps the versions that its parent was tested with, and so shares its layers.
-    inherited = [] if file.shipped else _packages(stackfile.lock_path_of(path) for path in file.ancestors)
-    packages = _main_prefix(stack, inherited, progress) + _uninstalled(stack)
-    for name in SEPARATE:
-        if name in stack.layers:
-            kept = [p for p in inherited if p.layers == [name]]
-            solved, _ = conda.solve(stack, _specs(stack.layers[name].conda), kept, paths.cache())
-            packages += [p.model_copy(update={"layers": [name]}) for p in solved]
-    tools, _ = conda.solve(stack, [_INSTALLER], [p for p in inherited if p.use == "tool"], paths.cache())
-    packages += [p.model_copy(update={"use": "tool"}) for p in tools if p.name == "micromamba"]
-
-    earlier = _packages([file.lock_path, *(other.lock_path for other in catalog.shipped())])
-    packages = survey(packages, {p.sha256: p.gpu for p in earlier if p.gpu is not None}, progress)
+    packages = _parents(file) or solving.solve(file, progress)
+    if "packages" in stack.layers:
+        packages = _with_added(stack, packages, progress)
     text = Lock(format=1, inputs=stack.inputs_hash(), packages=packages).dumps()
     if file.lock_path.exists() and files.read_text(file.lock_path) == text:
         return False
@@ -47,132 +32,65 @@ def lock(file: StackFile, progress: Progress) -> bool:
     return True
 
 
-def needed_by(roots: Mapping[str, Iterable[str]], needs: Mapping[str, set[str]]) -> dict[str, list[str]]:
-    """Package -> the layers that ask for it, directly or not, in the order of `roots`."""
-    layers: dict[str, list[str]] = {}
-    for layer, names in roots.items():
-        pending = list(names)
-        while pending:
-            name = pending.pop()
-            if layer not in layers.setdefault(name, []):
-                layers[name].append(layer)
-                pending.extend(needs.get(name, ()))
-    return layers
-
-
-def _packages(locks: Iterable[Path]) -> list[Package]:
-    found = []
-    for path in locks:
-        with suppress(BadInput):  # a missing or damaged lock only costs time here
-            found += stackfile.read_lock(path, "").packages
-    return found
-
-
-def _specs(table: Mapping[str, str]) -> list[str]:
-    # A bare "1.16" means that series, as on conda's command line.
-    return [f"{n} {v}.*" if v.replace(".", "").isdigit() else f"{n} {v}" for n, v in table.items()]
-
-
-def _main_prefix(stack: Stack, inherited: list[Package], progress: Progress) -> list[Package]:
-    """One conda solve, then one PyPI resolve that may not move what conda chose."""
-    layers = {name: layer for name, layer in stack.layers.items() if name not in SEPARATE}
-    asked = {name: dict(layer.conda) for name, layer in layers.items()}
-    asked["python"].setdefault("python", stack.python)
-    inherited = [p for p in inherited if p.use == "install" and p.layers and p.layers[0] not in SEPARATE]
-    from_conda, conda_needs = conda.solve(
-        stack,
-        [spec for table in asked.values() for spec in _specs(table)],
-        {p.name: p for p in inherited if p.source == "conda"}.values(),
-        paths.cache(),
-    )
-    provided: dict[str, Package] = {
-        canonicalize_name(_PYPI_NAMES.get(p.name, p.name)): p
-        for p in from_conda
-        if "python" in conda_needs[p.name]
-    }
-    store = Store(paths.cache(), progress)
-    local = {
-        path: _local_wheel(stack, Path(path), store) for layer in layers.values() for path in layer.wheels
-    }
-    python = next(p.version for p in from_conda if p.name == "python")
-    from_pypi, pypi_needs = _from_pypi(stack, python, provided, local, inherited)
-
-    # One graph over both sources: a wheel's need for NumPy is met by conda's.
-    def node(name: str) -> str:
-        return provided[name].name if name in provided else f"pypi:{name}"
-
-    needs = conda_needs | {
-        node(n): set(map(node, deps)) for n, deps in pypi_needs.items() if n not in provided
-    }
-    # Keras up to 2.0.5 requires Theano, which would drag that backend into every image.
-    needs.get(node("keras"), set()).discard(node("theano"))
-    roots = {
-        name: [*asked[name], *map(node, layer.pypi), *(node(local[path].name) for path in layer.wheels)]
-        for name, layer in layers.items()
-    }
-    owners = needed_by(roots, needs)
-    nodes = {p.name: p for p in from_conda} | {node(p.name): p for p in from_pypi}
-    return [p.model_copy(update={"layers": owners[name]}) for name, p in nodes.items() if name in owners]
-
-
-def _from_pypi(
-    stack: Stack,
-    python: str,
-    provided: Mapping[str, Package],
-    local: Mapping[str, Package],
-    inherited: list[Package],
-) -> tuple[list[Package], dict[str, set[str]]]:
-    asked = [item for layer in stack.layers.values() for item in layer.pypi.items()]
-    needs: dict[str, set[str]] = {}
-    if stack.python.startswith("2."):
-        # uv cannot resolve for Python 2. Such stacks list every package, and the build runs `pip check`.
-        specifiers = dict(asked)
-    else:
-        versions, needs = pypi.resolve(
-            stack,
-            python,
-            [name + spec for name, spec in asked]
-            + [f"{p.name} @ {Path(at).as_uri()}" for at, p in local.items()],
-            {name: package.version for name, package in provided.items()},
-            {p.name: p.version for p in inherited if p.source == "pypi"},
-        )
-        specifiers = {name: f"=={version}" for name, version in versions.items()}
-    missing = sorted(specifiers.keys() - provided.keys() - {package.name for package in local.values()})
-    with ThreadPoolExecutor(6) as pool:
-        picked = list(pool.map(lambda name: pypi.pick(stack, name, specifiers[name]), missing))
-    return picked + list(local.values()), needs
-
-
-def _uninstalled(stack: Stack) -> list[Package]:
-    """Wheels that stay out of site-packages, and so bring no dependencies."""
-    found = []
-    for name, layer in stack.layers.items():
-        for project, specifier in layer.private.items():
-            found.append(
-                pypi.pick(stack, project, specifier).model_copy(update={"use": "private", "layers": [name]})
-            )
-        for project, unpack in layer.unpack.items():
-            package = pypi.pick(stack, project, unpack.version, any_python=True)
-            found.append(package.model_copy(update={"use": "unpack", "layers": [name]}))
-    return found
-
-
-def _local_wheel(stack: Stack, path: Path, store: Store) -> Package:
-    if not path.is_file():
-        raise BadInput(f"{stack.name} names the wheel {path}, which does not exist. Put it there.")
+def lock_if_stale(file: StackFile, progress: Progress) -> None:
     try:
-        name, version, *_ = parse_wheel_filename(path.name)
-    except InvalidWheelFilename:
-        raise BadInput(
-            f"{path} is not named like a wheel. Give it back the name that it came with."
-        ) from None
-    if not pypi.fits(stack, path.name):
-        raise BadInput(
-            f"{path.name} is not for Python {stack.python} on x86-64 Linux. Supply a wheel that is."
-        )
-    size, sha256 = path.stat().st_size, sha256_of(path)
-    package = Package(
-        name=name, version=str(version), source="file", file=path.name, size=size, sha256=sha256
-    )
-    store.adopt(package, path)
-    return package
+        file.lock()
+    except BadInput:
+        lock(file, progress)
+
+
+def _parents(file: StackFile) -> list[Package]:
+    """A stack that only drops layers and adds packages takes its parent's lock as it is, with no solve."""
+
+    def inputs(stack: Stack, names: Iterable[str]) -> list[object]:
+        layers = stack.layers | stack.pinned_layers
+        asked = [layers.get(name, Layer()).requests() for name in names]
+        return [stack.cuda, stack.cudnn, stack.python, stack.glibc, asked]
+
+    names = [*file.stack.layers, "packages"]
+    for path in [] if file.shipped else reversed(file.ancestors):
+        with suppress(BadInput):  # a part of a stack, or one with no current lock
+            parent = stackfile.load(path)
+            has_conda = parent.stack.layers.get("packages", Layer()).conda  # those were solved with the rest
+            if inputs(parent.stack, names) == inputs(file.stack, names) and not has_conda:
+                kept = file.stack.layers.keys() - {"packages"}
+                return [
+                    p.model_copy(update={"layers": [name for name in p.layers if name in kept]})
+                    for p in parent.lock().packages
+                    if p.use == "tool" or kept.intersection(p.layers)
+                ]
+    return []
+
+
+def _with_added(stack: Stack, packages: list[Package], progress: Progress) -> list[Package]:
+    """Adds the packages layer's PyPI packages, wheels and git revisions. Nothing else moves."""
+    layer, store = stack.layers["packages"], Store(paths.cache(), progress)
+    own = [supplied.wheel(stack, Path(path), store) for path in layer.wheels]
+    own += [supplied.revision(name, source, store) for name, source in layer.git.items()]
+    pinned = importable(packages)
+    for package in own:
+        if package.name in pinned:
+            raise BadInput(
+                f"{package.file} would replace {package.name} {pinned[package.name].version}, which the "
+                f"stack pins. Leave it out, or change that pin in layers.{pinned[package.name].layers[0]}."
+            )
+    wanted = [Requirement(name + spec) for name, spec in layer.pypi.items()]
+    wanted += [Requirement(package.name) for package in own]
+    python = next(p.version for p in packages if p.name == "python" and p.layers[0] == "python")
+    added = resolver.resolve(stack, python, wanted, pinned, {p.name: p for p in own}, store)
+
+    def locked(name: str) -> str:
+        return pinned[name].name if name in pinned else name
+
+    packages = packages + [
+        package.model_copy(update={"needs": sorted(set(map(locked, needs)) - {name})})
+        for name, (package, needs) in sorted(added.items())
+    ]
+    graph = {p.name: set(p.needs) for p in packages if p.in_main_prefix}
+    reached = solving.needed_by({"packages": [locked(r.name) for r in wanted]}, graph)
+    return [
+        p.model_copy(update={"layers": list(dict.fromkeys([*p.layers, "packages"]))})
+        if p.name in reached and p.in_main_prefix
+        else p
+        for p in packages
+    ]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from dlstrata.adapters.engine import Engine, GpusRefused, Job
+from dlstrata.adapters.engine import Engine, GpusRefused, Image, Job
 from dlstrata.data.report import Report
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.progress import Progress
@@ -22,22 +22,21 @@ class Outcome:
     status: int
 
 
-def collect(
-    engine: Engine,
-    image: str,
-    command: Sequence[str],
-    progress: Progress,
-    cure: str,
-    data: Path | None = None,
-) -> Outcome:
+def find(engine: Engine, name: str, cure: str) -> Image:
     """`cure` says how to get the image, should the engine lack it."""
-    found = engine.image(image)
-    if found is None:
-        raise Unavailable(f"The engine has no image {image}. {cure}")
-    if "dlstrata.stack" not in found.labels:
-        raise BadInput(f"{image} was not built by dlstrata, so it holds no checks. Name an image that was.")
+    image = engine.image(name)
+    if image is None:
+        raise Unavailable(f"The engine has no image {name}. {cure}")
+    if "dlstrata.stack" not in image.labels:
+        raise BadInput(f"{name} was not built by dlstrata, so it holds no checks. Name an image that was.")
+    return image
+
+
+def collect(
+    engine: Engine, image: Image, command: Sequence[str], progress: Progress, data: Path | None = None
+) -> Outcome:
     job = Job(
-        found.id,
+        image.id,
         [*command, "--json", *([f"--data={_DATA}"] if data else [])],
         entrypoint=["/opt/dlstrata/bin/dlstrata"],  # an image built FROM ours may have its own
         gpus=True,
@@ -63,5 +62,7 @@ def collect(
         error = {2: BadInput, 3: Unavailable}.get(status)
         if error:
             raise error(last[0].removeprefix("dlstrata: ")) from None
-        raise Failed(f"{image} exited with status {status} and no report. Its last line: {last[0]}") from None
+        raise Failed(
+            f"The image exited with status {status} and no report. Its last line: {last[0]}"
+        ) from None
     return Outcome(report, 0 if report.ok and status == 0 else 3 if status == 3 else 1)

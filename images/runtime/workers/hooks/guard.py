@@ -12,6 +12,7 @@ from ...common.errors import Refusal, say
 if MYPY:
     from typing import Dict, Iterator, Optional  # noqa: F401
 
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # What each imported framework was given.
 CHOICES = {}  # type: Dict[str, choice.Choice]
 
@@ -36,7 +37,17 @@ def choose(framework=None):
     notices.announce(chosen.notices)
     if framework:
         CHOICES[framework] = chosen
+        _keep_freed_memory()
     return chosen
+
+
+def _keep_freed_memory():
+    # type: () -> None
+    """glibc gives each step's arrays back to the kernel, and a third of the next step is page faults."""
+    if not any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ):
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 def load_driver_stubs(framework):

@@ -45,7 +45,7 @@ def keras():
         return
     backend = guard.choose().backend
     config = dict(settings.keras_json(os.environ), backend=backend)
-    path = settings.keras_path(os.environ)
+    path = settings.keras_own_path(os.environ)
     existed, load = os.path.exists(path), json.load
 
     def load_cleanly(stream, *arguments, **options):

@@ -138,24 +138,28 @@ def _guard_sessions(chosen):
         if target:  # a remote session has its server's devices
             original(session, target, graph, config)
             return
-        if chosen.device == "gpu" and sys.modules["tensorflow"].__version__.startswith("1."):
-            config = _with_growth(config)
+        if sys.modules["tensorflow"].__version__.startswith("1."):
+            config = _with_variables(config, chosen)
         with _making_devices(chosen, lambda: names(session)):
             original(session, target, graph, config)
 
     module.BaseSession.__init__ = init
 
 
-def _with_growth(config):
-    # type: (Any) -> Any
-    """TensorFlow before 1.13 does not know the variable. A script's own GPU options stand."""
-    grown = import_module("tensorflow.core.protobuf.config_pb2").ConfigProto()
+def _with_variables(config, chosen):
+    # type: (Any, Choice) -> Any
+    """TensorFlow before 1.13 does not know these two variables. A script's own options stand."""
+    ours = import_module("tensorflow.core.protobuf.config_pb2").ConfigProto()
     if config is not None:
-        if not isinstance(config, type(grown)) or config.HasField("gpu_options"):
+        if not isinstance(config, type(ours)):
             return config
-        grown.CopyFrom(config)
-    grown.gpu_options.allow_growth = os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
-    return grown
+        ours.CopyFrom(config)
+    if chosen.device == "gpu" and not ours.HasField("gpu_options"):
+        ours.gpu_options.allow_growth = os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
+    threads = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
+    if threads.isdigit() and not ours.intra_op_parallelism_threads:
+        ours.intra_op_parallelism_threads = int(threads)
+    return ours
 
 
 def _guard_eager(chosen):

@@ -16,6 +16,7 @@ int cuDriverGetVersion(int *version) { *version = 12090; return 0; }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
 int cuDeviceGet(int *device, int index) { *device = index; return index ? 101 : 0; }
 int cuDeviceGetName(char *name, int size, int device) { snprintf(name, size, "Stand-in GPU"); return 0; }
+int cuDevicePrimaryCtxRetain(void **context, int device) { return setting("STAND_IN_CONTEXT", 999); }
 int cuGetErrorName(int code, const char **name) { *name = "CUDA_ERROR_UNKNOWN"; return 0; }
 int cuGetErrorString(int code, const char **text) { *text = "the stand-in cannot compute"; return 0; }
 

@@ -1,0 +1,61 @@
+"""The tasks' options, each described once."""
+
+from collections.abc import Callable
+
+from invoke.tasks import Task
+
+HELP = {
+    "cuda": "CUDA version; picks that version's default stack",
+    "cudnn": "cuDNN version, with --cuda",
+    "stack": "a stack's name, or your own stack file",
+    "all": "every stack that needs no --base",
+    "backends": "a subset of theano,tensorflow,cntk",
+    "extras": "any of opencl,pymc3,notebook",
+    "base": "an image that already holds the CUDA pair, or `nvidia` for the upstream tag",
+    "os": "the plain system under the CUDA layer",
+    "tag": "the image's name, in place of dlstrata:STACK",
+    "offline": "use only the download store and local images",
+    "no_cache": "run every build step again",
+    "builder": "a buildx builder",
+    "cache_from": "passed to buildx",
+    "cache_to": "passed to buildx",
+    "image": "this image, in place of a stack's",
+    "require_gpu": "exit 3 unless every GPU mode ran on a GPU",
+    "junit": "also write the results to this JUnit file",
+    "mode": "the mode; verify and bench take several, separated by commas",
+    "timeout": "seconds before a silent check counts as hung",
+    "workload": "only these workloads: exp,matmul,mnist,glm",
+    "epochs": "passes over the training digits",
+    "data": "the full MNIST set: mnist.npz, or a folder with the four idx files",
+    "check": "only tell, offline, whether the lock is current",
+    "downloads": "also empty the download store",
+    "dry_run": "change nothing, and list what would change",
+    "bundle": "build from this bundle alone, with no network",
+    "output": "the file to write",
+    "repository": "HOST/NAME in a registry",
+    "plot": "also draw the modes side by side in this SVG file",
+    "compare": "an earlier `bench --json`; exit 1 if anything is slower beyond the noise",
+    "gpu": 'ask about this card, as "RTX 3090" or 8.6, and not about this machine; may be repeated',
+    "driver": "that card's driver version",
+    "log": "explain the error in this file, or - for standard input",
+    "project": "the top folder of the code (.)",
+    "save": "write the choice to dlstrata.toml and dlstrata.lock in the project",
+    "packages": "a requirement, wheel or git+ address to add; may be repeated",
+    "without": "packages not to add, separated by commas",
+    "workdir": "start in this folder of the project",
+    "env": "NAME or NAME=VALUE for the command; may be repeated",
+    "mount": "SOURCE:/TARGET[:ro], for data outside the project; may be repeated",
+    "network": "the container's network, such as none or host",
+    "json": "one JSON document on stdout",
+}
+_REPEATED = ("gpu", "packages", "env", "mount")
+
+
+def task(body: Callable[..., None]) -> Task[Callable[..., None]]:
+    options = body.__code__.co_varnames[1 : body.__code__.co_argcount]
+    return Task(
+        body,
+        auto_shortflags=False,  # they would take -h
+        help={option: HELP[option] for option in options},
+        iterable=[option for option in options if option in _REPEATED],
+    )

@@ -1,0 +1,60 @@
+"""Reads what a Python package or project says that it needs, without running any of it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+
+def lenient(text: str) -> Requirement | None:
+    """Old metadata has version ranges that are no longer legal. Their names still count."""
+    starless = re.sub(r"([<>]=?\s*[\d.]+?)\.\*", r"\1", text)
+    for attempt in (text, starless, re.sub(r"^([^;<>=!~(]*)[^;]*", r"\1", text)):
+        with suppress(InvalidRequirement):
+            return Requirement(attempt)
+    return None
+
+
+def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
+    """In an image, whatever the host is."""
+    image = {
+        "python_version": ".".join(python.split(".")[:2]),
+        "python_full_version": python,
+        "implementation_name": "cpython",
+        "implementation_version": python,
+        "platform_python_implementation": "CPython",
+        "os_name": "posix",
+        "sys_platform": "linux2" if python.startswith("2.") else "linux",
+        "platform_system": "Linux",
+        "platform_machine": "x86_64",
+        "extra": extra,
+    }
+    try:
+        return requirement.marker is None or requirement.marker.evaluate(image)
+    except (ValueError, KeyError):
+        return False
+
+
+def from_egg_info(text: str) -> Iterator[str]:
+    """requires.txt keeps extras and markers in section headers."""
+    condition = ""
+    for line in map(str.strip, text.splitlines()):
+        if line.startswith("["):
+            extra, _, marker = line.strip("[]").partition(":")
+            condition = " and ".join(
+                filter(None, [extra and f"extra == '{extra}'", marker and f"({marker})"])
+            )
+        elif line:
+            yield f"{line}; {condition}" if condition else line
+
+
+def from_setup(text: str) -> Iterator[tuple[int, str]]:
+    """(line, requirement) for a literal install_requires. By pattern, since Python 2 does not parse."""
+    text = re.sub(r"""(?m)^((?:[^#'"\n]|'[^'\n]*'|"[^"\n]*")*)#.*""", r"\1", text)
+    names = ["install_requires", *re.findall(r"\binstall_requires\s*=\s*([A-Za-z_]\w*)", text)]
+    literal = r"""'[^'\n]*'|"[^"\n]*\""""
+    pattern = rf"""\b(?:{"|".join(set(names))})['"]?\s*[=:]\s*[\[(]((?:[\s,]|{literal})*)"""
+    for listing in re.finditer(pattern, text):
+        for item in re.finditer(literal, listing[1]):
+            yield text.count("\n", 0, listing.start(1) + item.start()) + 1, item[0][1:-1]

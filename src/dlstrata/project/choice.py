@@ -1,0 +1,239 @@
+"""Picks the stack and the Keras backend. Code outweighs declarations, and both outweigh the GPU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from dlstrata.data import plan, verdicts
+from dlstrata.data.host import Gpus
+from dlstrata.data.layers import BACKENDS
+from dlstrata.data.lock import Lock
+from dlstrata.data.stackfile import StackFile
+from dlstrata.project import knowledge
+from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.project.graph import Graph
+
+Demand = tuple[str, str]  # a package, and its version range
+
+_VERSIONED = ("python", "keras", *BACKENDS)
+_KERAS_TURNED_TO_TENSORFLOW = date(2016, 9, 19)  # 1.1.0
+# When each line of TensorFlow and Keras came, to tell which stack is of a project's own time.
+_CAME = {
+    "tensorflow": {"0": 2015.9, "1.13": 2019.2, "2": 2019.8, "2.4": 2021.0, "2.16": 2024.2},
+    "keras": {"0": 2015.2, "2": 2017.2, "2.3": 2019.7, "2.4": 2020.5, "3": 2023.9},
+}
+
+
+@dataclass
+class Choice:
+    file: StackFile | None = None
+    backend: str | None = None
+    backends: list[str] = field(default_factory=list)  # all that the code imports
+    pymc3: bool = False
+    evidence: list[Evidence] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Option:
+    file: StackFile
+    backend: str
+    versions: Mapping[str, str]
+    unmet: list[Demand]
+    broken: set[str]  # the files that do not load, or fail, there
+    on_gpu: bool
+
+
+class Needs:
+    """What the code demands, and where."""
+
+    def __init__(self, facts: Facts, graph: Graph, script: str | None) -> None:
+        """With `script`, only what it loads counts."""
+        self.graph = graph
+        self.scope = graph.reach([script], graph.loads) if script else set(facts.sources)
+        self.demands: dict[Demand, list[Evidence]] = {}
+        self.frameworks: dict[str, list[Evidence]] = {}
+        for path, source in facts.sources.items():
+            if path not in self.scope:
+                continue
+            for imported in source.imports:
+                root = imported.name.partition(".")[0]
+                place = Evidence(path, imported.line, f"import {root}")
+                if (
+                    (framework := knowledge.FRAMEWORKS.get(root))
+                    and root != "keras"
+                    and graph.is_own(root, path)
+                ):
+                    continue
+                if framework:
+                    self.frameworks.setdefault(framework, []).append(place)
+                if (
+                    not imported.optional
+                    and (framework or root in knowledge.UNSERVED)
+                    and not graph.is_own(root, path)
+                ):
+                    self.demands.setdefault((framework or root, ""), []).append(place)
+            for demand, place in source.demands.items():
+                if demand[0] != "lasagne" and not (
+                    demand[0] in knowledge.FRAMEWORKS and graph.is_own(demand[0], path)
+                ):
+                    self.demands.setdefault(demand, []).append(place)
+        importers = [
+            place.file for demand, places in self.demands.items() if not demand[1] for place in places
+        ]
+        importers += [place.file for places in self.frameworks.values() for place in places]
+        self.learning = graph.reach(importers, graph.loaded_by) & self.scope  # the files that use a framework
+
+    def broken_by(self, demands: Sequence[Demand]) -> set[str]:
+        starts = (place.file for demand in demands for place in self.demands[demand])
+        return self.graph.reach(starts, self.graph.loaded_by) & self.scope
+
+
+def choose(
+    facts: Facts,
+    needs: Needs,
+    stacks: Sequence[tuple[StackFile, Lock]],
+    gpus: Gpus,
+    backend: str | None = None,
+    forced: bool = False,
+) -> Choice:
+    """`backend` is the user's own choice, and `forced` says that `stacks` is."""
+    choice = Choice()
+    named, why = _named_backend(facts, needs)
+    options = [_option(needs, file, lock, b, gpus) for file, lock in stacks for b in file.stack.backends]
+    options = [option for option in options if backend in (None, option.backend)]
+    declared = [one for one in facts.declared if one.name in _VERSIONED and one.specifier]
+
+    def rank(option: _Option, with_gpu: bool = True) -> tuple[float, ...]:
+        distances = [_distance(one, option.versions) for one in declared if one.name != "theano"]
+        return (
+            len(option.broken & needs.learning),
+            named is not None and option.backend != named,
+            len(option.broken),
+            sum(distance >= 1 for distance in distances),
+            with_gpu and not option.on_gpu,
+            sum(distances),
+            option.backend != "tensorflow",
+            not option.file.stack.default,
+            _years_apart(option.versions, facts.day, option.backend),
+        )
+
+    if not needs.learning and not forced:
+        choice.warnings.append(
+            "No file imports Theano, TensorFlow, CNTK or Keras. Name a stack with --cuda or --stack."
+        )
+        return choice
+    best = min(options, key=rank)
+    problems = [_problem(needs, demand, best, options) for demand in best.unmet]
+    if 2 * len(best.broken & needs.learning) > len(needs.learning) and not forced:
+        choice.evidence = [needs.demands[demand][0] for demand in best.unmet]
+        choice.warnings = ["No stack serves this code.", *problems]
+        return choice
+
+    choice.file, choice.backend = best.file, best.backend
+    wanted = {package for package, _ in needs.demands} | {best.backend}
+    choice.backends = [name for name in best.file.stack.backends if name in wanted]
+    choice.pymc3 = "theano" in choice.backends and any(
+        place.text == "import pymc3" for place in needs.frameworks.get("theano", [])
+    )
+    choice.evidence = [places[0] for demand, places in needs.demands.items() if demand not in best.unmet]
+    choice.evidence += [why] if why and named == best.backend else []
+    choice.evidence += [one.evidence for one in declared if one.evidence.line]
+    choice.evidence = list(dict.fromkeys(choice.evidence))
+    choice.warnings += [f"Some files cannot run on {best.file.stack.name}. {problem}" for problem in problems]
+    if named not in (None, best.backend) and not backend and "keras" in needs.frameworks:
+        choice.warnings.append(
+            f"{why} points to {named}, but the code runs only with {best.backend} as its backend."
+        )
+    if gpus.cards and not best.on_gpu:
+        reason = verdicts.judge(best.file, best.file.lock(), gpus).problem(best.backend)
+        choice.warnings.append(f"Only the CPU can run this code correctly here: {reason}.")
+    elif (without := min(options, key=lambda option: rank(option, with_gpu=False))) is not best:
+        choice.warnings.append(
+            f"{without.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
+            f"For that stack, on the CPU: {without.file.option}"
+        )
+    if best.backend != "theano" and "keras" in needs.frameworks and facts.day and facts.day.year < 2017:
+        choice.warnings.append("Weights that were trained on Theano have flipped convolution kernels here.")
+    return choice
+
+
+def _option(needs: Needs, file: StackFile, lock: Lock, backend: str, gpus: Gpus) -> _Option:
+    versions = {name: plan.versions(lock.packages, name)[name] for name in file.stack.backends}
+    versions |= plan.versions(lock.packages, backend) | {"python": file.stack.python}
+    unmet = [
+        (package, range_)
+        for package, range_ in needs.demands
+        if package not in versions or not SpecifierSet(range_).contains(versions[package])
+    ]
+    on_gpu = verdicts.judge(file, lock, gpus).problem(backend) is None
+    return _Option(file, backend, versions, unmet, needs.broken_by(unmet), on_gpu)
+
+
+def _named_backend(facts: Facts, needs: Needs) -> tuple[str | None, Evidence | None]:
+    """The strongest sign first."""
+    signs = [
+        source.backend for path, source in facts.sources.items() if source.backend and path in needs.scope
+    ]
+    signs += facts.backends if "keras" in needs.frameworks else []
+    imported = [(name, needs.demands[name, ""]) for name in BACKENDS if (name, "") in needs.demands]
+    signs += [(name, places[0]) for name, places in sorted(imported, key=lambda item: -len(item[1]))]
+    signs += [(name, places[0]) for name, places in needs.frameworks.items() if name in BACKENDS]
+    signs += [("theano", Evidence(facts.theanorc, 1, "Theano's settings"))] if facts.theanorc else []
+    declared = {one.name: one.evidence for one in facts.declared if one.name in BACKENDS}
+    signs += declared.items() if len(declared) == 1 else []
+    if facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
+        signs.append(("theano", Evidence(".git", 0, f"last changed {facts.day}, when Keras ran on Theano")))
+    return signs[0] if signs else (None, None)
+
+
+def _distance(declared: Declared, versions: Mapping[str, str]) -> float:
+    """0 for a fit, under 1 within the same major version, and 1 for another."""
+    if declared.name not in versions:
+        return 0
+    range_, held = SpecifierSet(declared.specifier), Version(versions[declared.name])
+    if range_.contains(held):
+        return 0
+    distances = [1.0]
+    for bound in range_:
+        try:
+            named = Version(bound.version.rstrip(".*"))
+        except InvalidVersion:
+            continue
+        if (
+            named.major == held.major
+            and not SpecifierSet(str(bound)).contains(held)
+            and str(bound)[:2] != "!="
+        ):
+            at_major = bound.operator == "<" and not any(named.release[1:])  # "<2" is not near 2.2
+            distances.append(1.0 if at_major else min(0.9, 0.001 + abs(named.minor - held.minor) / 100))
+    return min(distances)
+
+
+def _years_apart(versions: Mapping[str, str], day: date | None, backend: str) -> float:
+    """With no date, code is taken to be of early 2019, when all three backends were in use."""
+    year = day.year + day.month / 12 if day else 2019.1
+    package = "tensorflow" if backend == "tensorflow" else "keras"
+    lines = _CAME[package]
+    held = Version(versions.get(package, "0"))
+    start = max(came for line, came in lines.items() if Version(line) <= held)
+    end = min((came for came in lines.values() if came > start), default=year)
+    return max(0, start - year, year - end)
+
+
+def _problem(needs: Needs, demand: Demand, best: _Option, options: Sequence[_Option]) -> str:
+    (package, range_), places = demand, needs.demands[demand]
+    where = str(places[0]) + (f" and {len(places) - 1} more" if len(places) > 1 else "")
+    if package in knowledge.UNSERVED:
+        return f"{where}: {knowledge.UNSERVED[package]}."
+    meeting = [option for option in options if demand not in option.unmet]
+    if not meeting:
+        held = ", ".join(sorted({o.versions[package] for o in options if package in o.versions}, key=Version))
+        return f"{where} needs {package}{range_}, and the stacks here have {held or 'none'}."
+    other = min(meeting, key=lambda option: len(option.broken))
+    clashes = [d for d in other.unmet if d not in best.unmet]
+    clash = f", but {needs.demands[clashes[0]][0]} needs {''.join(clashes[0])}" if clashes else ""
+    return f"{where} needs {package}{range_}, as on {other.file.stack.name}{clash}."

@@ -1,0 +1,52 @@
+"""What the readers find, each with its file and line."""
+
+from dataclasses import dataclass, field
+from datetime import date
+
+
+@dataclass(frozen=True)
+class Evidence:
+    file: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line} ({self.text})" if self.line else f"{self.file} ({self.text})"
+
+
+@dataclass(frozen=True)
+class Import:
+    name: str  # dotted; a relative one keeps its dots
+    line: int
+    optional: bool  # under try, if or def, so the file loads without it
+
+
+@dataclass
+class Source:
+    """One script or notebook."""
+
+    path: str
+    imports: list[Import] = field(default_factory=list)
+    # (package, version range) -> the first place that demands it. The package may be `python` or a tool.
+    demands: dict[tuple[str, str], Evidence] = field(default_factory=dict)
+    backend: tuple[str, Evidence] | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    name: str
+    specifier: str
+    evidence: Evidence
+    origin: str = ""  # a wheel's path or a git source, in place of the index
+    exported: bool = False  # from a listing of a whole environment, most of which the project never uses
+
+
+@dataclass
+class Facts:
+    sources: dict[str, Source] = field(default_factory=dict)
+    declared: list[Declared] = field(default_factory=list)
+    backends: list[tuple[str, Evidence]] = field(default_factory=list)  # Keras's, as settings name it
+    keras_json: str | None = None
+    theanorc: str | None = None
+    day: date | None = None
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,52 @@
+"""Takes the code out of a notebook, with each line's number in the file."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+_PYTHON_CELLS = ("%%time", "%%capture", "%%prun")
+
+
+@dataclass
+class Notebook:
+    code: list[str] = field(default_factory=list)
+    numbers: list[int] = field(default_factory=list)
+    magics: list[tuple[int, str]] = field(default_factory=list)
+    python: str = ""
+
+
+def read(text: str) -> Notebook:
+    """Raises ValueError if it is none."""
+    try:
+        document = json.loads(text)
+        cells = document.get("cells") or [
+            c for sheet in document.get("worksheets", []) for c in sheet["cells"]
+        ]
+        language = document.get("metadata", {}).get("language_info", {})
+        lines = list(_lines(cells)) if language.get("name", "python") == "python" else []
+    except (AttributeError, KeyError, TypeError, RecursionError):
+        raise ValueError("it is not laid out like a notebook") from None
+    found = Notebook(python=str(language.get("version", "")) if lines else "")
+    position, number = 0, 1
+    for line, is_python in lines:
+        # Jupyter saves a line of code on a line of its own.
+        quoted = json.dumps(line, ensure_ascii=False)[:-1][:30]
+        if line.isascii() and line.strip() and (at := text.find(quoted, position, position + 5_000_000)) >= 0:
+            number, position = number + text.count("\n", position, at), at + 1
+        if not is_python or re.match(r"\s*(\w+\s*=\s*)?(![^=]|%\w)|\s*pip3? install |\s*\?|.*\w\?+$", line):
+            found.magics.append((number, line.strip()))
+            line = ""
+        found.code.append(line)
+        found.numbers.append(number)
+    return found
+
+
+def _lines(cells: list[dict[str, Any]]) -> Iterator[tuple[str, bool]]:
+    for cell in cells:
+        if cell.get("cell_type") == "code":
+            text = "".join(cell.get("source") or cell.get("input") or "")
+            is_python = not text.lstrip().startswith("%%") or text.lstrip().startswith(_PYTHON_CELLS)
+            for line in re.split(r"\r\n?|\n", text):
+                yield line, is_python and not line.lstrip().startswith("%%")
