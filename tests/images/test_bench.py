@@ -1,3 +1,5 @@
+import json
+
 from support.cli import invoke
 from support.containers import rows
 
@@ -29,6 +31,16 @@ def test_the_default_run_trains_every_backend_on_real_digits(containers, image):
 def test_the_table_names_the_fastest_mode(containers, image):
     done = containers.run(image, "bench", "--mode", "cntk-cpu", "--workload", "matmul")
     done.expect(0, "first step", "+/-", "1.00x", "Fastest: cntk-cpu")
+
+
+def test_a_regression_fails_and_the_modes_are_drawn(image, tmp_path):
+    options = ["bench", "--image", image, "--mode", "cntk-cpu", "--workload", "matmul", "--json"]
+    report = invoke(*options, "--plot", tmp_path / "plot.svg").expect(0).json
+    assert "cntk-cpu" in (tmp_path / "plot.svg").read_text()
+    report["results"][0]["samples_per_s"] *= 1000
+    (tmp_path / "old.json").write_text(json.dumps(report))
+    again = invoke(*options, "--compare", tmp_path / "old.json").expect(1, "REGRESSION").json
+    assert (again["ok"], len(again["regressions"])) == (False, 1)
 
 
 def test_the_users_data_is_what_is_trained_on_and_scored(containers, image, tmp_path):

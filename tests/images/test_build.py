@@ -9,6 +9,7 @@ from support.cli import INVOKE, ROOT, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import small_disk
 from support.mirror import Mirror
+from support.projects import wheel
 
 from dlstrata.data import catalog
 
@@ -44,15 +45,10 @@ def test_it_builds_when_installed_outside_the_checkout(containers, image, tmp_pa
 
 
 def test_a_stack_is_one_toml_file(containers, client, theano_image, tmp_path):
-    with zipfile.ZipFile(tmp_path / "local-1.0-py3-none-any.whl", "w") as wheel:
-        wheel.writestr("local.py", "ANSWER = 42\n")
-        wheel.writestr("local-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: local\nVersion: 1.0\n")
-        wheel.writestr(
-            "local-1.0.dist-info/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
-        )
-        wheel.writestr("local-1.0.dist-info/RECORD", "")
+    local = wheel(tmp_path, "local", code="ANSWER = 42
+")
     stack = tmp_path / "mine.toml"
-    stack.write_text(MINE + 'wheels = ["local-1.0-py3-none-any.whl"]\n', encoding="utf-16")
+    stack.write_text(MINE + f'wheels = ["{local.name}"]', encoding="utf-16")
     invoke("lock", "--stack", stack).expect(0, "mine.lock written")
     mine, parent = (catalog.by_name(name).lock().packages for name in (str(stack), "cuda9.2-cudnn7"))
     assert {p.sha256 for p in parent} < {p.sha256 for p in mine}  # no pin has moved
@@ -63,7 +59,7 @@ def test_a_stack_is_one_toml_file(containers, client, theano_image, tmp_path):
     containers.run(tag, "python", "-c", "import toolz, local, keras; print(local.ANSWER)").expect(0, "42")
 
     built = client.images.get(tag).id
-    edit = 'edits.broken = { file = "local.py", old = "absent", new = "" }\n'
+    edit = '\nedits.broken = { file = "local.py", old = "absent", new = "" }\n'
     stack.write_text(stack.read_text(encoding="utf-16") + edit)
     invoke("build", *options).expect(1, "The build failed: The edit broken does not fit")
     assert client.images.get(tag).id == built
@@ -71,7 +67,7 @@ def test_a_stack_is_one_toml_file(containers, client, theano_image, tmp_path):
 
 @pytest.mark.parametrize(
     ("pin", "message"),
-    [('pypi.keras = "==2.3.1"', "PyPI packages"), ('conda.numpy = "1.19"', "conda packages")],
+    [('pypi.keras = "==2.3.1"', "the stack pins keras 2.2.4"), ('conda.numpy = "1.19"', "conda packages")],
 )
 def test_a_conflict_is_explained(tmp_path, pin, message):
     (tmp_path / "mine.toml").write_text(MINE + pin)
@@ -123,6 +119,7 @@ class TestTrouble:
         interrupt(options, lambda lines: any("load build context" in line for line in lines))
 
 
+@pytest.mark.matrix
 def test_a_base_must_hold_the_pair(containers, theano_image):
     base, tag = containers.tag(), containers.tag()
     command(

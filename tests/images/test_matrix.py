@@ -75,7 +75,7 @@ def test_an_ampere_card_is_refused_on_10_0_and_taken_on_11_8(containers, reports
     containers.run("dlstrata:cuda11.8-cudnn8", "theano-gpu-dnn", "true", **ampere).expect(0)
 
 
-@pytest.mark.parametrize("name", WHOLE)
+@pytest.mark.parametrize("name", [name for name in WHOLE if "opencl" in STACKS[name].stack.verified])
 def test_every_extra_verifies(containers, build, name):
     options = ["--stack", name, "--backends", "theano", "--extras", "opencl,pymc3,notebook"]
     tag = build(*options, "--tag", containers.tag())

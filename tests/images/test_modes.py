@@ -115,6 +115,11 @@ def test_keras_leaves_no_settings_that_would_pass_for_the_users(containers, thea
     assert not (tmp_path / ".keras/keras.json").exists()
 
 
+def test_thread_pools_follow_the_cpu_quota(containers, image):
+    script = "import ctypes; print(ctypes.CDLL('libopenblas.so.0').openblas_get_num_threads())"
+    assert containers.run(image, "theano-cpu", "python", "-c", script, nano_cpus=10**9).expect(0).out == "1\n"
+
+
 def test_code_from_2015_finds_downsample(containers, image):
     script = (
         "import numpy, theano; from theano.tensor.signal import downsample;"
@@ -145,6 +150,7 @@ def test_a_subset_holds_only_its_backends(containers, theano_image):
     containers.run(theano_image, "python", "-c", "import tensorflow").expect(1, "No module named")
 
 
+@pytest.mark.matrix
 def test_tensorflow_alone_has_its_cuda_9_0_libraries(containers, build):
     alone = build("--cuda", "9.2", "--backends", "tensorflow", "--tag", containers.tag())
     containers.run(alone, "verify").expect(0, " 0 failed")

@@ -9,7 +9,7 @@ import docker
 import pytest
 from support.cli import command, free_port, invoke
 from support.containers import Containers, rows
-from support.daemons import registry, second_engine, small_disk
+from support.daemons import Registry, second_engine, small_disk
 
 from dlstrata.adapters.engine import connect
 from dlstrata.operations import foundation
@@ -50,8 +50,8 @@ def test_a_saved_and_loaded_image_on_an_engine_with_gpus(theano_image, stand_in,
 
 @pytest.mark.parametrize("how", ["pulled", "bootstrapped"])
 def test_a_missing_os_is_pulled_or_else_bootstrapped(image, tmp_path, monkeypatch, how):
-    with registry(tmp_path) as address, second_engine() as env:
-        upstream = f"{address}/debian:bookworm-slim"
+    with Registry(tmp_path) as registry, second_engine() as env:
+        upstream = f"{registry.address}/debian:bookworm-slim"
         if how == "pulled":
             for words in (["tag", foundation.OS_TAG, upstream], ["push", upstream], ["rmi", upstream]):
                 command("docker", *words).expect(0)

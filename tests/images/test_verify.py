@@ -64,8 +64,8 @@ def test_a_missing_or_foreign_image_is_named(image):
 )
 def test_a_broken_gpu_path_fails_with_no_gpu(containers, image, sabotage, failing):
     broken = containers.derive(image, sabotage)
-    report = invoke("verify", "--image", broken, "--mode", "gpu-path", "--json").expect(1).json
-    assert names(report, status="failed") >= failing
+    report = containers.run(broken, "verify", "--json", "--check", ",".join(failing)).expect(1).json
+    assert names(report, status="failed") == failing
 
 
 def test_a_second_cudnn_fails(containers, image):

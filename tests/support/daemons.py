@@ -1,5 +1,6 @@
 """Servers of the tests' own: a second engine that may be filled and emptied, and a registry on loopback."""
 
+import json
 import os
 import shutil
 import socket
@@ -9,7 +10,9 @@ import time
 from contextlib import contextmanager
 from pathlib import Path
 
+import bcrypt
 import pytest
+import requests
 
 from support.cli import command, free_port
 
@@ -45,7 +48,7 @@ def small_disk(size):
 
 
 @contextmanager
-def second_engine(programs=None, parent=None):
+def second_engine(programs=None, parent=None, wrapper=()):
     """Yields the environment that points at it. `programs` is a folder for the front of its PATH."""
     if os.geteuid() or not shutil.which("dockerd"):
         pytest.skip("a second engine needs root and dockerd")
@@ -53,6 +56,7 @@ def second_engine(programs=None, parent=None):
         env = {"DOCKER_HOST": f"unix://{folder}/sock"}
         Path(folder, "config").write_text("{}")
         words = [
+            *wrapper,
             "dockerd",
             "-H",
             env["DOCKER_HOST"],
@@ -68,18 +72,42 @@ def second_engine(programs=None, parent=None):
         command("umount", "--lazy", "--recursive", f"{folder}/run/netns/default")
 
 
-@contextmanager
-def registry(folder):
-    address = ("127.0.0.1", free_port())
-    config = folder / "registry.yml"
-    config.write_text(
-        f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {folder}/blobs}}}}\n"
-        f"http: {{addr: '{address[0]}:{address[1]}'}}\n"
-    )
+class Registry:
+    """Debian's docker-registry on loopback. With `password`, the user `ci` must log in."""
 
-    def listening():
+    def __init__(self, folder, password=None):
+        self.address, self.blobs, self._password = f"127.0.0.1:{free_port()}", folder / "blobs", password
+        self._config = folder / "registry.yml"
+        settings = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(self.blobs)}}}
+        settings["http"] = {"addr": self.address}
+        if password:
+            (folder / "users").write_bytes(b"ci:" + bcrypt.hashpw(password.encode(), bcrypt.gensalt(4)))
+            settings["auth"] = {"htpasswd": {"realm": "test", "path": str(folder / "users")}}
+        self._config.write_text(json.dumps(settings))
+
+    def __enter__(self):
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self._process = subprocess.Popen(["docker-registry", "serve", str(self._config)], **quiet)
+        wait_for(self._listening, "the registry")
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    def kill(self):
+        self._process.kill()
+        self._process.wait()
+
+    def get(self, name, path):
+        kinds = ("docker.distribution.manifest.v2", "oci.image.manifest.v1", "oci.image.index.v1")
+        with requests.Session() as session:
+            session.trust_env = False
+            return session.get(
+                f"http://{self.address}/v2/{name}/{path}",
+                auth=self._password and ("ci", self._password),
+                headers={"Accept": ", ".join(f"application/vnd.{kind}+json" for kind in kinds)},
+            )
+
+    def _listening(self):
         with socket.socket() as probe:
-            return probe.connect_ex(address) == 0
-
-    with serving(["docker-registry", "serve", str(config)], listening):
-        yield f"{address[0]}:{address[1]}"
+            return probe.connect_ex(("127.0.0.1", int(self.address.partition(":")[2]))) == 0

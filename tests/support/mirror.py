@@ -1,9 +1,10 @@
 """A package mirror on loopback that can misbehave."""
 
 import hashlib
+import io
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from dlstrata.data.lock import Package
 
@@ -11,10 +12,10 @@ from dlstrata.data.lock import Package
 class Mirror:
     """`faults` are used up one a request: "cut", "corrupt", "no-range", "stall" or an HTTP status."""
 
-    def __init__(self, tls=None):
+    def __init__(self, tls=None, handler=None):
         self.files, self.faults, self.requests = {}, [], []
         self.stalled, self.released = threading.Event(), threading.Event()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), handler or _Handler)
         self._server.mirror = self
         self._server.handle_error = lambda *_: None  # clients hang up on purpose here
         if tls:
@@ -42,6 +43,35 @@ class Mirror:
         return package
 
 
+class StoreMirror(Mirror):
+    """Serves real packages from a download store, as a conda channel and a package index."""
+
+    def __init__(self, store, packages):
+        super().__init__(handler=_FileHandler)
+        for p in packages:
+            self.files[f"/{p.channel or 'files'}/{p.file}"] = store.path(p)
+            link = f'<a href="/files/{p.file}#sha256={p.sha256}">{p.file}</a>'.encode()
+            self.files[f"/simple/{p.name}/"] = self.files.get(f"/simple/{p.name}/", b"") + link * (
+                not p.channel
+            )
+
+
+class _FileHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.mirror.requests.append(self.path)
+        content = self.server.mirror.files[unquote(urlsplit(self.path).path)]
+        is_page = isinstance(content, bytes)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/html" if is_page else "application/octet-stream")
+        self.send_header("Content-Length", str(len(content) if is_page else content.stat().st_size))
+        self.end_headers()
+        with io.BytesIO(content) if is_page else content.open("rb") as stream:
+            self.connection.sendfile(stream)
+
+    def log_message(self, *_):
+        pass
+
+
 def _package(name, file, content, **fields):
     sha256 = hashlib.sha256(content).hexdigest()
     return Package(name=name, version="1", file=file, size=len(content), sha256=sha256, **fields)
@@ -59,7 +89,8 @@ class _Handler(BaseHTTPRequestHandler):
         start = 0 if fault == "no-range" else int(self.headers.get("Range", "bytes=0-")[6:-1])
         content = bytes(len(content) - start) if fault == "corrupt" else content[start:]
         self.send_response(206 if start else 200)
-        self.send_header("Content-Type", "text/html")
+        is_json = content.startswith(b'{"meta"')
+        self.send_header("Content-Type", "application/vnd.pypi.simple.v1+json" if is_json else "text/html")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content[: len(content) // 2] if fault in ("cut", "stall") else content)

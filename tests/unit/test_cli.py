@@ -30,6 +30,16 @@ def no_engine(monkeypatch, tmp_path):
         ("verify --image a --cuda 9.2", "Leave out the options"),
         ("verify --cuda 9.2 --junit /no/such/x.xml", "Cannot write --junit"),
         ("bench --cuda 9.2 --data /no/such", "does not exist"),
+        ("publish --cuda 9.2", "Give --repository HOST/NAME"),
+        ("publish --cuda 9.2 --repository team/name", "Give --repository HOST/NAME"),
+        ("publish --cuda 9.2 --repository localhost/name:tag", "Give --repository HOST/NAME"),
+        ("bundle --cuda 9.2", "--output FILE"),
+        ("build --bundle /no/such", "is not a file"),
+        ("build --bundle x --cuda 9.2", "names its own stack"),
+        ("run", "Put the command after --"),
+        ("run --mode gpu -- true", "There is no mode"),
+        ("run --workdir .. -- true", "is not a folder in"),
+        ("run --mount /no/such:/x -- true", "a source that exists"),
     ],
 )
 def test_wrong_usage_exits_2(words, message):

@@ -8,10 +8,10 @@ from rich.table import Table
 
 from dlstrata.cli.console import print_json, print_table, say
 from dlstrata.cli.running import Run
-from dlstrata.data import catalog, variant
+from dlstrata.data import catalog, comparison, variant
 from dlstrata.data.report import Report
 from dlstrata.data.stackfile import StackFile
-from dlstrata.errors import BadInput
+from dlstrata.errors import BadInput, Failed
 
 
 @dataclass(frozen=True)
@@ -85,9 +85,26 @@ def collect(
     if several:
         for report in found:
             say(f"{report.stack}: {report.summary}")
-    if as_json:
-        documents = [report.to_json() for report in found]
-        print_json(
-            {"schema": 1, "ok": not any(run.statuses), "reports": documents} if several else documents[0]
-        )
     return found
+
+
+def print_reports(run: Run, reports: list[Report], several: bool) -> None:
+    documents = [report.to_json() for report in reports]
+    print_json({"schema": 1, "ok": not any(run.statuses), "reports": documents} if several else documents[0])
+
+
+def judge(run: Run, reports: list[Report], earlier: list[Report], as_json: bool) -> None:
+    """Marks the reports that have regressed."""
+    show = say if as_json else print
+    for report in reports:
+        changes = comparison.compare(earlier, report)
+        if report.results and not changes:
+            run.fail(BadInput(f"--compare has no score for what {report.stack} ran. Choose the same modes."))
+        for change in changes:
+            show(
+                f"{'REGRESSION' if change.regressed else 'ok':10} {change.mode} {change.name}: {change.text}"
+            )
+        report.regressions = [f"{c.mode} {c.name}: {c.text}" for c in changes if c.regressed]
+        if report.regressions:
+            report.ok = False
+            run.statuses.append(Failed.status)

@@ -38,6 +38,7 @@ class Report(_Open):
     results: list[Result]
     summary: str | None = None
     fastest: str | None = None
+    regressions: list[str] | None = None
 
     @property
     def failed(self) -> list[Result]:

@@ -16,9 +16,8 @@ class Verdict:
 
     @property
     def driver_is_too_old(self) -> bool:
-        return bool(self.host.driver) and gpus.numeric(str(self.host.driver)) < gpus.numeric(
-            self.file.stack.driver
-        )
+        have = gpus.numeric(self.host.driver) if self.host.driver else ()
+        return have < gpus.numeric(self.file.stack.driver)[: len(have)]  # `--driver 535` is the whole series
 
     @property
     def serves(self) -> bool:

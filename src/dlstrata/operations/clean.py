@@ -4,7 +4,7 @@ import shutil
 from dataclasses import dataclass, field
 
 from dlstrata import paths
-from dlstrata.adapters.engine import CONTAINER_LABEL, Engine
+from dlstrata.adapters.engine import CACHE_VOLUME, CONTAINER_LABEL, Engine
 from dlstrata.operations import build, buildcache, foundation
 
 
@@ -29,6 +29,12 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
             done.kept.append(f"image {name}: {reason}")
         else:
             done.removed.append(f"image {name}")
+
+    if engine.has_volume(CACHE_VOLUME) and downloads:  # it also holds the data sets that Keras fetched
+        reason = None if dry_run else engine.remove_volume(CACHE_VOLUME)
+        (done.kept if reason else done.removed).append(
+            f"volume {CACHE_VOLUME}" + (f": {reason}" if reason else "")
+        )
 
     if records := buildcache.steps(engine.build_cache()):
         done.removed.append(f"{len(records)} build cache records")

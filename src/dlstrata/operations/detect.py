@@ -15,6 +15,7 @@ from dlstrata.errors import BadInput
 from dlstrata.project import additions, choice, survey, theanorc
 from dlstrata.project.facts import Declared, Facts
 from dlstrata.project.graph import Graph
+from dlstrata.project.theanorc import Portable
 
 SAVED = "dlstrata.toml"
 
@@ -25,7 +26,7 @@ class Detection:
     facts: Facts
     choice: choice.Choice
     added: additions.Additions = field(default_factory=additions.Additions)
-    theanorc: theanorc.Portable = field(default_factory=theanorc.Portable)
+    theanorc: Portable = field(default_factory=Portable)
 
     @property
     def warnings(self) -> list[str]:

@@ -101,7 +101,11 @@ def _fits(specifier: str, version: str) -> bool:
 
 
 def _overruled(mentions: list[Declared], version: str | None) -> list[str]:
-    misfits = [one for one in mentions if version and (one.origin or not _fits(one.specifier, version))]
+    misfits = [
+        one
+        for one in mentions
+        if version and ((one.origin and not one.exported) or not _fits(one.specifier, version))
+    ]
     return [f"{one.evidence} is overruled: the stack has {one.name} {version}." for one in misfits[:1]]
 
 

@@ -86,6 +86,7 @@ class Needs:
         ]
         importers += [place.file for places in self.frameworks.values() for place in places]
         self.learning = graph.reach(importers, graph.loaded_by) & self.scope  # the files that use a framework
+        self.scripts = {path for path in self.learning if graph.is_script(path)} or self.learning
 
     def broken_by(self, demands: Sequence[Demand]) -> set[str]:
         starts = (place.file for demand in demands for place in self.demands[demand])
@@ -107,6 +108,10 @@ def choose(
     options = [option for option in options if backend in (None, option.backend)]
     declared = [one for one in facts.declared if one.name in _VERSIONED and one.specifier]
 
+    dated = (
+        "keras" in needs.frameworks or "tensorflow" in needs.frameworks
+    )  # Theano is one version throughout
+
     def rank(option: _Option, with_gpu: bool = True) -> tuple[float, ...]:
         distances = [_distance(one, option.versions) for one in declared if one.name != "theano"]
         return (
@@ -118,7 +123,7 @@ def choose(
             sum(distances),
             option.backend != "tensorflow",
             not option.file.stack.default,
-            _years_apart(option.versions, facts.day, option.backend),
+            _years_apart(option.versions, facts.day, option.backend) if dated else 0,
         )
 
     if not needs.learning and not forced:
@@ -128,7 +133,7 @@ def choose(
         return choice
     best = min(options, key=rank)
     problems = [_problem(needs, demand, best, options) for demand in best.unmet]
-    if 2 * len(best.broken & needs.learning) > len(needs.learning) and not forced:
+    if 2 * len(best.broken & needs.scripts) > len(needs.scripts) and not forced:
         choice.evidence = [needs.demands[demand][0] for demand in best.unmet]
         choice.warnings = ["No stack serves this code.", *problems]
         return choice

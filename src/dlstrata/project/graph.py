@@ -16,6 +16,7 @@ class Graph:
         # Scripts extend sys.path as they like, so a module may be known by any tail of its path.
         self._tails: dict[str, list[str]] = defaultdict(list)
         self._folders = set()
+        self._packages = {posixpath.dirname(path) for path in sources if path.endswith("/__init__.py")}
         for module, path in self._modules.items():
             parts = module.split("/")
             for start in range(len(parts)):
@@ -35,6 +36,10 @@ class Graph:
             beside = self._modules.get(posixpath.join(posixpath.dirname(path), root), path)
             return beside != path or root in self._modules or f"src/{root}" in self._modules
         return not root or root in self._folders
+
+    def is_script(self, path: str) -> bool:
+        """Something to run: no file loads it, and it is in no package."""
+        return not self.loaded_by.get(path) and posixpath.dirname(path) not in self._packages
 
     def reach(self, starts: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
         found, pending = set(), list(starts)

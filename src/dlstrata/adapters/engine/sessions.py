@@ -42,6 +42,17 @@ class Sessions(Containers):
     def is_rootless(self) -> bool:
         return "name=rootless" in (self.info.get("SecurityOptions") or [])
 
+    def has_volume(self, name: str) -> bool:
+        return any(v["Name"] == name for v in self._api.volumes({"name": name}).get("Volumes") or [])
+
+    def remove_volume(self, name: str) -> str | None:
+        """Returns the engine's reason if it keeps the volume."""
+        try:
+            self._api.remove_volume(name)
+        except APIError as error:
+            return str(error.explanation)
+        return None
+
     def gpu_refusal(self, image: str) -> str | None:
         try:
             self.run(Job(image, [], entrypoint=["/bin/true"], gpus=True), lambda line: None)

@@ -9,9 +9,10 @@ from invoke.context import Context
 from dlstrata import files
 from dlstrata.cli import reporting, tables
 from dlstrata.cli.console import print_json, say
+from dlstrata.cli.plot import plotter
 from dlstrata.cli.running import running
 from dlstrata.cli.tasks.options import HELP, task
-from dlstrata.data import failures, report, variant
+from dlstrata.data import comparison, failures, report, variant
 from dlstrata.errors import BadInput
 
 
@@ -41,7 +42,9 @@ def verify(
             *reporting.flags(mode=mode, timeout=timeout),
             *(["--require-gpu"] if require_gpu else []),
         ]
-        reports = reporting.collect(run, targets, command, None, tables.checks, json, several=all)
+        reports = reporting.collect(run, targets, command, None, tables.checks, json, all)
+        if json:
+            reporting.print_reports(run, reports, all)
         for cure in failures.explain("\n".join(r.reason or "" for found in reports for r in found.failed)):
             say(f"\n{cure}")
         if junit_file:
@@ -63,6 +66,8 @@ def bench(
     workload: str | None = None,
     epochs: str | None = None,
     data: str | None = None,
+    plot: str | None = None,
+    compare: str | None = None,
     json: bool = False,
 ) -> None:
     """Time exp, a large matmul and the MNIST convnet in every usable mode of an image."""
@@ -71,9 +76,17 @@ def bench(
         if data is not None and not (data and Path(data).exists()):
             raise BadInput(f"--data {data!r} does not exist. Name {HELP['data']}.")
         command = ["bench", *reporting.flags(mode=mode, workload=workload, epochs=epochs)]
-        reporting.collect(
-            run, targets, command, Path(data) if data else None, tables.benchmarks, json, several=all
+        draw = None if plot is None else plotter(plot)
+        earlier = None if compare is None else comparison.read(Path(compare))
+        reports = reporting.collect(
+            run, targets, command, Path(data) if data else None, tables.benchmarks, json, all
         )
+        if earlier is not None:
+            reporting.judge(run, reports, earlier, json)
+        if json:
+            reporting.print_reports(run, reports, all)
+        if draw:
+            draw(reports)
 
 
 @task

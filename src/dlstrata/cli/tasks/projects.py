@@ -23,9 +23,7 @@ from dlstrata.errors import BadInput, Failed, Unavailable
 def _other_machine(cards: list[str] | None, driver: str | None) -> Gpus | None:
     if driver is not None and not (cards and re.fullmatch(r"\d+(\.\d+)*", driver, re.ASCII)):
         raise BadInput("--driver takes a version such as 535.104, and goes with --gpu.")
-    # A series alone stands for its last release.
-    version = driver and (driver if "." in driver else f"{driver}.999")
-    return Gpus(tuple(map(card_named, cards)), version) if cards else None
+    return Gpus(tuple(map(card_named, cards)), driver) if cards else None
 
 
 def _one_stack(cuda: str | None, cudnn: str | None, stack: str | None) -> StackFile | None:

@@ -1,0 +1,222 @@
+"""Builds the plain Dockerfile and dlstrata side by side, and prints their ratios with the spread.
+
+As root: python benchmarks/against_baseline.py [--rounds N] [--only GROUP,...]
+It runs on an engine of its own, and both sides download from one mirror on loopback.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+sys.path.insert(0, str(HERE.parent / "tests"))
+
+from support.cli import INVOKE, command  # noqa: E402
+from support.daemons import Registry, second_engine  # noqa: E402
+from support.mirror import StoreMirror  # noqa: E402
+
+from dlstrata import paths  # noqa: E402
+from dlstrata.adapters import archives, pypi  # noqa: E402
+from dlstrata.adapters.store import Store  # noqa: E402
+from dlstrata.cli.console import Terminal, say  # noqa: E402
+from dlstrata.data import catalog, plan, variant  # noqa: E402
+
+OURS, PLAIN = "dlstrata:cuda9.2-cudnn7", "baseline"
+ADDED = ["toolz", "tabulate", "cachetools", "docopt-ng", "humanize"]  # pure Python; a new one each round
+GROUPS = ("rebuild", "size", "train", "start", "publish")
+
+
+def planned(name):
+    file = catalog.by_name(name)
+    made = plan.make(variant.choose(file, None, None, None), file.lock())
+    return made.installer, list(made.packages.values())
+
+
+class Race:
+    def __init__(self, folder, mirror, store):
+        self.folder, self.mirror, self.store = folder, mirror, store
+        self.figures = defaultdict(lambda: ([], []))  # (measure, unit) -> ours, the baseline's
+        self.env = {
+            "DLSTRATA_CACHE": folder / "cache",
+            "CONDA_CHANNEL_ALIAS": mirror.url,
+            "PIP_INDEX_URL": f"{mirror.url}/simple",
+        }
+
+    def record(self, measure, unit, ours, plain=None):
+        say(f"{measure}: {ours:.3f} {unit}" + (f" against {plain:.3f}" if plain else ""))
+        self.figures[measure, unit][0].append(ours)
+        self.figures[measure, unit][1].extend([plain] if plain else [])
+
+    def timed(self, *words):
+        started = time.monotonic()
+        command(*words, env=self.env).expect(0)
+        return time.monotonic() - started
+
+    def invoke(self, *words):
+        """Returns the seconds. The peak memory is of invoke and the clients that it starts."""
+        started = time.monotonic()
+        env = {**os.environ, **{name: str(value) for name, value in self.env.items()}}
+        with (self.folder / "log").open("w") as log:
+            process = subprocess.Popen([*INVOKE, *map(str, words)], env=env, stdout=log, stderr=log)
+            _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = status
+        assert status == 0, (self.folder / "log").read_text()[-3000:]
+        self.memory = usage.ru_maxrss / 1000
+        return time.monotonic() - started
+
+    def baseline(self, *added):
+        context = shutil.copytree(HERE / "baseline", self.folder / "baseline", dirs_exist_ok=True)
+        installer, packages = planned("cuda9.2-cudnn7")
+        archives.extract(self.store.path(installer), installer.file, "micromamba".__eq__, context)
+        (context / "micromamba").chmod(0o755)
+        installed = [p for p in packages if p.use == "install"]
+        conda = [f"{self.mirror.url}/{p.channel}/{p.file}" for p in installed if p.channel]
+        wheels = [f"{self.mirror.url}/files/{p.file}" for p in [*installed, *added] if not p.channel]
+        (context / "conda.txt").write_text("\n".join(["@EXPLICIT", *conda]))
+        (context / "requirements.txt").write_text("\n".join(wheels))
+        return self.timed("docker", "build", "--network=host", "--tag", PLAIN, context)
+
+    def cold(self):
+        self.invoke("clean", "--downloads")
+        command("docker", "rmi", PLAIN)
+        command("docker", "builder", "prune", "--all", "--force").expect(0)
+        command("docker", "load", "--input", self.folder / "os.tar").expect(0)
+        plain = self.baseline()
+        self.record("cold build", "s", self.invoke("build", "--cuda", "9.2"), plain)
+        self.record("host memory, build", "MB", self.memory)
+
+    def rebuild(self, package):
+        asked = len(self.mirror.requests)
+        self.record("rebuild, nothing changed", "s", self.invoke("build", "--cuda", "9.2"))
+        assert len(self.mirror.requests) == asked
+        stack = self.folder / "mine.toml"
+        stack.write_text(
+            f'format = 1\nextends = "cuda9.2-cudnn7"\nlayers.packages.pypi.{package.name} = "*"\n'
+        )
+        ours = self.invoke("lock", "--stack", stack) + self.invoke("build", "--stack", stack)
+        self.record("rebuild, one package added", "s", ours, self.baseline(package))
+
+    def size(self):
+        def unpacked(image):
+            """The sum of its layers, which the containerd store's own figure is not."""
+            sizes = command("docker", "history", "--human=false", "--format={{.Size}}", image).expect(0).out
+            return sum(map(int, sizes.split())) / 1e9
+
+        self.invoke("build", "--cuda", "9.2", "--backends", "theano")
+        self.record("size, three backends", "GB", unpacked(OURS), unpacked(PLAIN))
+        self.record("size, Theano alone", "GB", unpacked(f"{OURS}-theano"), unpacked(PLAIN))
+
+    def train(self):
+        def both(backend, model, steps):
+            run = [
+                "docker",
+                "run",
+                "--rm",
+                "--network=none",
+                f"--volume={HERE}:/b:ro",
+                f"--env=KERAS_BACKEND={backend}",
+            ]
+            return [
+                command(*run, image, "python", "/b/train.py", model, steps).expect(0).json
+                for image in (OURS, PLAIN)
+            ]
+
+        for backend in ("theano", "tensorflow", "cntk"):
+            ours, plain = both(backend, "convnet", 25)
+            self.record(f"training rate, {backend}", "samples/s", ours["rate"], plain["rate"])
+            if backend == "theano":
+                self.record("Theano, first convnet step", "s", ours["first"], plain["first"])
+        ours, plain = both("theano", "lstm", 1)
+        self.record("Theano, first step of an unwarmed model", "s", ours["first"], plain["first"])
+
+    def start(self):
+        loop = 'date +%s%N; for i in $(seq 50); do "$@"; done; date +%s%N'
+
+        def milliseconds(*words):
+            done = command(
+                "docker", "run", "--rm", "--network=none", "--entrypoint=sh", OURS, "-c", loop, "-", *words
+            )
+            before, after = map(int, done.expect(0).out.split())
+            return (after - before) / 50e6
+
+        self.record(
+            "entrypoint overhead", "ms", milliseconds("theano-cpu", "/bin/true") - milliseconds("/bin/true")
+        )
+
+    def publish(self):
+        self.invoke("bundle", "--cuda", "9.2", "--output", self.folder / "bundle.tar")
+        self.record("host memory, bundle", "MB", self.memory)
+        (self.folder / "bundle.tar").unlink()
+        self.invoke("build", "--cuda", "10.0")
+        with Registry(self.folder) as server:
+            layers = []
+            for cuda in ("9.2", "10.0"):
+                self.invoke("publish", "--cuda", cuda, "--repository", f"{server.address}/race")
+                self.record("host memory, publish", "MB", self.memory)
+                manifest = json.loads(server.get("race", f"manifests/cuda{cuda}-cudnn7").content)
+                layers.append({layer["digest"]: layer["size"] / 1e9 for layer in manifest["layers"]})
+        new = sum(size for digest, size in layers[1].items() if digest not in layers[0])
+        self.record("10.0 pushed after 9.2, against 10.0 alone", "GB", new, sum(layers[1].values()))
+
+    def print(self):
+        def spread(values):
+            low, middle, high = min(values), statistics.median(values), max(values)
+            return f"{middle:.3g}" + (f" ({low:.3g} to {high:.3g})" if len(values) > 1 else "")
+
+        print("| measure | dlstrata | baseline | ratio |\n| --- | --- | --- | --- |")
+        for (measure, unit), (ours, plain) in self.figures.items():
+            others = (
+                [spread(plain), spread([a / b for a, b in zip(ours, plain, strict=True)])]
+                if plain
+                else ["", ""]
+            )
+            print(f"| {measure}, {unit} | {spread(ours)} | {' | '.join(others)} |")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, choices=range(1, len(ADDED) + 1), default=3)
+    parser.add_argument("--only", default=",".join(GROUPS), help="beside the cold build: %(default)s")
+    given = parser.parse_args()
+    groups = given.only.split(",")
+    if os.geteuid() or not set(groups) <= {*GROUPS, ""}:
+        parser.error(f"run it as root, and choose from: {', '.join(GROUPS)}")
+    if command("docker", "image", "inspect", "dlstrata-os:bookworm").status:
+        parser.error("run scripts/quickstart first, for the OS image")
+
+    store = Store(paths.cache(), Terminal())
+    added = [pypi.pick(catalog.by_name("cuda9.2-cudnn7").stack, name, "") for name in ADDED[: given.rounds]]
+    stacks = [planned(name) for name in ["cuda9.2-cudnn7", *(["cuda10.0-cudnn7"] * ("publish" in groups))]]
+    packages = [*added, *(p for installer, members in stacks for p in (installer, *members))]
+    store.fetch(packages)
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch, StoreMirror(store, packages) as mirror:
+        command("docker", "save", "--output", f"{scratch}/os.tar", "dlstrata-os:bookworm").expect(0)
+        race = Race(Path(scratch), mirror, store)
+        with second_engine() as env:
+            os.environ.update(env)
+            try:
+                for package in added:
+                    race.cold()
+                    if "size" in groups and package is added[-1]:
+                        race.size()
+                    for group in ("train", "start"):
+                        if group in groups:
+                            getattr(race, group)()
+                    if "rebuild" in groups:
+                        race.rebuild(package)
+                if "publish" in groups:
+                    race.publish()
+            finally:
+                race.print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,171 @@
+"""Against a real registry on loopback."""
+
+import base64
+import json
+import subprocess
+
+import pytest
+from cyclonedx.schema import SchemaVersion
+from cyclonedx.validation.json import JsonStrictValidator
+from support.cli import INVOKE, command, free_port, invoke
+from support.containers import SAMPLES, names
+from support.daemons import Registry, second_engine, wait_for
+
+from dlstrata.data import catalog, plan, variant
+
+PASSWORD = "s3cret-of-the-test"
+TAG = "cuda9.2-cudnn7-theano"
+
+
+@pytest.fixture
+def registry(tmp_path):
+    with Registry(tmp_path, PASSWORD) as server:
+        yield server
+
+
+@pytest.fixture
+def log_in(registry, tmp_path, monkeypatch):
+    def store(password=PASSWORD):
+        login = {"auth": base64.b64encode(f"ci:{password}".encode()).decode()}
+        (tmp_path / "config.json").write_text(json.dumps({"auths": {registry.address: login}}))
+        monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+
+    return store
+
+
+@pytest.fixture
+def reporters(containers, image):
+    tags = {kind: containers.tag() for kind in ("cpu", "gpu")}
+    for kind, tag in tags.items():
+        options = ["--network=none", f"--build-arg=KIND={kind}", f"--tag={tag}"]
+        command("docker", "build", *options, SAMPLES / "reporter").expect(0)
+    return tags
+
+
+def publish(registry, image, *options):
+    done = invoke(
+        "publish", "--repository", f"{registry.address}/team/dl", "--image", image, "--json", *options
+    )
+    assert PASSWORD not in done.out + done.err
+    return done
+
+
+def digest(registry, tag):
+    return registry.get("team/dl", f"manifests/{tag}").headers.get("Docker-Content-Digest")
+
+
+def attached(registry, reference):
+    manifest = registry.get("team/dl", f"manifests/{reference.rpartition(':')[2]}").json()
+    return manifest["subject"]["digest"], registry.get("team/dl", f"blobs/{manifest['layers'][0]['digest']}")
+
+
+def test_a_killed_push_moves_no_tag_and_a_rerun_completes_it(
+    containers, client, theano_image, registry, log_in
+):
+    log_in()
+    earlier = containers.derive("dlstrata-os:bookworm", "true")
+    for words in (["tag", earlier], ["push"], ["rmi"]):
+        command("docker", *words, f"{registry.address}/team/dl:{TAG}").expect(0)
+    before = digest(registry, TAG)
+
+    words = [*INVOKE, "publish", "--cuda", "9.2", "--backends", "theano"]
+    words += ["--repository", f"{registry.address}/team/dl"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any(registry.blobs.glob("**/_uploads/*")) or process.poll(), "the push", 600)
+        registry.kill()
+        assert "keeps failing" in process.stderr.read()
+    assert process.returncode == 1
+
+    with registry:
+        assert digest(registry, TAG) == before
+        (done,) = publish(registry, theano_image).expect(0).json["images"]
+        config = registry.get("team/dl", f"manifests/{TAG}").json().get("config", {}).get("digest")
+        assert done["immutable_tag"].endswith(f":{TAG}-{config[7:19]}")
+        assert digest(registry, TAG) == digest(registry, f"{TAG}-{config[7:19]}") == done["digest"] != before
+        assert not [tag for tag in client.images.get(theano_image).tags if registry.address in tag]
+
+        subject, report = attached(registry, done["report"])
+        assert (subject, "train-step" in names(report.json(), status="passed")) == (done["digest"], True)
+        check_sbom(attached(registry, done["sbom"])[1], containers, theano_image)
+
+        with second_engine() as env:
+            pinned = f"{registry.address}/team/dl@{done['digest']}"
+            command("docker", "pull", pinned, env=env).expect(0)
+            invoke("verify", "--image", pinned, env=env).expect(0, " 0 failed")
+
+
+def check_sbom(response, containers, image):
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(response.text) is None
+    components = response.json()["components"]
+    file = catalog.by_name("cuda9.2-cudnn7")
+    locked = plan.make(variant.choose(file, "theano", None, None), file.lock()).packages.values()
+    assert {c["hashes"][0]["content"] for c in components if "hashes" in c} == {p.sha256 for p in locked}
+    system = containers.run(image, "dpkg-query", "--show", "--showformat=${Package} ").out.split()
+    assert sorted(c["name"] for c in components if c.get("purl", "").startswith("pkg:deb/debian/")) == system
+    licences = {c["name"]: c["licenses"][0]["license"]["name"] for c in components if "licenses" in c}
+    assert ("NVIDIA" in licences["cudatoolkit"], licences["keras"]) == (True, "MIT")
+
+
+def test_a_sabotaged_image_is_not_pushed(containers, theano_image, registry, log_in, tmp_path):
+    log_in()
+    broken = containers.derive(theano_image, "rm /usr/local/cuda/lib64/libnvrtc.so*")
+    publish(registry, broken, "--junit", tmp_path / "junit.xml").expect(1, "nothing was pushed", "libnvrtc")
+    assert registry.get("team/dl", "tags/list").status_code == 404
+    assert "<failure" in (tmp_path / "junit.xml").read_text()
+
+
+def test_a_wrong_or_missing_login_is_named(reporters, registry, log_in, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    publish(registry, reporters["cpu"]).expect(
+        1, "a visitor with no login", f"docker login {registry.address}"
+    )
+    log_in("mistyped-word")
+    assert (
+        "mistyped-word" not in publish(registry, reporters["cpu"]).expect(1, "refuses the stored login").err
+    )
+    assert registry.get("team/dl", "tags/list").status_code == 404
+
+
+def test_what_is_there_is_skipped_and_a_dry_run_writes_nothing(reporters, registry, log_in):
+    def changes(image, *options):
+        found = publish(registry, image, *options).expect(0).json["images"][0]["changes"]
+        return [change.split()[0] for change in found]
+
+    log_in()
+    for flag in ("--dry-run", "--dry", "-R"):
+        assert changes(reporters["cpu"], flag) == ["push", "attach", "attach", "move"]
+    assert registry.get("team/dl", "tags/list").status_code == 404
+    assert changes(reporters["cpu"]) == ["push", "attach", "attach", "move"]
+    first = digest(registry, "pair")
+    assert changes(reporters["cpu"]) == []
+    assert changes(reporters["gpu"]) == ["push", "attach", "attach", "move"]
+    assert changes(reporters["cpu"]) == ["move"]  # a roll-back
+    assert digest(registry, "pair") == first
+
+
+def test_an_immutable_tag_is_never_overwritten(reporters, registry, log_in):
+    log_in()
+    taken = publish(registry, reporters["cpu"], "--dry-run").json["images"][0]["immutable_tag"]
+    for words in (["tag", reporters["gpu"]], ["push"], ["rmi"]):
+        command("docker", *words, taken).expect(0)
+    publish(registry, reporters["cpu"]).expect(1, "holds another image")
+    assert digest(registry, "pair") is None
+
+
+def test_a_registry_that_is_late_is_waited_for(reporters, tmp_path):
+    late = Registry(tmp_path)
+    words = [*INVOKE, "publish", "--image", reporters["cpu"], "--repository", f"{late.address}/team/dl"]
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        assert "Trying again" in process.stderr.readline()
+        with late:
+            process.communicate()
+            assert (process.returncode, digest(late, "pair") is None) == (0, False)
+
+
+@pytest.mark.matrix
+def test_no_gpu_and_no_registry_exit_3(theano_image, registry, log_in):
+    log_in()
+    publish(registry, theano_image, "--require-gpu").expect(3, "nothing was pushed", "A GPU is required")
+    invoke("publish", "--image", theano_image, "--repository", f"127.0.0.1:{free_port()}/x").expect(
+        3, "keeps"
+    )

@@ -1,0 +1,107 @@
+import os
+import pty
+import signal
+import subprocess
+
+import pytest
+from support.cli import INVOKE, invoke
+from support.projects import wheel, write
+from support.saved import SAVED_AS
+
+THEANORC = "[global]\ndevice=gpu\noptimizer=fast_compile\n[nvcc]\nflags=-LC:\\x\nflags=y\n"
+TRAIN = """import os, sys, keras, theano, toolz, own, thing
+open("out.txt", "w").close()
+print(keras.backend.backend(), keras.backend.image_data_format(), theano.config.optimizer)
+print(toolz.__version__, own.ANSWER, thing.ANSWER, os.getuid(), sys.argv[1:])
+"""
+
+
+@pytest.fixture
+def run(client, image):
+    before = {found.id for found in client.images.list("dlstrata")}
+    yield lambda project, *words, **options: invoke(
+        "run", "--network=none", "--project", project, *words, **options
+    )
+    assert client.containers.list(all=True, filters={"label": "dlstrata.container"}) == []
+    for found in client.images.list("dlstrata"):
+        if found.id not in before:
+            client.images.remove(found.id)
+
+
+@pytest.fixture
+def plain(tmp_path):
+    return write(tmp_path, {"a.py": "import theano"})
+
+
+def test_a_project_runs_with_its_packages_and_settings_and_repeats_when_saved(run, tmp_path):
+    setup = "from setuptools import setup; setup(name='thing', version='1', py_modules=['thing'])"
+    source = write(tmp_path / "thing", {"setup.py": setup, "thing.py": "ANSWER = 7"}, "2017-01-01").as_uri()
+    needs = f"Keras==2.0.8\nown-1.0-py2.py3-none-any.whl\ngit+{source}@v1#egg=thing\ntoolz<0.9\n"
+    files = {
+        "train.py": TRAIN,
+        "requirements.txt": SAVED_AS["powershell"](needs),
+        "keras.json": '{"image_data_format": "channels_first"}',
+        ".theanorc.txt": SAVED_AS["crlf"](THEANORC),
+    }
+    project = write(tmp_path / "mon modèle, v2", files, "2018-01-01")
+    wheel(project, "own", code="ANSWER = 42")
+    before = set(project.iterdir())
+    script = ["--mode", "theano-cpu", "--", "python", "train.py", "a b", "--json", ""]
+
+    done = run(project, *script).expect(0, "dropped nvcc.flags", "the stack has keras 2.2.4")
+    expected = f"theano channels_first fast_compile\n0.8.2 42 7 {os.getuid()} ['a b', '--json', '']\n"
+    assert done.out == expected
+    assert set(project.iterdir()) - before == {project / "out.txt"}
+    run(project, "--", "python", "train.py").expect(3, ".theanorc needs a CUDA GPU")
+
+    run(project, "--save").expect(0, "Saved")
+    moved = project.rename(tmp_path / "elsewhere")
+    (moved / "requirements.txt").unlink()
+    assert run(moved, *script).expect(0, "Using dlstrata.toml").out == expected
+    run(moved, "--mode", "cntk-cpu", "--", "true").expect(2, "leaves out cntk")
+    run(moved, "--save", "--packages", "six").expect(2, "may hold your edits")
+
+
+def test_a_conflict_names_its_source_and_a_guess_is_dropped(run, plain):
+    wheel(plain, "greedy", needs=["numpy>=1.20"])
+    write(
+        plain, {"requirements.txt": "greedy-1.0-py2.py3-none-any.whl", "README.md": "pip install toolz==99"}
+    )
+    write(plain, {"b.py": "import toolz"})
+    run(plain, "--", "true").expect(2, "the stack pins numpy 1.16", "requirements.txt:1", "--without")
+    run(plain, "--save", "--without", "greedy").expect(0, "toolz==99 does not fit")
+
+
+def test_a_failure_keeps_its_status_and_is_explained(run, plain):
+    run(plain, "--", "sh", "-c", "echo bad marshal data >&2; exit 42").expect(
+        42, "Likely cause: Another version"
+    )
+    write(plain, {"a.py": "import theano.sandbox.cuda"})
+    run(plain, "--", "python", "a.py").expect(3, "No stack serves this code", "--cuda X")
+    run(plain, "--cuda", "9.2", "--", "python", "a.py").expect(1, "Cure: Port the code")
+
+
+def test_compiled_code_outlives_the_container(run, plain, client):
+    script = (
+        "import os, theano, theano.tensor as T; x = T.fvector(); theano.function([x], T.arcsinh(x) ** 1.9);"
+        "print(sorted(os.listdir(theano.config.compiledir)))"
+    )
+    first, second = (run(plain, "--", "python", "-c", script).expect(0).out for _ in range(2))
+    assert first == second
+
+
+def test_input_signals_and_a_terminal_pass_through(run, plain):
+    words = [*INVOKE, "run", "--network=none", "--project", plain, "--", "sh", "-c"]
+    echo = "trap 'exit 9' INT; read line; echo $line; while :; do sleep 0.1; done"
+    with subprocess.Popen([*words, echo], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdin.write(b"hello\n")
+        process.stdin.close()
+        assert process.stdout.readline() == b"hello\n"
+        process.send_signal(signal.SIGINT)
+    assert process.returncode == 9
+
+    run(plain, "--", "test", "-t", "1").expect(1)
+    near, far = pty.openpty()
+    assert subprocess.run([*words, "test -t 0 -a -t 1"], stdin=far, stdout=far).returncode == 0
+    os.close(near)
+    os.close(far)
