@@ -2,7 +2,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import zipfile
 
 import pytest
 from support.cli import INVOKE, ROOT, command, free_port, invoke
@@ -45,8 +44,7 @@ def test_it_builds_when_installed_outside_the_checkout(containers, image, tmp_pa
 
 
 def test_a_stack_is_one_toml_file(containers, client, theano_image, tmp_path):
-    local = wheel(tmp_path, "local", code="ANSWER = 42
-")
+    local = wheel(tmp_path, "local", code="ANSWER = 42")
     stack = tmp_path / "mine.toml"
     stack.write_text(MINE + f'wheels = ["{local.name}"]', encoding="utf-16")
     invoke("lock", "--stack", stack).expect(0, "mine.lock written")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
-from dlstrata.adapters import git, pypi
+from dlstrata.adapters import git
 from dlstrata.adapters.store import Store, sha256_of
 from dlstrata.data.lock import Package
 from dlstrata.data.stack import Stack
@@ -14,6 +14,8 @@ from dlstrata.errors import BadInput, Unavailable
 
 
 def wheel(stack: Stack, path: Path, store: Store) -> Package:
+    from dlstrata.adapters import pypi  # slow to import, and a build does not need it
+
     if not path.is_file():
         raise BadInput(f"{stack.name} names the wheel {path}, which does not exist. Put it there.")
     try:

@@ -55,6 +55,8 @@ def choose(facts: Facts, graph: Graph, held: Mapping[str, str], python: str) -> 
             if all(one.exported for one in mentions):
                 found.guessed.add(name)
 
+    found.warnings += _overruled([one for one in facts.declared if one.name == "python"], python)
+
     unknown = []
     for name, root in by_package.items():
         if name in held or name in found.packages or name in _OF_THE_STACK or root in knowledge.UNSERVED:

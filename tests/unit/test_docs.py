@@ -1,0 +1,34 @@
+import re
+
+import pytest
+from support.cli import ROOT
+
+from dlstrata.data import catalog, gpus, stackfile
+from dlstrata.operations import matrix
+
+PAGE = (ROOT / "docs/stacks.md").read_text()
+
+
+def row(file):
+    found = matrix.describe(file)
+    backends, versions = found["backends"], found["versions"]
+    cells = [
+        f"`{found['name']}`" + " (needs `--base`)" * found["needs_base"],
+        found["python"],
+        found["driver"],
+        "<br>".join(f"{b} {versions[b][b]}, Keras {versions[b]['keras']}" for b in backends),
+        "<br>".join(gpus.describe(found["gpus"][b]) for b in backends),
+        ", ".join(found["verified"]),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def test_the_matrix_is_the_measured_one():
+    expected = [row(file) for file in catalog.shipped()]
+    assert re.findall(r"^\| `cuda\d.*", PAGE, re.MULTILINE) == expected, "\n".join(expected)
+
+
+@pytest.mark.parametrize("text", re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL))
+def test_the_examples_are_stacks(tmp_path, text):
+    (tmp_path / "mine.toml").write_text(text)
+    assert any(layer.wheels for layer in stackfile.load(tmp_path / "mine.toml").stack.layers.values())
