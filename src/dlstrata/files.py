@@ -35,7 +35,8 @@ def decode(data: bytes) -> str:
         text = data.decode(encoding, "strict" if encoding == "utf-8-sig" else "replace")
     except UnicodeDecodeError:
         text = data.decode("latin-1")  # a legacy code page; settings are ASCII, so only comments suffer
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Text that is pasted from a web page has no-break spaces.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def read_text(path: Path) -> str:

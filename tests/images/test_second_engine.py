@@ -105,3 +105,18 @@ def test_clean_removes_ours_and_nothing_else(tmp_path):
         assert (cache / "downloads/file").exists()
         invoke("clean", "--downloads", env=env).expect(0)
     assert [path.name for path in cache.iterdir()] == ["mine"]
+
+
+def test_the_current_context_is_followed(image, tmp_path, monkeypatch):
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    with second_engine() as env:
+        command("docker", "context", "create", "other", f"--docker=host={env['DOCKER_HOST']}").expect(0)
+        command("docker", "context", "use", "other").expect(0)
+        invoke("verify", "--image", image).expect(3, "The engine has no image")
+        invoke("build", "--cuda", "9.2", "--offline").expect(3, "The engine has no dlstrata-os")
+
+
+def test_doctor_passes_this_engine(image):
+    found = {finding["name"]: finding["status"] for finding in invoke("doctor", "--json").json["findings"]}
+    assert (found["engine"], found["buildx"], found["architecture"]) == ("ok", "ok", "ok")

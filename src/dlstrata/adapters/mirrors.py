@@ -128,7 +128,7 @@ def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
     settings = {}
     system: list[str | Path | None] = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf"]
     for path in _existing([*system, user, Path(sys.prefix, name), env.get("PIP_CONFIG_FILE")]):
-        parser = configparser.RawConfigParser(strict=False)
+        parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
         try:
             parser.read_string(files.read_text(path), path.name)
         except configparser.Error as error:
@@ -137,7 +137,9 @@ def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
         sections = {section.strip().lower(): section for section in parser.sections()}
         for section in ("global", "install", "download"):
             if section in sections:
-                settings.update({k.replace("_", "-"): v.strip() for k, v in parser.items(sections[section])})
+                settings.update(
+                    {k.replace("_", "-"): v.strip(" \"'") for k, v in parser.items(sections[section])}
+                )
     return settings
 
 

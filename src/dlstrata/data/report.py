@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 class _Open(BaseModel):
     # An image may be newer than the host, and its added fields pass through.
-    model_config = ConfigDict(extra="allow")
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
 
 class Device(_Open):

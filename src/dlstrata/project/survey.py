@@ -54,6 +54,10 @@ def _read(facts: Facts, kind: str, path: str, text: str) -> None:
         if backend in BACKENDS:
             line = text.count("\n", 0, text.lower().find('"backend"')) + 1
             facts.backends.insert(0, (backend, Evidence(path, line, f"backend {backend}")))
+        elif backend:
+            facts.warnings.append(
+                f"{path} names the backend {backend!r}, which is ignored. Use one of: {', '.join(BACKENDS)}."
+            )
     elif kind == "theanorc":
         facts.theanorc = facts.theanorc or path
     elif kind in _LISTS:
