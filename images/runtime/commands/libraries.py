@@ -32,7 +32,9 @@ def check(manifest: Mapping[str, Any]) -> Dict[str, Any]:
     def unresolved(path: str) -> Tuple[List[str], List[str]]:
         found = _trace(path, env)
         if any(found) and hosts[path]:
-            beside = env["LD_LIBRARY_PATH"] + ":" + os.path.dirname(path)
+            beside = ":".join(
+                [env["LD_LIBRARY_PATH"], os.path.dirname(path), *glob.glob(_SITE + "tensorflow")]
+            )
             found = _trace(path, dict(env, LD_PRELOAD=":".join(_find(hosts[path])), LD_LIBRARY_PATH=beside))
         return found
 

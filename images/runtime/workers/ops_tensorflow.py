@@ -124,18 +124,23 @@ def cholesky(matrix):
 
 def of_keras(model, inputs):
     # type: (Any, Array) -> Computation
+    from keras import backend
+
     def placement():
         # type: () -> Placement
         if _VERSION < (2,):
-            from keras import backend
-
             # Keras before 2.1 gives its learning phase no default.
             feed = {model.input: inputs, backend.learning_phase(): False}
             return _placement(backend.get_session(), model.output, feed)
         found, value = [], tensorflow.constant(inputs)
         for layer in model.layers[1:]:
+            if "RNN" in type(layer).__name__:  # Keras 2.3's runs only in a graph
+                value = tensorflow.zeros((len(inputs), layer.units))
+                continue
             value = layer(value)
             found.append((type(layer).__name__, "gpu:" in value.backing_device.lower()))
         return found
 
+    if _VERSION >= (2,) and hasattr(backend, "eager"):  # Keras 2.3 would build a graph
+        placement = backend.eager(placement)
     return Computation(lambda: [], placement, "Conv2D", "MaxPool", "MatMul|Dense")

@@ -35,11 +35,8 @@ def main(descriptor, suite, options, tasks):
         if suite == "benchmarks":
             arguments = [module.Clock(options["started"], lambda: send(event="alive")), options]
         try:
-            send(
-                event="result",
-                status="passed",
-                **getattr(module, name.replace("-", "_"))(backend, *arguments),
-            )
+            fields = getattr(module, name.replace("-", "_"))(backend, *arguments)
+            send(event="result", status="passed", **fields)
         except Skip as reason:
             send(event="result", status="skipped", reason=str(reason))
         except Exception as error:

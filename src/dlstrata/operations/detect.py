@@ -67,7 +67,7 @@ def detect(
 ) -> Detection:
     """`script` is the file that will be run: then what it loads decides the stack."""
     facts = survey.survey(project)
-    facts.day = git.last_change(project)
+    facts.day = (forced and forced.stack.as_of) or git.last_change(project)
     graph = Graph(facts.sources)
     needs = choice.Needs(facts, graph, script if script in facts.sources else None)
     if not needs.learning:  # a launcher, which finds its code at run time

@@ -203,6 +203,8 @@ def _folders(request: Request) -> list[tuple[Path, str, bool]]:
 def _settings(found: Detection) -> dict[str, tuple[str, str]]:
     """Variable -> a file for the container, and its text. KERAS_BACKEND would beat keras.json."""
     keras: dict[str, object] = {}
+    if found.choice.channels_first:
+        keras = {"image_dim_ordering": "th", "image_data_format": "channels_first"}
     if found.facts.keras_json:
         path = found.project / found.facts.keras_json
         try:

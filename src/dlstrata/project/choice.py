@@ -33,6 +33,7 @@ class Choice:
     backend: str | None = None
     backends: list[str] = field(default_factory=list)  # all that the code imports
     pymc3: bool = False
+    channels_first: bool = False
     evidence: list[Evidence] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
 
@@ -161,8 +162,14 @@ def choose(
             f"{without.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
             f"For that stack, on the CPU: {without.file.option}"
         )
-    if best.backend != "theano" and "keras" in needs.frameworks and facts.day and facts.day.year < 2017:
-        choice.warnings.append("Weights that were trained on Theano have flipped convolution kernels here.")
+    if "keras" in needs.frameworks and facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
+        if not facts.keras_json:
+            choice.channels_first = True
+            choice.warnings.append("Images are taken as channels first, Keras's default at that time.")
+        if best.backend != "theano":
+            choice.warnings.append(
+                "Weights that were trained on Theano have flipped convolution kernels here."
+            )
     return choice
 
 

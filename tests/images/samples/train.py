@@ -6,9 +6,10 @@ import numpy as np
 
 try:
     import keras
-    from keras.layers import Dense
+    from keras.layers import Dense, Input
 
-    model = keras.models.Sequential([Dense(1, input_shape=(2,))])
+    inputs = Input(shape=(2,))
+    model = keras.models.Model(inputs, Dense(1)(inputs))
     model.compile("sgd", "mse")
     model.train_on_batch(np.ones((2, 2), "float32"), np.ones((2, 1), "float32"))
     print("trained on", keras.backend.backend())

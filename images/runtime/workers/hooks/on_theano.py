@@ -77,6 +77,7 @@ def theano():
             yield
     finally:
         logger.removeFilter(failures)
+    __import__("theano.ifelse")  # Theano did so itself up to 0.9, and Keras 1 counts on it
     if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):
         raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
 
