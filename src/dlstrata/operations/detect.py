@@ -15,6 +15,7 @@ from dlstrata.errors import BadInput
 from dlstrata.project import additions, choice, survey, theanorc
 from dlstrata.project.facts import Declared, Facts
 from dlstrata.project.graph import Graph
+from dlstrata.project.needs import Needs
 from dlstrata.project.theanorc import Portable
 
 SAVED = "dlstrata.toml"
@@ -69,9 +70,9 @@ def detect(
     facts = survey.survey(project)
     facts.day = (forced and forced.stack.as_of) or git.last_change(project)
     graph = Graph(facts.sources)
-    needs = choice.Needs(facts, graph, script if script in facts.sources else None)
+    needs = Needs(facts, graph, script if script in facts.sources else None)
     if not needs.learning:  # a launcher, which finds its code at run time
-        needs = choice.Needs(facts, graph, None)
+        needs = Needs(facts, graph, None)
     candidates = [forced] if forced else [file for file in catalog.shipped() if not file.stack.needs_base]
     stacks = [(file, file.lock()) for file in candidates]
     found = Detection(project, facts, choice.choose(facts, needs, stacks, gpus, backend, forced is not None))

@@ -5,26 +5,19 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from packaging.specifiers import SpecifierSet
-from packaging.version import InvalidVersion, Version
+from packaging.version import Version
 
 from dlstrata.data import plan, verdicts
 from dlstrata.data.host import Gpus
 from dlstrata.data.layers import BACKENDS
 from dlstrata.data.lock import Lock
 from dlstrata.data.stackfile import StackFile
-from dlstrata.project import knowledge
-from dlstrata.project.facts import Declared, Evidence, Facts
-from dlstrata.project.graph import Graph
-
-Demand = tuple[str, str]  # a package, and its version range
+from dlstrata.project import closeness, knowledge
+from dlstrata.project.facts import Evidence, Facts
+from dlstrata.project.needs import Demand, Needs
 
 _VERSIONED = ("python", "keras", *BACKENDS)
 _KERAS_TURNED_TO_TENSORFLOW = date(2016, 9, 19)  # 1.1.0
-# When each line of TensorFlow and Keras came, to tell which stack is of a project's own time.
-_CAME = {
-    "tensorflow": {"0": 2015.9, "1.13": 2019.2, "2": 2019.8, "2.4": 2021.0, "2.16": 2024.2},
-    "keras": {"0": 2015.2, "2": 2017.2, "2.3": 2019.7, "2.4": 2020.5, "3": 2023.9},
-}
 
 
 @dataclass
@@ -48,52 +41,6 @@ class _Option:
     on_gpu: bool
 
 
-class Needs:
-    """What the code demands, and where."""
-
-    def __init__(self, facts: Facts, graph: Graph, script: str | None) -> None:
-        """With `script`, only what it loads counts."""
-        self.graph = graph
-        self.scope = graph.reach([script], graph.loads) if script else set(facts.sources)
-        self.demands: dict[Demand, list[Evidence]] = {}
-        self.frameworks: dict[str, list[Evidence]] = {}
-        for path, source in facts.sources.items():
-            if path not in self.scope:
-                continue
-            for imported in source.imports:
-                root = imported.name.partition(".")[0]
-                place = Evidence(path, imported.line, f"import {root}")
-                if (
-                    (framework := knowledge.FRAMEWORKS.get(root))
-                    and root != "keras"
-                    and graph.is_own(root, path)
-                ):
-                    continue
-                if framework:
-                    self.frameworks.setdefault(framework, []).append(place)
-                if (
-                    not imported.optional
-                    and (framework or root in knowledge.UNSERVED)
-                    and not graph.is_own(root, path)
-                ):
-                    self.demands.setdefault((framework or root, ""), []).append(place)
-            for demand, place in source.demands.items():
-                if demand[0] != "lasagne" and not (
-                    demand[0] in knowledge.FRAMEWORKS and graph.is_own(demand[0], path)
-                ):
-                    self.demands.setdefault(demand, []).append(place)
-        importers = [
-            place.file for demand, places in self.demands.items() if not demand[1] for place in places
-        ]
-        importers += [place.file for places in self.frameworks.values() for place in places]
-        self.learning = graph.reach(importers, graph.loaded_by) & self.scope  # the files that use a framework
-        self.scripts = {path for path in self.learning if graph.is_script(path)} or self.learning
-
-    def broken_by(self, demands: Sequence[Demand]) -> set[str]:
-        starts = (place.file for demand in demands for place in self.demands[demand])
-        return self.graph.reach(starts, self.graph.loaded_by) & self.scope
-
-
 def choose(
     facts: Facts,
     needs: Needs,
@@ -109,12 +56,10 @@ def choose(
     options = [option for option in options if backend in (None, option.backend)]
     declared = [one for one in facts.declared if one.name in _VERSIONED and one.specifier]
 
-    dated = (
-        "keras" in needs.frameworks or "tensorflow" in needs.frameworks
-    )  # Theano is one version throughout
+    dated = {"keras", "tensorflow"} & needs.frameworks.keys()  # Theano is one version throughout
 
     def rank(option: _Option, with_gpu: bool = True) -> tuple[float, ...]:
-        distances = [_distance(one, option.versions) for one in declared if one.name != "theano"]
+        distances = [closeness.distance(one, option.versions) for one in declared if one.name != "theano"]
         return (
             len(option.broken & needs.learning),
             named is not None and option.backend != named,
@@ -124,7 +69,7 @@ def choose(
             sum(distances),
             option.backend != "tensorflow",
             not option.file.stack.default,
-            _years_apart(option.versions, facts.day, option.backend) if dated else 0,
+            closeness.years_apart(option.versions, facts.day, option.backend) if dated else 0,
         )
 
     if not needs.learning and not forced:
@@ -200,40 +145,6 @@ def _named_backend(facts: Facts, needs: Needs) -> tuple[str | None, Evidence | N
     if facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
         signs.append(("theano", Evidence(".git", 0, f"last changed {facts.day}, when Keras ran on Theano")))
     return signs[0] if signs else (None, None)
-
-
-def _distance(declared: Declared, versions: Mapping[str, str]) -> float:
-    """0 for a fit, under 1 within the same major version, and 1 for another."""
-    if declared.name not in versions:
-        return 0
-    range_, held = SpecifierSet(declared.specifier), Version(versions[declared.name])
-    if range_.contains(held):
-        return 0
-    distances = [1.0]
-    for bound in range_:
-        try:
-            named = Version(bound.version.rstrip(".*"))
-        except InvalidVersion:
-            continue
-        if (
-            named.major == held.major
-            and not SpecifierSet(str(bound)).contains(held)
-            and str(bound)[:2] != "!="
-        ):
-            at_major = bound.operator == "<" and not any(named.release[1:])  # "<2" is not near 2.2
-            distances.append(1.0 if at_major else min(0.9, 0.001 + abs(named.minor - held.minor) / 100))
-    return min(distances)
-
-
-def _years_apart(versions: Mapping[str, str], day: date | None, backend: str) -> float:
-    """With no date, code is taken to be of early 2019, when all three backends were in use."""
-    year = day.year + day.month / 12 if day else 2019.1
-    package = "tensorflow" if backend == "tensorflow" else "keras"
-    lines = _CAME[package]
-    held = Version(versions.get(package, "0"))
-    start = max(came for line, came in lines.items() if Version(line) <= held)
-    end = min((came for came in lines.values() if came > start), default=year)
-    return max(0, start - year, year - end)
 
 
 def _problem(needs: Needs, demand: Demand, best: _Option, options: Sequence[_Option]) -> str:

@@ -117,13 +117,14 @@ def run(
     with running(c) as progress:
         from dlstrata.adapters.engine import connect
         from dlstrata.operations import detect as detecting
+        from dlstrata.operations import prepare
         from dlstrata.operations import run as runner
 
         # Invoke's own remainder is joined with spaces.
         command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
         if not command and not save:
             raise BadInput("Put the command after --, as in: invoke run --project DIR -- python train.py")
-        request = runner.Request(
+        request = prepare.Request(
             project=detecting.folder(project),
             command=command,
             mode=mode and mode.strip().lower(),
@@ -141,7 +142,7 @@ def run(
             terminal=sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty(),
         )
         gpus = nvidia.probe()
-        chosen, found = runner.prepare(request, gpus, progress)
+        chosen, found = prepare.prepare(request, gpus, progress)
         if command:
             with connect() as engine:
                 status, output = runner.run(engine, request, chosen, found, gpus, progress)

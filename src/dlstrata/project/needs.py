@@ -1,0 +1,48 @@
+"""What a project's code demands, and which files break where a demand is not met."""
+
+from collections.abc import Sequence
+
+from dlstrata.project import knowledge
+from dlstrata.project.facts import Evidence, Facts, Source
+from dlstrata.project.graph import Graph
+
+Demand = tuple[str, str]  # a package, and its version range
+
+
+class Needs:
+    def __init__(self, facts: Facts, graph: Graph, script: str | None) -> None:
+        """With `script`, only what it loads counts."""
+        self._graph = graph
+        self.scope = graph.reach([script], graph.loads) if script else set(facts.sources)
+        self.demands: dict[Demand, list[Evidence]] = {}
+        self.frameworks: dict[str, list[Evidence]] = {}  # optional imports too
+        for path, source in facts.sources.items():
+            if path in self.scope:
+                self._add(source)
+        imports = [places for (_, range_), places in self.demands.items() if not range_]
+        importers = (place.file for places in [*imports, *self.frameworks.values()] for place in places)
+        self.learning = graph.reach(importers, graph.loaded_by) & self.scope  # the files that use a framework
+        self.scripts = {path for path in self.learning if graph.is_script(path)} or self.learning
+
+    def broken_by(self, demands: Sequence[Demand]) -> set[str]:
+        starts = (place.file for demand in demands for place in self.demands[demand])
+        return self._graph.reach(starts, self._graph.loaded_by) & self.scope
+
+    def _add(self, source: Source) -> None:
+        for imported in source.imports:
+            root = imported.name.partition(".")[0]
+            framework = knowledge.FRAMEWORKS.get(root)
+            if not framework and root not in knowledge.UNSERVED:
+                continue
+            place, own = (
+                Evidence(source.path, imported.line, f"import {root}"),
+                self._graph.is_own(root, source.path),
+            )
+            if framework and (not own or root == "keras"):  # a project's own Keras still needs a backend
+                self.frameworks.setdefault(framework, []).append(place)
+            if not (own or imported.optional):
+                self.demands.setdefault((framework or root, ""), []).append(place)
+        for demand, place in source.demands.items():
+            own = demand[0] in knowledge.FRAMEWORKS and self._graph.is_own(demand[0], source.path)
+            if not own and demand[0] != "lasagne":  # that one is added, in whichever version
+                self.demands.setdefault(demand, []).append(place)
