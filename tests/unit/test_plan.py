@@ -111,8 +111,9 @@ def test_unnamed_cache_records_are_ours_only_within_our_chains():
         "run": ("below-top", "exec python3 -m layers.runtime.build /dlstrata-build/files"),
         "top": ("below-top", "fileop target"),
         "interrupted": ("copy", "fileop target"),
-        "theirs-on-our-image": ("top", "fileop target"),
+        "workdir": ("top", "[image 2/2] WORKDIR /work"),
+        "theirs-on-our-image": ("workdir", "fileop target"),
         "theirs-on-our-os": ("os", "fileop target"),
     }
     records = [{"ID": id_, "Parent": parent, "Description": text} for id_, (parent, text) in chain.items()]
-    assert buildcache.steps(records) == ["below-top", "copy", "interrupted", "run", "top"]
+    assert buildcache.steps(records) == ["below-top", "copy", "interrupted", "run", "top", "workdir"]

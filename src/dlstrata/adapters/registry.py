@@ -93,7 +93,7 @@ class _Client(oras.provider.Registry):
             )
 
         response = send(headers or {})
-        if response.status_code == 401:
+        if response.status_code == 401 and not url.endswith("/v2/"):  # that one only asks how to log in
             with suppress(AttributeError):  # as oras says that it has no password
                 response = send(
                     self.auth.authenticate_request(response, dict(headers or {}), refresh=True)[0]

@@ -20,13 +20,16 @@ def steps(records: Sequence[Record]) -> list[str]:
     """The ids of our steps: those that say so, and the unnamed ones in the same chains."""
     text = {r["ID"]: r.get("Description", "") for r in records}
     parent = {r["ID"]: (r.get("Parents") or [r.get("Parent")])[0] for r in records}
-    unnamed = {id_ for id_, description in text.items() if description == _UNNAMED}
+    unnamed = {
+        id_ for id_, description in text.items() if description == _UNNAMED or "] WORKDIR /" in description
+    }
     ours = {id_ for id_, description in text.items() if _MARK in description}
-    # An image's top layer is a sibling of the last RUN. What lies on it was built FROM our image.
-    below_top = {parent[id_] for id_ in ours if _LAST_RUN in text[id_]}
+    # An image ends with a sibling of the last RUN, and a WORKDIR. What lies on that was built FROM it.
+    below_end = {parent[id_] for id_ in ours if _LAST_RUN in text[id_]}
+    tops = {id_ for id_ in text if parent.get(parent[id_]) in below_end - {None}}
     while True:
         more = {parent[id_] for id_ in ours} & unnamed
-        more |= {id_ for id_ in unnamed if parent[id_] in ours and parent[parent[id_]] not in below_top}
+        more |= {id_ for id_ in unnamed if parent[id_] in ours and parent[id_] not in tops}
         if more <= ours:
             return sorted(ours)
         ours |= more
