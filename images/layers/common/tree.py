@@ -19,12 +19,14 @@ _INTERPRETERS = (
     ("/opt/dlstrata/lib/", "/opt/dlstrata/bin/python3"),
     ("/opt/conda/lib/python", PYTHON),
 )
-# Packages ship files for other Python versions, which do not compile.
-_COMPILE = """
-import py_compile, sys
+# Packages ship files for other Python versions, which do not compile. A set with None in it is stored in
+# the order of None's address, which differs from build to build, so such a file gets no bytecode.
+_COMPILE = r"""
+import py_compile, re, sys
 for path in open(sys.argv[1]).read().splitlines():
     try:
-        py_compile.compile(path, doraise=True)
+        if not re.search(br"\{[^{}:]*\bNone\b[^{}:]*\}", open(path, "rb").read()):
+            py_compile.compile(path, doraise=True)
     except Exception:
         pass
 """
