@@ -4,7 +4,10 @@ FROM dlstrata-os:bookworm
 ENV PATH=/opt/conda/bin:$PATH MAMBA_ROOT_PREFIX=/tmp/mamba LANG=C.UTF-8
 
 COPY micromamba conda.txt /tmp/
-RUN /tmp/micromamba create --quiet --yes --no-rc --prefix /opt/conda --file /tmp/conda.txt && rm -rf /tmp/mamba
+# micromamba wants a CA bundle even for the mirror's plain HTTP, and the OS has none.
+RUN touch /tmp/no-ca && \
+    /tmp/micromamba create --yes --no-rc --ssl-verify /tmp/no-ca --prefix /opt/conda --file /tmp/conda.txt && \
+    rm -rf /tmp/mamba
 
 COPY requirements.txt repair.sh /tmp/
 RUN pip install --quiet --no-cache-dir --no-deps --requirement /tmp/requirements.txt && sh /tmp/repair.sh

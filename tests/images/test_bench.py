@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support.cli import invoke
 from support.containers import rows
 
@@ -43,6 +44,7 @@ def test_a_regression_fails_and_the_modes_are_drawn(image, tmp_path):
     assert (again["ok"], len(again["regressions"])) == (False, 1)
 
 
+@pytest.mark.matrix
 def test_the_users_data_is_what_is_trained_on_and_scored(containers, image, tmp_path):
     containers.run(image, "cntk-cpu", "python", "-c", WRITE_DATA, mounts={"/out": tmp_path}).expect(0)
     options = ["--image", image, "--mode", "cntk-cpu", "--workload", "mnist"]

@@ -11,7 +11,9 @@ from support.cli import INVOKE, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import Registry, second_engine, wait_for
 
+from dlstrata.adapters.engine import connect
 from dlstrata.data import catalog, plan, variant
+from dlstrata.operations import inventory
 
 PASSWORD = "s3cret-of-the-test"
 TAG = "cuda9.2-cudnn7-theano"
@@ -59,6 +61,7 @@ def attached(registry, reference):
     return manifest["subject"]["digest"], registry.get("team/dl", f"blobs/{manifest['layers'][0]['digest']}")
 
 
+@pytest.mark.matrix
 def test_a_killed_push_moves_no_tag_and_a_rerun_completes_it(
     containers, client, theano_image, registry, log_in
 ):
@@ -86,7 +89,7 @@ def test_a_killed_push_moves_no_tag_and_a_rerun_completes_it(
 
         subject, report = attached(registry, done["report"])
         assert (subject, "train-step" in names(report.json(), status="passed")) == (done["digest"], True)
-        check_sbom(attached(registry, done["sbom"])[1], containers, theano_image)
+        check_sbom(attached(registry, done["sbom"])[1].json(), containers, theano_image)
 
         with second_engine() as env:
             pinned = f"{registry.address}/team/dl@{done['digest']}"
@@ -94,9 +97,16 @@ def test_a_killed_push_moves_no_tag_and_a_rerun_completes_it(
             invoke("verify", "--image", pinned, env=env).expect(0, " 0 failed")
 
 
-def check_sbom(response, containers, image):
-    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(response.text) is None
-    components = response.json()["components"]
+def test_the_sbom_is_valid_and_complete(containers, theano_image):
+    with connect() as engine:
+        image = engine.image(theano_image)
+        sbom = inventory.bill_of_materials(engine, image, theano_image, image.id)
+    check_sbom(sbom, containers, theano_image)
+
+
+def check_sbom(sbom, containers, image):
+    assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(json.dumps(sbom)) is None
+    components = sbom["components"]
     file = catalog.by_name("cuda9.2-cudnn7")
     locked = plan.make(variant.choose(file, "theano", None, None), file.lock()).packages.values()
     assert {c["hashes"][0]["content"] for c in components if "hashes" in c} == {p.sha256 for p in locked}

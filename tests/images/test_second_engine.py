@@ -48,7 +48,7 @@ def test_a_saved_and_loaded_image_on_an_engine_with_gpus(theano_image, stand_in,
     assert "cannot use it" in rows(report, status="failed")[0]["reason"]
 
 
-@pytest.mark.parametrize("how", ["pulled", "bootstrapped"])
+@pytest.mark.parametrize("how", ["pulled", pytest.param("bootstrapped", marks=pytest.mark.matrix)])
 def test_a_missing_os_is_pulled_or_else_bootstrapped(image, tmp_path, monkeypatch, how):
     with Registry(tmp_path) as registry, second_engine() as env:
         upstream = f"{registry.address}/debian:bookworm-slim"
@@ -67,6 +67,7 @@ def test_a_missing_os_is_pulled_or_else_bootstrapped(image, tmp_path, monkeypatc
         )
 
 
+@pytest.mark.matrix
 def test_an_engine_whose_disk_fills_up(image):
     with small_disk("500m") as folder, second_engine(parent=folder) as env:
         invoke("build", "--cuda", "9.2", env=env).expect(3, "The engine's disk is full")
