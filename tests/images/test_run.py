@@ -78,7 +78,7 @@ def test_a_failure_keeps_its_status_and_is_explained(run, plain):
     )
     write(plain, {"a.py": "import theano.sandbox.cuda"})
     run(plain, "--", "python", "a.py").expect(3, "No stack serves this code", "--cuda X")
-    run(plain, "--cuda", "9.2", "--", "python", "a.py").expect(1, "Cure: Port the code")
+    run(plain, "--cuda", "9.2", "--", "sh", "-c", "python a.py 2>&1").expect(1, "Cure: Port the code")
 
 
 def test_compiled_code_outlives_the_container(run, plain, client):

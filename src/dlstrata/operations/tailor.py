@@ -44,6 +44,9 @@ def tailor(variant: Variant, found: Detection, save: bool, progress: Progress) -
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "busy"):
         file = _lock(folder / SAVED, variant, found, packages, progress)
+    for name, guess in found.added.packages.items():
+        if name not in packages:
+            progress.note(f"{requirement(guess)} does not fit {variant.file.stack.name}, and is left out.")
     if save:
         kept = {name: one for name, one in packages.items() if name in {p.name for p in file.lock().packages}}
         # The lock first: a stack file with none would stop the next run.
@@ -80,7 +83,6 @@ def _lock(
                     f"{conflict}\nAsked for in:{places or ' a dependency'}\n"
                     "--packages NAME==VERSION replaces a request, and --without NAME drops it."
                 ) from None
-            progress.note(f"{requirement(guess)} does not fit {variant.file.stack.name}, and is left out.")
             del packages[guess.name]
 
 
