@@ -3,6 +3,7 @@
 import base64
 import json
 import subprocess
+import sys
 
 import pytest
 from cyclonedx.schema import SchemaVersion
@@ -11,10 +12,15 @@ from support.cli import INVOKE, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import Registry, second_engine, wait_for
 
-from dlstrata.adapters.engine import connect
 from dlstrata.data import catalog, plan, variant
-from dlstrata.operations import inventory
 
+LIST_MATERIALS = """import json, sys
+from dlstrata.adapters.engine import connect
+from dlstrata.operations.inventory import bill_of_materials
+with connect() as engine:
+    image = engine.image(sys.argv[1])
+    print(json.dumps(bill_of_materials(engine, image, sys.argv[1], image.id)))
+"""
 PASSWORD = "s3cret-of-the-test"
 TAG = "cuda9.2-cudnn7-theano"
 
@@ -98,9 +104,8 @@ def test_a_killed_push_moves_no_tag_and_a_rerun_completes_it(
 
 
 def test_the_sbom_is_valid_and_complete(containers, theano_image):
-    with connect() as engine:
-        image = engine.image(theano_image)
-        sbom = inventory.bill_of_materials(engine, image, theano_image, image.id)
+    # In another process: the SDK leaves an attach socket to the collector, which warns.
+    sbom = command(sys.executable, "-c", LIST_MATERIALS, theano_image).expect(0).json
     check_sbom(sbom, containers, theano_image)
 
 

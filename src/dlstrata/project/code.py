@@ -98,11 +98,15 @@ def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
             demand("python", range_, position, f"import {name}")
 
     if wanted := [alias for alias, meaning in aliases.items() if meaning and alias.isidentifier()]:
-        # Code that asks for the version, or whether a name exists, serves several.
+        seen = set()
+        # Code that asks whether a name exists serves several versions.
         adapts = re.search(rf"(?:hasattr\(\s*(?:{'|'.join(wanted)})\b)|AttributeError", code)
         for match in () if adapts else re.finditer(rf"({'|'.join(wanted)})((?:\.\w+)+)", code):
             before = code[match.start() - 1]
-            if not (before.isalnum() or before in "_.") and not _in_import(code, match.start()):
+            if not (
+                match[0] in seen or before.isalnum() or before in "_." or _in_import(code, match.start())
+            ):
+                seen.add(match[0])
                 use(aliases[match[1]] + match[2], match.start())
 
     for word, pattern, range_, what in _SYNTAX:
