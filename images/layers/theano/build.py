@@ -1,15 +1,19 @@
 """Theano and pygpu."""
 
+import glob
 import os
 import sys
 
 from ..common import linking, tree
 from ..common.layer import Layer
+from . import speedups
 
 
 def main(folder: str) -> None:
     layer = Layer(folder)
     layer.install()
+    if glob.glob(layer.path("{site}/[Tt]heano-1.0.5*-info")):
+        speedups.apply(layer.path("{site}/theano"))
     # libgpuarray opens libcuda.so, which some container runtimes do not mount beside libcuda.so.1.
     linking.forwarder("/opt/conda/lib/libcuda.so", "libcuda.so.1")
     if "nvrtc-shim" in layer.plan["steps"]:

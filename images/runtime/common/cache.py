@@ -12,6 +12,7 @@ if MYPY:
     from typing import Mapping, Optional  # noqa: F401
 
 SHIPPED = "/opt/dlstrata/theano-cache"
+SCRATCH = "tmp-ahead-"  # in a compiledir. Theano itself removes old folders that begin with tmp.
 _NOEXEC = 8  # ST_NOEXEC, which Python 2.7 does not name
 
 
@@ -71,7 +72,9 @@ def claim_theano_slot(root, shipped=SHIPPED):
     slot = next(slot for slot in (os.path.join(folder, str(n)) for n in itertools.count()) if _lock(slot))
     import shutil
 
-    shutil.rmtree(os.path.join(slot, "lock_dir"), ignore_errors=True)  # left by a killed job
+    for name in os.listdir(slot) if os.path.isdir(slot) else ():
+        if name.startswith(("lock_dir", SCRATCH)):  # left by a killed job
+            shutil.rmtree(os.path.join(slot, name), ignore_errors=True)
     seeded = os.path.join(slot, "seeded")
     if not os.path.exists(seeded):
         shutil.rmtree(slot, ignore_errors=True)

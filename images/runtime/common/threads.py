@@ -1,9 +1,11 @@
 """Thread pools go by the host's core count, and then fight over a container's CPU quota."""
 
+import os
+
 from . import MYPY
 
 if MYPY:
-    from typing import MutableMapping, Optional  # noqa: F401
+    from typing import Mapping, MutableMapping, Optional  # noqa: F401
 
 # OpenBLAS, MKL and CNTK all follow the first.
 _VARIABLES = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "POCL_MAX_PTHREAD_COUNT")
@@ -27,6 +29,23 @@ def fit(env, cores):
     if allowed and allowed < cores:
         for name in _VARIABLES:
             env.setdefault(name, str(allowed))
+
+
+def compilers(env, root="/sys/fs/cgroup"):
+    # type: (Mapping[str, str], str) -> int
+    """How many may run at once: one a core, and one for each 500 MB of the memory limit."""
+    from multiprocessing import cpu_count
+
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cpu_count()
+    limits = [16, cores, quota(root) or cores]  # 16 bounds the memory where no limit does
+    if env.get("OMP_NUM_THREADS", "").isdigit():
+        limits.append(int(env["OMP_NUM_THREADS"]))
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        try:
+            limits.append(int(_read(root + "/" + name)) // 500000000)
+        except (EnvironmentError, ValueError):
+            continue
+    return max(1, min(limits))
 
 
 def _read(path):

@@ -8,6 +8,7 @@ import warnings
 from contextlib import contextmanager
 
 from ...common import MYPY, cache, settings
+from .. import ahead
 from . import guard
 
 if MYPY:
@@ -77,6 +78,8 @@ def theano():
             yield
     finally:
         logger.removeFilter(failures)
+    if sys.modules["theano"].__version__.startswith("1.0."):
+        ahead.install(sys.modules["theano"])
     __import__("theano.ifelse")  # Theano did so itself up to 0.9, and Keras 1 counts on it
     if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):
         raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
