@@ -1,5 +1,6 @@
 """Carries out one layer.json: install, unpack, then the stack's adjustments."""
 
+import functools
 import glob
 import json
 import os
@@ -12,8 +13,25 @@ from . import linking, tree
 from .shell import fail, run
 
 PREFIX = "/opt/conda"
+# pip, blind to the files that the stack removes anyway. In CNTK's wheel they are three fifths of the bytes.
+_PIP = """
+import fnmatch, json, runpy, sys, zipfile
+unwanted, read = json.loads(sys.argv.pop(1)), zipfile.ZipFile._RealGetContents
+def read_the_rest(archive):
+    read(archive)
+    archive.filelist = [
+        member for member in archive.filelist
+        if not any(
+            fnmatch.fnmatchcase(member.filename, p) and member.filename.count("/") == p.count("/")
+            for p in unwanted
+        )
+    ]
+zipfile.ZipFile._RealGetContents = read_the_rest
+runpy.run_module("pip", run_name="__main__", alter_sys=True)
+"""
 
 
+@functools.lru_cache()
 def site_packages() -> str:
     return run(tree.PYTHON, "-c", "import sysconfig; print(sysconfig.get_path('purelib'))").strip()
 
@@ -66,9 +84,10 @@ class Layer:
         if files:
             offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-compile")
             paths = (os.path.join(self.folder, file) for file in files)
-            run(
-                tree.PYTHON, "-m", "pip", "install", "--disable-pip-version-check", *offline, *options, *paths
-            )
+            # Libraries only: pip itself may want a wheel's other files.
+            unwanted = [p[len("{site}/") :] for p in self.plan["remove"] if re.match(r"{site}/.*\.so", p)]
+            pip = ["-c", _PIP, json.dumps(unwanted)] if unwanted and not options else ["-m", "pip"]
+            run(tree.PYTHON, *pip, "install", "--disable-pip-version-check", *offline, *options, *paths)
 
     def _unpack(self, wheel: str, members: Dict[str, str]) -> None:
         """Like `cp -R MEMBER FOLDER`. The wheel's licence files come along."""

@@ -15,5 +15,5 @@ def run(*command: str, env: Optional[Mapping[str, str]] = None) -> str:
     if done.returncode:
         sys.stderr.write(output)
         last = (output.strip().splitlines() or ["no output"])[-1]
-        raise fail("`{}` failed: {}".format(" ".join(command[:4]), last))
+        raise fail("`{}` failed: {}".format(" ".join(w for w in command[:4] if "\n" not in w), last))
     return output

@@ -33,10 +33,12 @@ for path in open(sys.argv[1]).read().splitlines():
 
 
 def listing(roots: Iterable[str] = ("/opt", "/usr/local")) -> Set[str]:
-    found = set(roots)
-    for root in roots:
-        for folder, folders, files in os.walk(root):
-            found.update(os.path.join(folder, name) for name in folders + files)
+    found, pending = set(roots), [root for root in roots if os.path.isdir(root)]
+    while pending:
+        for entry in os.scandir(pending.pop()):
+            found.add(entry.path)
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
     return found
 
 
@@ -65,10 +67,11 @@ def write(path: str, text: str) -> None:
 
 def export(before: Set[str], also: Iterable[str] = ()) -> None:
     """Fills OUT with what is new under /opt and /usr/local, and the paths in `also`."""
-    _compile(added(before))
+    paths = added(before)
+    _compile(paths)
     remove(OUT)
     os.makedirs(OUT)
-    for path in added(before) + list(also):
+    for path in sorted(_with_bytecode(paths) - before) + list(also):
         os.makedirs(OUT + os.path.dirname(path), exist_ok=True)
         if os.path.isdir(path) and not os.path.islink(path):
             os.makedirs(OUT + path, exist_ok=True)
@@ -82,6 +85,14 @@ def export(before: Set[str], also: Iterable[str] = ()) -> None:
         elif stat.S_ISREG(mode):
             os.chmod(path, 0o755 if mode & 0o100 else 0o644)
         os.utime(path, (_TIME, _TIME), follow_symlinks=False)
+
+
+def _with_bytecode(paths: List[str]) -> Set[str]:
+    """The paths as they are after `_compile`. This spares a second walk over the layers below."""
+    sources = [path for path in paths if path.endswith(".py")]
+    caches = {os.path.join(os.path.dirname(path), "__pycache__") for path in sources}
+    beside = {path + "c" for path in sources}  # Python 2.7's
+    return set(filter(os.path.lexists, listing(caches).union(paths, beside)))
 
 
 def _compile(paths: List[str]) -> None:

@@ -2,15 +2,17 @@
 
 import hashlib
 import shutil
+import tempfile
 import threading
-from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
 from pathlib import Path
 
 import requests
 from filelock import FileLock, Timeout
 
-from dlstrata.adapters import mirrors
+from dlstrata.adapters import archives, mirrors
 from dlstrata.data.lock import Package
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.progress import Progress
@@ -35,6 +37,25 @@ def sha256_of(path: Path) -> str:
     return digest.hexdigest()
 
 
+class Fetching:
+    def __init__(self, futures: dict[str, Future[None]]) -> None:
+        self._futures = futures
+
+    @property
+    def done(self) -> bool:
+        return all(future.done() for future in self._futures.values())
+
+    def wait(self, packages: Iterable[Package] | None = None) -> None:
+        """Until these are checked, or all. Any package's failure ends the wait."""
+        everything = set(self._futures.values())
+        awaited = everything if packages is None else {self._futures[p.sha256] for p in packages}
+        for future in as_completed(everything):
+            future.result()
+            awaited = awaited - {future}
+            if not awaited:
+                return
+
+
 class Store:
     def __init__(self, cache: Path, progress: Progress, offline: bool = False, pause: float = 1.0) -> None:
         self.folder = cache / "downloads"
@@ -50,17 +71,33 @@ class Store:
 
     def fetch(self, packages: Iterable[Package]) -> None:
         """On return, each package is in the store and has been checked against its hash."""
+        with self.fetching(packages) as fetching:
+            fetching.wait()
+
+    @contextmanager
+    def fetching(self, packages: Iterable[Package], first: Iterable[Package] = ()) -> Iterator[Fetching]:
+        """The same in the background, until the block ends."""
         self.folder.mkdir(parents=True, exist_ok=True)
         stop = threading.Event()
-        largest_first = sorted({p.sha256: p for p in packages}.values(), key=lambda p: -p.size)
+        ordered = {p.sha256: p for p in [*first, *sorted(packages, key=lambda p: -p.size)]}
         pool = ThreadPoolExecutor(6)
         try:
-            for future in as_completed([pool.submit(self._fetch, p, stop) for p in largest_first]):
-                future.result()
+            yield Fetching({name: pool.submit(self._fetch, p, stop) for name, p in ordered.items()})
         finally:
             # No waiting: a stalled socket must not hold up Ctrl-C, and a partial file is safe to leave.
             stop.set()
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def program(self, package: Package) -> Path:
+        """The program that a fetched package is named after. It is unpacked once, and named by its hash."""
+        for path in self.folder.glob(f"{package.sha256}.program-*"):
+            if path.name.endswith(sha256_of(path)):
+                return path
+        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
+            archives.extract(self.path(package), package.file, package.name.__eq__, Path(scratch))
+            path = Path(scratch, package.name)
+            path.chmod(0o755)
+            return path.replace(self.folder / f"{package.sha256}.program-{sha256_of(path)}")
 
     def adopt(self, package: Package, supplied: Path) -> None:
         """Stores a file that the user supplies, unless the store has it."""

@@ -1,6 +1,7 @@
 """Which cards each backend of a stack serves, derived from the measurements in its lock."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Literal
 
 from dlstrata.data.layers import chosen_layers
@@ -41,6 +42,7 @@ _DECISIVE = {
 }
 
 
+@cache
 def numeric(version: str) -> tuple[int, ...]:
     return tuple(int(part) for part in version.split("."))
 

@@ -1,6 +1,6 @@
 """The layers of an image, bottom first, and which choice of backends and extras brings in each."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 BACKENDS = ("theano", "tensorflow", "cntk")
 EXTRAS = ("opencl", "pymc3", "notebook")
@@ -31,3 +31,16 @@ SEPARATE = ("controller", "jupyter")
 
 def chosen_layers(features: Collection[str]) -> list[str]:
     return [name for name, wanted in LAYERS.items() if not wanted or any(f in features for f in wanted)]
+
+
+def needed_by(roots: Mapping[str, Iterable[str]], needs: Mapping[str, set[str]]) -> dict[str, list[str]]:
+    """Package -> the layers that ask for it, directly or not, in the order of `roots`."""
+    layers: dict[str, list[str]] = {}
+    for layer, names in roots.items():
+        pending = list(names)
+        while pending:
+            name = pending.pop()
+            if layer not in layers.setdefault(name, []):
+                layers[name].append(layer)
+                pending.extend(needs.get(name, ()))
+    return layers

@@ -125,25 +125,26 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
         "versions": {backend: versions(packages, backend) for backend in variant.backends},
         "architectures": [card for card in gpus.nvrtc_targets(stack, lock) if card in gpus.FAMILIES],
         "support": {backend: support[backend] for backend in variant.backends},
-        "alternatives": {backend: _alternatives(stack, backend) for backend in variant.backends},
+        "alternatives": _alternatives(stack, variant.backends),
         "library_dirs": [folder for layer in layers.values() for folder in layer.library_dirs],
         "loads": {name: layer.loads for name, layer in layers.items() if layer.loads},
         "unresolved": {k: why for layer in layers.values() for k, why in layer.unresolved.items()},
     }
 
 
-def _alternatives(stack: Stack, backend: str) -> dict[str, str]:
-    """Capability -> the option that picks the oldest stack to serve it, on the same Python if possible."""
-    found: dict[str, str] = {}
-    candidates = [f for f in catalog.shipped() if backend in f.stack.backends and not f.stack.needs_base]
+def _alternatives(stack: Stack, backends: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    """Backend -> capability -> the option that picks the oldest stack to serve it, on this Python if any."""
+    found: dict[str, dict[str, str]] = {backend: {} for backend in backends}
+    candidates = [file for file in catalog.shipped() if not file.stack.needs_base]
     for file in sorted(candidates, key=lambda f: f.stack.python[0] != stack.python[0]):
         try:
-            verdicts = gpus.support(file.stack, file.lock())[backend]
+            support = gpus.support(file.stack, file.lock())
         except BadInput:
             continue  # another stack's stale lock must not stop this build
-        for card, verdict in verdicts.items():
-            if verdict != "unsafe":
-                found.setdefault(card, file.short_option)
+        for backend, options in found.items():
+            for card, verdict in support.get(backend, {}).items():
+                if verdict != "unsafe":
+                    options.setdefault(card, file.short_option)
     return found
 
 

@@ -17,9 +17,10 @@ FORMAT = 1
 
 def shaped(pattern: str, wanted: str) -> AfterValidator:
     """Such text ends up in file names, tags and build arguments, so its alphabet is closed."""
+    fits = re.compile(pattern, re.ASCII).fullmatch
 
     def check(text: str) -> str:
-        if not re.fullmatch(pattern, text, re.ASCII) or ".." in text.split("/"):
+        if not fits(text) or ".." in text.split("/"):
             raise ValueError(f"{text!r} is not {wanted}")
         return text
 

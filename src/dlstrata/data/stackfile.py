@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from dlstrata.errors import BadInput
 SHIPPED = paths.IMAGES / "stacks"
 _NOT_INHERITED = ("default", "verified")
 _KEYS_ARE_PATHS = ("links", "forward", "files", "unresolved")
+_parse_toml = lru_cache(64)(files.parse_toml)  # every stack extends the same few parts
 
 
 @dataclass(frozen=True)
@@ -60,8 +62,13 @@ def lock_path_of(path: Path) -> Path:
 
 
 def read_lock(path: Path, cure: str) -> lock.Lock:
+    return _parse_lock(files.read_text(path), path, cure)
+
+
+@lru_cache(32)
+def _parse_lock(text: str, path: Path, cure: str) -> lock.Lock:
     try:
-        value = json.loads(files.read_text(path))
+        value = json.loads(text)
     except ValueError as error:
         raise BadInput(f"The lock {path} is damaged ({error}). {cure}") from None
     check_format(value.get("format") if isinstance(value, dict) else None, lock.FORMAT, str(path))
@@ -98,7 +105,7 @@ def _flatten(path: Path, children: tuple[Path, ...], ancestors: list[Path]) -> d
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        table = _fold_case(files.parse_toml(files.read_text(path)))
+        table = _fold_case(_parse_toml(files.read_text(path)))
     except ValueError as error:
         raise BadInput(f"{path} is not valid TOML: {error}. Mend that line.") from None
     if "format" not in table:

@@ -10,7 +10,7 @@ from dlstrata.adapters import oci
 from dlstrata.adapters.engine import Engine, Image
 from dlstrata.adapters.store import Store
 from dlstrata.data import plan as planning
-from dlstrata.data.lock import Lock
+from dlstrata.data.lock import Lock, Package
 from dlstrata.data.variant import Variant
 from dlstrata.errors import Failed
 from dlstrata.operations import context, foundation, supplied
@@ -79,15 +79,12 @@ def build_on(
         return result(existing, changed=False)
     if variant.base:
         foundation.check_base(engine, parent.local, stack)
-    apart = engine.builds_apart(options.builder)
-    store = fetch(variant, plan, options.offline, progress)
-
-    flags = [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])]
-    flags += [f"--label={name}={value}" for name, value in labels.items()]
-    passed_on = {"builder": options.builder, "cache-from": options.cache_from, "cache-to": options.cache_to}
-    flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
-    progress.note(f"Building {tag}")
-    with context.staged(plan, texts, store) as folder:
+    store = _store(variant, plan, options.offline, progress)
+    early = _early_stages(variant, plan, options, store)
+    first = [plan.installer, *(p for packages in early.values() for p in packages.values())]
+    with store.fetching(plan.packages.values(), first) as fetching, context.staged(texts) as folder:
+        apart = engine.builds_apart(options.builder)
+        flags = [f"--builder={options.builder}"] if options.builder else []
         under = builder = parent.local
         if apart:
             under = builder = "parent"
@@ -98,6 +95,23 @@ def build_on(
             builder = foundation.OS_TAG  # layers do not depend on what is under them, so bases share steps
         arguments = plan.arguments | {"OS_IMAGE": under, "BUILDER_IMAGE": builder, "INPUTS": inputs}
         flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
+
+        for stage, packages in early.items():
+            fetching.wait([plan.installer, *packages.values()])
+            if fetching.done:
+                break
+            progress.note(f"Building the {stage} stage while the rest downloads")
+            context.add(folder, packages, plan.installer, store)
+            only = [f"--target={stage}", "--output=type=cacheonly"]
+            engine.build(folder, flags + only, progress.output, load=False)
+        fetching.wait()
+        context.add(folder, plan.packages, plan.installer, store)
+
+        flags += [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])]
+        flags += [f"--label={name}={value}" for name, value in labels.items()]
+        passed_on = {"cache-from": options.cache_from, "cache-to": options.cache_to}
+        flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
+        progress.note(f"Building {tag}")
         engine.build(folder, flags, progress.output)
     image = engine.image(tag)
     if image is None or image.labels.get(INPUTS_LABEL) != inputs:
@@ -106,10 +120,32 @@ def build_on(
 
 
 def fetch(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
-    store = Store(paths.cache(), progress, offline)
-    supplied.restore(variant.file.stack, plan.packages.values(), store, offline)
+    store = _store(variant, plan, offline, progress)
     store.fetch([plan.installer, *plan.packages.values()])
     return store
+
+
+def _store(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
+    store = Store(paths.cache(), progress, offline)
+    supplied.restore(variant.file.stack, plan.packages.values(), store, offline)
+    return store
+
+
+def _early_stages(
+    variant: Variant, plan: planning.Plan, options: Options, store: Store
+) -> dict[str, dict[str, Package]]:
+    """Stage -> the packages that it adds. These stages take a tenth of the bytes, and much of the time."""
+    held = sum(p.size for p in plan.packages.values() if store.path(p).exists())
+    mostly_held = 2 * held > sum(p.size for p in plan.packages.values())
+    # A partial context makes the engine forget the rest of the last one, so most must be new anyway.
+    if mostly_held or options.offline or options.no_cache or options.cache_from:
+        return {}
+    layers = {"python": "python", "compiler": "compiler", "keras": "keras"}
+    layers |= {"theano-cache": "theano"} if "theano" in variant.layers else {}
+    return {
+        stage: {path: p for path, p in plan.packages.items() if path.startswith(f"files/{layer}/")}
+        for stage, layer in layers.items()
+    }
 
 
 def is_ours(engine: Engine, image: Image, inputs: str | None = None) -> bool:

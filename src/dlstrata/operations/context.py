@@ -8,10 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from dlstrata import paths
-from dlstrata.adapters import archives
 from dlstrata.adapters.store import Store
 from dlstrata.data.layers import LAYERS
-from dlstrata.data.plan import Plan
+from dlstrata.data.lock import Package
 
 # BuildKit knows a context by its folder's name, and then transfers only what changed.
 NAME = "dlstrata-context"
@@ -32,25 +31,34 @@ def sources() -> dict[str, bytes]:
 
 
 @contextmanager
-def staged(plan: Plan, texts: dict[str, bytes], store: Store) -> Iterator[Path]:
+def staged(texts: dict[str, bytes]) -> Iterator[Path]:
+    """The folder, as yet without packages."""
     # Beside the store, so that packages are linked and not copied.
     with tempfile.TemporaryDirectory(prefix="context-", dir=paths.cache()) as scratch:
         root = Path(scratch, NAME)
-        for layer in LAYERS:
-            (root / "files" / layer).mkdir(parents=True)
+        for folder in ["tools", *(f"files/{layer}" for layer in LAYERS)]:
+            (root / folder).mkdir(parents=True)
         for path, content in texts.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(content)
-        for path, package in plan.packages.items():
-            try:
-                os.link(store.path(package), root / path)
-            except OSError:
-                shutil.copy2(store.path(package), root / path)
-        # Unpacked here, because a slim OS cannot open a conda package.
-        archives.extract(store.path(plan.installer), plan.installer.file, "micromamba".__eq__, root / "tools")
         # Modes are part of BuildKit's cache keys, so the user's umask must not show.
         for item in root.rglob("*"):
-            mode = 0o755 if item.is_dir() or item.parent.name == "tools" else 0o644
-            if item.stat().st_mode & 0o777 != mode:
-                item.chmod(mode)
+            item.chmod(0o755 if item.is_dir() else 0o644)
         yield root
+
+
+def add(root: Path, packages: dict[str, Package], installer: Package, store: Store) -> None:
+    # The installer is unpacked on the host, because a slim OS cannot open a conda package.
+    _link(store.program(installer), root / "tools" / installer.name, 0o755)
+    for path, package in packages.items():
+        _link(store.path(package), root / path, 0o644)
+
+
+def _link(source: Path, target: Path, mode: int) -> None:
+    if not target.exists():
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy2(source, target)
+        if target.stat().st_mode & 0o777 != mode:
+            target.chmod(mode)

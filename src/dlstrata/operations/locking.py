@@ -10,11 +10,12 @@ from dlstrata import files, paths
 from dlstrata.adapters import resolver
 from dlstrata.adapters.store import Store
 from dlstrata.data import stackfile
+from dlstrata.data.layers import needed_by
 from dlstrata.data.lock import Lock, Package, importable
 from dlstrata.data.stack import Layer, Stack
 from dlstrata.data.stackfile import StackFile
 from dlstrata.errors import BadInput
-from dlstrata.operations import solving, supplied
+from dlstrata.operations import supplied
 from dlstrata.progress import Progress
 
 
@@ -22,7 +23,11 @@ def lock(file: StackFile, progress: Progress) -> bool:
     """Writes the lock, and tells whether it changed."""
     stack = file.stack
     progress.note(f"Resolving {stack.name}")
-    packages = _parents(file) or solving.solve(file, progress)
+    packages = _parents(file)
+    if not packages:
+        from dlstrata.operations import solving  # slow to import
+
+        packages = solving.solve(file, progress)
     if "packages" in stack.layers:
         packages = _with_added(stack, packages, progress)
     text = Lock(format=1, inputs=stack.inputs_hash(), packages=packages).dumps()
@@ -87,7 +92,7 @@ def _with_added(stack: Stack, packages: list[Package], progress: Progress) -> li
         for name, (package, needs) in sorted(added.items())
     ]
     graph = {p.name: set(p.needs) for p in packages if p.in_main_prefix}
-    reached = solving.needed_by({"packages": [locked(r.name) for r in wanted]}, graph)
+    reached = needed_by({"packages": [locked(r.name) for r in wanted]}, graph)
     return [
         p.model_copy(update={"layers": list(dict.fromkeys([*p.layers, "packages"]))})
         if p.name in reached and p.in_main_prefix

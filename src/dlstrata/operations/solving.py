@@ -9,7 +9,7 @@ from dlstrata import paths
 from dlstrata.adapters import conda, pypi
 from dlstrata.adapters.store import Store
 from dlstrata.data import catalog, stackfile
-from dlstrata.data.layers import SEPARATE
+from dlstrata.data.layers import SEPARATE, needed_by
 from dlstrata.data.lock import Package
 from dlstrata.data.stack import Stack
 from dlstrata.data.stackfile import StackFile
@@ -36,19 +36,6 @@ def solve(file: StackFile, progress: Progress) -> list[Package]:
 
     earlier = _packages([file.lock_path, *(other.lock_path for other in catalog.shipped())])
     return survey(packages, {p.sha256: p.gpu for p in earlier if p.gpu is not None}, progress)
-
-
-def needed_by(roots: Mapping[str, Iterable[str]], needs: Mapping[str, set[str]]) -> dict[str, list[str]]:
-    """Package -> the layers that ask for it, directly or not, in the order of `roots`."""
-    layers: dict[str, list[str]] = {}
-    for layer, names in roots.items():
-        pending = list(names)
-        while pending:
-            name = pending.pop()
-            if layer not in layers.setdefault(name, []):
-                layers[name].append(layer)
-                pending.extend(needs.get(name, ()))
-    return layers
 
 
 def _packages(locks: Iterable[Path]) -> list[Package]:

@@ -4,9 +4,14 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import docker
 import requests
 import urllib3
+
+from dlstrata.adapters.lazy import postponed
+
+# The SDK imports it for ssh://, where we use the ssh program.
+with postponed("paramiko"):
+    import docker
 from docker.errors import APIError, DockerException
 
 from dlstrata.adapters.engine.buildkit import BuildKit

@@ -7,6 +7,7 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -78,9 +79,14 @@ class BuildKit(Connected):
             raise error
 
 
+@cache
+def _has_buildx(program: str) -> bool:
+    return subprocess.run([program, "buildx", "version"], capture_output=True).returncode == 0
+
+
 def _build_command(load: bool) -> list[str]:
     program = client_program()
-    if subprocess.run([program, "buildx", "version"], capture_output=True).returncode == 0:
+    if _has_buildx(program):
         return [program, "buildx", "build", *(["--load"] if load else [])]
     version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
     if re.search(r"version 20\.10\.", version):  # this client still has BuildKit built in
