@@ -5,20 +5,20 @@ It runs on an engine of its own, and both sides download from one mirror on loop
 """
 
 import argparse
+import itertools
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 sys.path.insert(0, str(HERE.parent / "tests"))
 
+from figures import Figures  # noqa: E402
 from support.cli import INVOKE, command  # noqa: E402
 from support.daemons import Registry, second_engine  # noqa: E402
 from support.mirror import StoreMirror  # noqa: E402
@@ -26,12 +26,23 @@ from support.mirror import StoreMirror  # noqa: E402
 from dlstrata import paths  # noqa: E402
 from dlstrata.adapters import archives, pypi  # noqa: E402
 from dlstrata.adapters.store import Store  # noqa: E402
-from dlstrata.cli.console import Terminal, say  # noqa: E402
+from dlstrata.cli.console import Terminal  # noqa: E402
 from dlstrata.data import catalog, plan, variant  # noqa: E402
 
 OURS, PLAIN = "dlstrata:cuda9.2-cudnn7", "baseline"
-ADDED = ["toolz", "tabulate", "cachetools", "docopt-ng", "humanize"]  # pure Python; a new one each round
-GROUPS = ("rebuild", "size", "train", "start", "publish")
+ADDED = [
+    "toolz",
+    "tabulate",
+    "cachetools",
+    "inflection",
+    "sortedcontainers",
+]  # pure Python; a new one each round
+GROUPS = ("rebuild", "size", "train", "start", "publish", "line")
+LINE = 200  # Mbit/s
+
+
+def run(*words):
+    return command("docker", "run", "--rm", "--network=none", *words)
 
 
 def planned(name):
@@ -40,20 +51,28 @@ def planned(name):
     return made.installer, list(made.packages.values())
 
 
+def busy_seconds():
+    """The whole machine's, since the engine does the work."""
+    user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
+    return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+
 class Race:
     def __init__(self, folder, mirror, store):
         self.folder, self.mirror, self.store = folder, mirror, store
-        self.figures = defaultdict(lambda: ([], []))  # (measure, unit) -> ours, the baseline's
+        self.figures = Figures()
+        self.record = self.figures.record
+        self.turns = itertools.cycle([1, -1])
         self.env = {
             "DLSTRATA_CACHE": folder / "cache",
             "CONDA_CHANNEL_ALIAS": mirror.url,
             "PIP_INDEX_URL": f"{mirror.url}/simple",
         }
 
-    def record(self, measure, unit, ours, plain=None):
-        say(f"{measure}: {ours:.3f} {unit}" + (f" against {plain:.3f}" if plain else ""))
-        self.figures[measure, unit][0].append(ours)
-        self.figures[measure, unit][1].extend([plain] if plain else [])
+    def both(self, ours, plain):
+        """They take turns at going first, so that a drift in the machine's speed favours neither."""
+        order = next(self.turns)
+        return [work() for work in (ours, plain)[::order]][::order]
 
     def timed(self, *words):
         started = time.monotonic()
@@ -84,25 +103,48 @@ class Race:
         (context / "requirements.txt").write_text("\n".join(wheels))
         return self.timed("docker", "build", "--network=host", "--tag", PLAIN, context)
 
-    def cold(self):
+    def cold(self, measure="cold build"):
         self.invoke("clean", "--downloads")
         command("docker", "rmi", PLAIN)
+        command("docker", "image", "prune", "--force").expect(0)
         command("docker", "builder", "prune", "--all", "--force").expect(0)
         command("docker", "load", "--input", self.folder / "os.tar").expect(0)
-        plain = self.baseline()
-        self.record("cold build", "s", self.invoke("build", "--cuda", "9.2"), plain)
-        self.record("host memory, build", "MB", self.memory)
+        used = {}
+
+        def metered(side, work):
+            os.sync()
+            before = busy_seconds()
+            seconds = work()
+            used[side] = busy_seconds() - before
+            return seconds
+
+        ours, plain = self.both(
+            lambda: metered(OURS, lambda: self.invoke("build", "--cuda", "9.2")),
+            lambda: metered(PLAIN, self.baseline),
+        )
+        self.record(measure, ours, plain)
+        self.record("cold build, CPU time", used[OURS], used[PLAIN])
+        self.record("host memory, build", self.memory)
+        os.sync()
+
+    def line(self):
+        self.mirror.bytes_per_second = LINE * 1e6 / 8
+        self.cold(f"cold build at {LINE} Mbit/s")
+        self.mirror.bytes_per_second = None
 
     def rebuild(self, package):
         asked = len(self.mirror.requests)
-        self.record("rebuild, nothing changed", "s", self.invoke("build", "--cuda", "9.2"))
+        for _ in range(3):
+            self.record("rebuild, nothing changed", self.invoke("build", "--cuda", "9.2"))
         assert len(self.mirror.requests) == asked
         stack = self.folder / "mine.toml"
         stack.write_text(
             f'format = 1\nextends = "cuda9.2-cudnn7"\nlayers.packages.pypi.{package.name} = "*"\n'
         )
         ours = self.invoke("lock", "--stack", stack) + self.invoke("build", "--stack", stack)
-        self.record("rebuild, one package added", "s", ours, self.baseline(package))
+        self.record("rebuild, one package added", ours, self.baseline(package))
+        for image in ("dlstrata:mine", PLAIN):
+            run(image, "python", "-c", f"import {package.name}").expect(0)
 
     def size(self):
         def unpacked(image):
@@ -111,74 +153,54 @@ class Race:
             return sum(map(int, sizes.split())) / 1e9
 
         self.invoke("build", "--cuda", "9.2", "--backends", "theano")
-        self.record("size, three backends", "GB", unpacked(OURS), unpacked(PLAIN))
-        self.record("size, Theano alone", "GB", unpacked(f"{OURS}-theano"), unpacked(PLAIN))
+        self.record("size, three backends", unpacked(OURS), unpacked(PLAIN))
+        self.record("size, Theano alone", unpacked(f"{OURS}-theano"), unpacked(PLAIN))
 
     def train(self):
-        def both(backend, model, steps):
-            run = [
-                "docker",
-                "run",
-                "--rm",
-                "--network=none",
-                f"--volume={HERE}:/b:ro",
-                f"--env=KERAS_BACKEND={backend}",
-            ]
-            return [
-                command(*run, image, "python", "/b/train.py", model, steps).expect(0).json
-                for image in (OURS, PLAIN)
-            ]
+        def pair(backend, model, steps):
+            # Ours starts from a new container each time. The baseline keeps what it compiled, for its rate.
+            options = [f"--volume={HERE}:/b:ro", f"--volume={kept}:/root/.theano"]
+            options.append(f"--env=KERAS_BACKEND={backend}")
+            script = ["python", "/b/train.py", model, steps]
+            return self.both(
+                lambda: run(*options, OURS, *script).expect(0).json,
+                lambda: run(*options, PLAIN, *script).expect(0).json,
+            )
 
-        for backend in ("theano", "tensorflow", "cntk"):
-            ours, plain = both(backend, "convnet", 25)
-            self.record(f"training rate, {backend}", "samples/s", ours["rate"], plain["rate"])
-            if backend == "theano":
-                self.record("Theano, first convnet step", "s", ours["first"], plain["first"])
-        ours, plain = both("theano", "lstm", 1)
-        self.record("Theano, first step of an unwarmed model", "s", ours["first"], plain["first"])
+        for model, measure in (("convnet", "first convnet step"), ("lstm", "first step, unwarmed model")):
+            kept = tempfile.mkdtemp(dir=self.folder)
+            ours, plain = pair("theano", model, 1)
+            self.record(f"Theano, {measure}", ours["first"], plain["first"])
+            for backend in ("theano", "tensorflow", "cntk") * 2 if model == "convnet" else ():
+                ours, plain = pair(backend, model, 15)
+                self.record(f"training, {backend}", ours["rate"], plain["rate"])
 
     def start(self):
         loop = 'date +%s%N; for i in $(seq 50); do "$@"; done; date +%s%N'
 
         def milliseconds(*words):
-            done = command(
-                "docker", "run", "--rm", "--network=none", "--entrypoint=sh", OURS, "-c", loop, "-", *words
-            )
+            done = run("--entrypoint=sh", OURS, "-c", loop, "-", *words)
             before, after = map(int, done.expect(0).out.split())
             return (after - before) / 50e6
 
         self.record(
-            "entrypoint overhead", "ms", milliseconds("theano-cpu", "/bin/true") - milliseconds("/bin/true")
+            "entrypoint overhead", milliseconds("theano-cpu", "/bin/true") - milliseconds("/bin/true")
         )
 
     def publish(self):
         self.invoke("bundle", "--cuda", "9.2", "--output", self.folder / "bundle.tar")
-        self.record("host memory, bundle", "MB", self.memory)
+        self.record("host memory, bundle", self.memory)
         (self.folder / "bundle.tar").unlink()
         self.invoke("build", "--cuda", "10.0")
         with Registry(self.folder) as server:
             layers = []
             for cuda in ("9.2", "10.0"):
                 self.invoke("publish", "--cuda", cuda, "--repository", f"{server.address}/race")
-                self.record("host memory, publish", "MB", self.memory)
+                self.record("host memory, publish", self.memory)
                 manifest = json.loads(server.get("race", f"manifests/cuda{cuda}-cudnn7").content)
                 layers.append({layer["digest"]: layer["size"] / 1e9 for layer in manifest["layers"]})
         new = sum(size for digest, size in layers[1].items() if digest not in layers[0])
-        self.record("10.0 pushed after 9.2, against 10.0 alone", "GB", new, sum(layers[1].values()))
-
-    def print(self):
-        def spread(values):
-            low, middle, high = min(values), statistics.median(values), max(values)
-            return f"{middle:.3g}" + (f" ({low:.3g} to {high:.3g})" if len(values) > 1 else "")
-
-        print("| measure | dlstrata | baseline | ratio |\n| --- | --- | --- | --- |")
-        for (measure, unit), (ours, plain) in self.figures.items():
-            others = (
-                [spread(plain), spread([a / b for a, b in zip(ours, plain, strict=True)])]
-                if plain
-                else ["", ""]
-            )
-            print(f"| {measure}, {unit} | {spread(ours)} | {' | '.join(others)} |")
+        self.record("10.0 pushed after 9.2", new, sum(layers[1].values()))
 
 
 def main():
@@ -207,15 +229,16 @@ def main():
                     race.cold()
                     if "size" in groups and package is added[-1]:
                         race.size()
+                    if "rebuild" in groups:
+                        race.rebuild(package)
                     for group in ("train", "start"):
                         if group in groups:
                             getattr(race, group)()
-                    if "rebuild" in groups:
-                        race.rebuild(package)
-                if "publish" in groups:
-                    race.publish()
+                for group in ("publish", "line"):
+                    if group in groups:
+                        getattr(race, group)()
             finally:
-                race.print()
+                print(race.figures.table())
 
 
 if __name__ == "__main__":

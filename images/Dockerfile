@@ -59,8 +59,11 @@ RUN --mount=type=bind,source=files/compiler,target=/dlstrata-build/files/compile
 FROM python AS theano
 RUN --mount=type=bind,source=files/theano,target=/dlstrata-build/files/theano \
     --mount=type=bind,source=layers/theano,target=/dlstrata-build/layers/theano \
+    python3 -m layers.theano.build /dlstrata-build/files/theano install
+RUN --mount=type=bind,source=files/theano,target=/dlstrata-build/files/theano \
+    --mount=type=bind,source=layers/theano,target=/dlstrata-build/layers/theano \
     --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
-    python3 -m layers.theano.build /dlstrata-build/files/theano
+    python3 -m layers.theano.build /dlstrata-build/files/theano finish
 
 FROM compiler AS theano-cache
 COPY --from=keras /dlstrata-build/out/ /

@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import subprocess
@@ -7,10 +8,13 @@ import pytest
 from support.cli import INVOKE, ROOT, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import small_disk
-from support.mirror import Mirror
+from support.mirror import Mirror, StoreMirror
 from support.projects import wheel
 
+from dlstrata import paths
+from dlstrata.adapters.store import Store
 from dlstrata.data import catalog
+from dlstrata.progress import Progress
 
 UV = [sys.executable, "-m", "uv"]
 MINE = 'format = 1\nextends = "cuda9.2-cudnn7"\n[layers.packages]\npypi.toolz = "*"\n'
@@ -21,6 +25,27 @@ def test_a_second_build_changes_nothing_and_needs_no_store(image, tmp_path):
         0
     )
     assert built.json["images"][0]["changed"] is False
+
+
+def test_early_stages_build_while_cudnn_downloads(containers, client, theano_image, tmp_path):
+    packages = catalog.by_name("cuda9.2-cudnn7").lock().packages
+    tag, before = containers.tag(), {image.id for image in client.images.list()}
+    with StoreMirror(Store(paths.cache(), Progress()), packages) as mirror:
+        mirror.withheld = next(p.file for p in packages if p.name == "cudnn")
+        env = {"CONDA_CHANNEL_ALIAS": mirror.url, "PIP_INDEX_URL": f"{mirror.url}/simple"}
+        env = {**os.environ, **env, "DLSTRATA_CACHE": str(tmp_path)}
+        words = [*INVOKE, "build", "--cuda", "9.2", "--backends", "theano", "--tag", tag]
+        with subprocess.Popen(words, env=env, stderr=subprocess.PIPE, text=True) as process:
+            stages = []
+            for line in process.stderr:
+                if line.endswith("stage while the rest downloads\n"):
+                    stages.append(line.split()[2])
+                if "theano-cache" in stages:
+                    mirror.released.set()
+    assert (process.returncode, stages) == (0, ["python", "compiler", "keras", "theano-cache"])
+    built = client.images.get(tag)
+    assert built.attrs["RootFS"] == client.images.get(theano_image).attrs["RootFS"]
+    assert {image.id for image in client.images.list()} - before == {built.id}
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])

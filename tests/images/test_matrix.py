@@ -47,6 +47,15 @@ def test_the_same_weights_give_the_same_output_everywhere(reports):
 
 
 @pytest.mark.parametrize("name", WHOLE)
+def test_theanos_speedups_hold_on_every_compiler(containers, reports, name):
+    run = (f"dlstrata:{name}", "theano-cpu", "python")
+    assert all(
+        error < 1e-5 for error in containers.run(*run, "/samples/rewritten.py").expect(0).json.values()
+    )
+    containers.run(*run, "/samples/unwarmed.py").expect(0, '"by_theano": 0')
+
+
+@pytest.mark.parametrize("name", WHOLE)
 def test_a_user_sees_no_warning_at_start(containers, reports, name):
     for backend in STACKS[name].stack.backends:
         done = containers.run(

@@ -1,4 +1,4 @@
-"""Hits are counted, not timed. benchmarks/first_step.py measures what they save."""
+"""Hits are counted, not timed. benchmarks/ measures what they save."""
 
 from support.daemons import wait_for
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -48,6 +49,8 @@ class StoreMirror(Mirror):
 
     def __init__(self, store, packages):
         super().__init__(handler=_FileHandler)
+        self.bytes_per_second, self.line = None, threading.Lock()
+        self.withheld = None  # a file that waits for `released`
         for p in packages:
             self.files[f"/{p.channel or 'files'}/{p.file}"] = store.path(p)
             link = f'<a href="/files/{p.file}#sha256={p.sha256}">{p.file}</a>'.encode()
@@ -61,12 +64,21 @@ class _FileHandler(BaseHTTPRequestHandler):
         self.server.mirror.requests.append(self.path)
         content = self.server.mirror.files[unquote(urlsplit(self.path).path)]
         is_page = isinstance(content, bytes)
+        if self.path.rpartition("/")[2] == self.server.mirror.withheld:
+            self.server.mirror.released.wait(600)
         self.send_response(200)
         self.send_header("Content-Type", "text/html" if is_page else "application/octet-stream")
         self.send_header("Content-Length", str(len(content) if is_page else content.stat().st_size))
         self.end_headers()
         with io.BytesIO(content) if is_page else content.open("rb") as stream:
-            self.connection.sendfile(stream)
+            mirror = self.server.mirror
+            if not mirror.bytes_per_second:
+                self.connection.sendfile(stream)
+                return
+            while chunk := stream.read(1 << 20):
+                with mirror.line:  # all downloads share it
+                    time.sleep(len(chunk) / mirror.bytes_per_second)
+                self.wfile.write(chunk)
 
     def log_message(self, *_):
         pass

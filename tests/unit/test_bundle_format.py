@@ -1,9 +1,11 @@
 import hashlib
 import io
 import json
+import os
 import tarfile
 
 import pytest
+from support.cli import invoke
 
 from dlstrata.data import catalog
 from dlstrata.errors import BadInput
@@ -92,3 +94,12 @@ def test_a_copy_that_was_cut_off_is_refused(tmp_path, kept):
     path = write(tmp_path / "b")
     path.write_bytes(path.read_bytes()[:kept])
     assert "is damaged" in refusal(path)
+
+
+def test_a_card_that_the_bundle_cannot_serve_is_named(tmp_path):
+    smi = tmp_path / "nvidia-smi"
+    smi.write_text("#!/bin/sh\necho '580.95.05, 9.0, NVIDIA H100'")
+    smi.chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
+    done = invoke("build", "--bundle", write(tmp_path / "b"), env=env)
+    done.expect(3, "warning: theano on CUDA 9.2 cannot safely use NVIDIA H100")

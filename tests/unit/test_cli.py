@@ -6,6 +6,7 @@ import pytest
 from support.cli import command, invoke
 
 from dlstrata import errors
+from dlstrata.cli.tasks.projects import split_packages
 from dlstrata.data import report
 
 
@@ -96,3 +97,7 @@ def test_junit_shows_failures_skips_and_a_missing_gpu():
     assert broken.find("testcase/failure").get("message").startswith("a <crash>")
     assert (broken.get("failures"), broken.get("skipped"), broken.get("errors")) == ("1", "1", "0")
     assert no_gpu.find("testcase/error").get("message") == "no GPU"
+
+
+def test_packages_are_split_only_between_requirements():
+    assert split_packages(["a[x,y]>1,<2,b[z],./c.whl", "d"]) == ["a[x,y]>1,<2", "b[z]", "./c.whl", "d"]

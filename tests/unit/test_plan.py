@@ -6,8 +6,8 @@ import pytest
 
 from dlstrata import paths
 from dlstrata.data import catalog, plan, variant
+from dlstrata.data.layers import needed_by
 from dlstrata.operations import buildcache, foundation
-from dlstrata.operations.solving import needed_by
 
 NINE = catalog.by_name("cuda9.2-cudnn7")
 

@@ -1,9 +1,12 @@
+import io
 import random
 import ssl
+import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from filelock import FileLock
 from support.cli import command, free_port
 from support.mirror import Mirror
 
@@ -145,3 +148,37 @@ def test_a_supplied_file_must_be_the_locked_one(mirror, store, tmp_path):
     wheel.write_bytes(CONTENT)
     store.adopt(package, wheel)
     assert store.path(package).read_bytes() == CONTENT
+
+
+def test_one_package_can_be_awaited_while_another_stalls(mirror, store):
+    held, slow = mirror.conda("held", b"small"), mirror.conda("slow", CONTENT)
+    store.fetch([held])
+    mirror.faults.append("stall")
+    with store.fetching([slow, held]) as fetching:
+        fetching.wait([held])
+        assert not fetching.done
+        mirror.released.set()
+        fetching.wait()
+    assert store.holds(slow)
+
+
+def test_another_packages_failure_ends_the_wait(mirror, store):
+    slow, gone = mirror.conda("slow", CONTENT), mirror.conda("gone", b"small")
+    with FileLock(store.path(slow).with_suffix(".lock")):  # as if another build were fetching it
+        mirror.faults.append(404)
+        with store.fetching([slow, gone]) as fetching, pytest.raises(Unavailable, match="gone"):
+            fetching.wait([slow])
+
+
+def test_the_installer_is_unpacked_once_and_again_if_damaged(mirror, store):
+    packed, member = io.BytesIO(), tarfile.TarInfo("bin/tool")
+    member.size = 4
+    with tarfile.open(fileobj=packed, mode="w:bz2") as archive:
+        archive.addfile(member, io.BytesIO(b"code"))
+    package = mirror.conda("tool", packed.getvalue())
+    store.fetch([package])
+    package = package.model_copy(update={"file": "tool-1-0.tar.bz2"})
+    first = store.program(package).stat()
+    assert store.program(package).stat().st_ino == first.st_ino
+    store.program(package).write_bytes(b"evil")
+    assert store.program(package).read_bytes() == b"code"

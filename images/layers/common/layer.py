@@ -52,10 +52,13 @@ class Layer:
         return template.format(**self._places)
 
     def install(self, prefix: str = PREFIX) -> None:
+        self.install_packages(prefix)
+        self.adjust()
+
+    def install_packages(self, prefix: str = PREFIX) -> None:
         if os.path.exists(os.path.join(self.folder, "conda.txt")):
             run("sh", "/dlstrata-build/layers/common/conda.sh", self.folder, prefix)
         self.install_wheels()
-        self.adjust()
 
     def install_wheels(self) -> None:
         self._pip(self.plan["pip"])

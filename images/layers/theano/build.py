@@ -1,4 +1,4 @@
-"""Theano and pygpu."""
+"""build.py FOLDER install|finish: Theano and pygpu. Only the second step waits for the compiler."""
 
 import glob
 import os
@@ -8,10 +8,19 @@ from ..common import linking, tree
 from ..common.layer import Layer
 from . import speedups
 
+_BEFORE = "/tmp/before"
 
-def main(folder: str) -> None:
+
+def install(folder: str) -> None:
     layer = Layer(folder)
-    layer.install()
+    tree.write(_BEFORE, "\n".join(layer.before))
+    layer.install_packages()
+
+
+def finish(folder: str) -> None:
+    with open(_BEFORE, encoding="utf-8") as listing:
+        layer = Layer(folder, before=set(listing.read().splitlines()))
+    layer.adjust()
     if glob.glob(layer.path("{site}/[Tt]heano-1.0.5*-info")):
         speedups.apply(layer.path("{site}/theano"))
     # libgpuarray opens libcuda.so, which some container runtimes do not mount beside libcuda.so.1.
@@ -25,4 +34,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    {"install": install, "finish": finish}[sys.argv[2]](sys.argv[1])

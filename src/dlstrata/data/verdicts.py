@@ -59,7 +59,7 @@ class Verdict:
         others = [judge(f, f.lock(), self.host) for f in catalog.shipped() if backend in f.stack.backends]
         others.sort(key=lambda v: (v.file.stack.python[0] != python, v.file.stack.needs_base))
         if other := next((v.file for v in others if v.usable(backend)), None):
-            upgrade = "Upgrade the driver, or use" if "driver" in str(self.problem(backend)) else "Use"
+            upgrade = "Use" if set(self.support[backend]) == {"unsafe"} else "Upgrade the driver, or use"
             return f"{upgrade}: invoke build {other.build_options}"
         if other := next((v.file for v in others if set(v.support[backend]) != {"unsafe"}), None):
             return (

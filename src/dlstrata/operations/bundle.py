@@ -142,6 +142,15 @@ def _read_index(source: IO[bytes], name: str) -> Index:
     return parse(Index, value, f"The index of {name}", _CURE)
 
 
+def chosen(source: Opened, backends: str | None, extras: str | None) -> Variant:
+    """With no `backends` or `extras`, the image that was bundled."""
+    index = source.index
+    if backends is None and extras is None:
+        extras = ",".join(index.extras) or None
+    base = index.os if index.os_holds_cuda else None
+    return choose(source.file, ",".join(index.backends) if backends is None else backends, extras, base)
+
+
 def rebuild(
     engine: Engine,
     source: Opened,
@@ -150,12 +159,7 @@ def rebuild(
     options: build.Options,
     progress: Progress,
 ) -> build.Built:
-    """With no `backends` or `extras`, the image that was bundled."""
-    index, lock = source.index, source.file.lock()
-    if backends is None and extras is None:
-        extras = ",".join(index.extras) or None
-    base = index.os if index.os_holds_cuda else None
-    variant = choose(source.file, ",".join(index.backends) if backends is None else backends, extras, base)
+    variant, lock = chosen(source, backends, extras), source.file.lock()
     for package in plan.make(variant, lock).packages.values():
         if f"packages/{package.sha256}" not in source.index.members:
             holds = ", ".join(source.index.backends + source.index.extras)

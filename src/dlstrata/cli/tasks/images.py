@@ -87,21 +87,26 @@ def build(
                 print(f"{built.tag} {state} ({built.size / 1e9:.2f} GB)", flush=True)
             return {"ok": True, **asdict(built)}
 
-        def one(file: StackFile) -> dict[str, Any]:
-            image, lock = variant.choose(file, backends, extras, base), file.lock()
-            for line in verdicts.judge(file, lock, gpus).advice(image.backends):
+        def warn(image: variant.Variant) -> None:
+            for line in verdicts.judge(image.file, image.file.lock(), gpus).advice(image.backends):
                 say(f"warning: {line}")
-            with connect() as engine:
-                return shown(building.build(engine, image, lock, options, run))
 
+        def one(file: StackFile) -> dict[str, Any]:
+            image = variant.choose(file, backends, extras, base)
+            warn(image)
+            with connect() as engine:
+                return shown(building.build(engine, image, file.lock(), options, run))
+
+        gpus = nvidia.probe()
         if bundle is None:
-            gpus = nvidia.probe()
             images = run.each(catalog.select(cuda, cudnn, stack, all), one, _failure)
         else:
             from dlstrata.operations import bundle as bundling
 
-            with bundling.opened(Path(bundle), run) as source, connect() as engine:
-                images = [shown(bundling.rebuild(engine, source, backends, extras, options, run))]
+            with bundling.opened(Path(bundle), run) as source:
+                warn(bundling.chosen(source, backends, extras))
+                with connect() as engine:
+                    images = [shown(bundling.rebuild(engine, source, backends, extras, options, run))]
         if json:
             print_json({"schema": 1, "ok": not run.statuses, "images": images})
 

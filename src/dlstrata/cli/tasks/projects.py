@@ -20,6 +20,11 @@ from dlstrata.data.stackfile import StackFile
 from dlstrata.errors import BadInput, Failed, Unavailable
 
 
+def split_packages(given: list[str]) -> list[str]:
+    """At the commas between requirements, and not at those of a>1,<2 or a[x,y]."""
+    return [one for text in given for one in re.split(r",(?=\s*[A-Za-z./])(?![^\[]*\])", text)]
+
+
 def _other_machine(cards: list[str] | None, driver: str | None) -> Gpus | None:
     if driver is not None and not (cards and re.fullmatch(r"\d+(\.\d+)*", driver, re.ASCII)):
         raise BadInput("--driver takes a version such as 535.104, and goes with --gpu.")
@@ -132,7 +137,7 @@ def run(
             base=base,
             extras=extras,
             # A comma also stands inside a range, but no name follows it there.
-            packages=[one for given in packages or [] for one in re.split(r",(?=\s*[A-Za-z./])", given)],
+            packages=split_packages(packages or []),
             without=(without or "").replace(",", " ").split(),
             save=save,
             workdir=workdir,

@@ -1,0 +1,56 @@
+"""The measures of against_baseline.py, their targets, and the table that it prints."""
+
+import statistics
+import sys
+from collections import defaultdict
+
+# measure -> its unit, and the range for its median. That is of the ratio, where the baseline has a figure.
+MEASURES = {
+    "cold build": ("s", None, 1.0),
+    "cold build, CPU time": ("s", None, None),
+    "cold build at 200 Mbit/s": ("s", None, None),
+    "rebuild, one package added": ("s", None, 0.15),
+    "rebuild, nothing changed": ("s", None, 1.5),
+    "10.0 pushed after 9.2": ("GB", None, 0.85),
+    "size, three backends": ("GB", None, 0.82),
+    "size, Theano alone": ("GB", None, 0.42),
+    "Theano, first convnet step": ("s", None, 0.125),
+    "Theano, first step, unwarmed model": ("s", None, 0.5),
+    "training, theano": ("samples/s", 1.25, None),
+    "training, tensorflow": ("samples/s", 1.0, None),
+    "training, cntk": ("samples/s", 1.0, None),
+    "entrypoint overhead": ("ms", None, 100),
+    "host memory, build": ("MB", None, 300),
+    "host memory, bundle": ("MB", None, 300),
+    "host memory, publish": ("MB", None, 300),
+}
+
+
+def spread(values):
+    if not values:
+        return ""
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"{middle:.3g}" + (f" ({low:.3g} to {high:.3g})" if len(values) > 1 else "")
+
+
+class Figures:
+    def __init__(self):
+        self._pairs = defaultdict(list)
+
+    def record(self, measure, ours, plain=None):
+        against = f" against {plain:.3f}" if plain else ""
+        print(f"{measure}: {ours:.3f} {MEASURES[measure][0]}{against}", file=sys.stderr, flush=True)
+        self._pairs[measure].append((ours, plain))
+
+    def table(self):
+        rows = [["measure", "runs", "dlstrata", "baseline", "ratio", "target"], ["---"] * 6]
+        for measure, (unit, least, most) in MEASURES.items():
+            if pairs := self._pairs[measure]:
+                ours, plain = [a for a, _ in pairs], [b for _, b in pairs if b]
+                ratios = [a / b for a, b in pairs if b]
+                judged, target = statistics.median(ratios or ours), ""
+                if least or most:
+                    met = judged >= least if least else judged <= most
+                    target = f"{'≥' if least else '≤'} {least or most}: {'met' if met else '**missed**'}"
+                rows.append([f"{measure}, {unit}", len(pairs), *map(spread, (ours, plain, ratios)), target])
+        return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)
