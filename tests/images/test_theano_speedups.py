@@ -19,6 +19,17 @@ def test_the_rewritten_c_code_agrees_with_theanos_python_code(containers, image)
     assert errors["float64, 3 threads"] < 1e-12
 
 
+def test_the_convolution_still_compiles_as_cpp98(containers, image):
+    code = (
+        "import numpy as np, theano.tensor as T; x, w = T.ftensor4(), T.ftensor4()\n"
+        "ones = {x: np.ones((2, 1, 5, 5), 'f'), w: np.ones((1, 1, 3, 3), 'f')}\n"
+        "print(T.nnet.conv2d(x, w).eval(ones).sum())"
+    )
+    flags = {"THEANO_FLAGS": "gcc.cxxflags=-std=c++98"}
+    done = containers.run(image, "theano-cpu", "python", "-c", code, environment=flags)
+    assert float(done.expect(0).out) == 2 * 9 * 9
+
+
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="one core")
 def test_missing_modules_compile_side_by_side_over_precompiled_headers(containers, image, tmp_path):
     options = {"mounts": {"/var/cache/dlstrata": tmp_path}, "environment": {"OMP_NUM_THREADS": "2"}}

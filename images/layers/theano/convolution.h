@@ -49,6 +49,14 @@ template <class Work> static void for_each_sample(int samples, int threads, cons
     if (blas_threads) openblas_set_num_threads(blas_threads);
 }
 
+#if __cplusplus >= 201103L
+#define EACH_SAMPLE(samples, threads, n, tid) for_each_sample(samples, threads, [&](int n, int tid) {
+#define END_EACH_SAMPLE });
+#else  // a user's -std=c++98 has no lambdas
+#define EACH_SAMPLE(samples, threads, n, tid) for (int n = 0, tid = 0; n < samples; ++n) {
+#define END_EACH_SAMPLE }
+#endif
+
 // The columns from `first` to `end` lie inside the image, and the others in its padding.
 struct Inside {
     int first, end;

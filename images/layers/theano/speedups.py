@@ -68,12 +68,12 @@ _CHANGES: Dict[str, List[Tuple[str, str, int]]] = {
         ),
         (
             r"(?s)int blas_threads_saved =.*?int tid = %\(omp_get_thread_num\)s;",
-            "for_each_sample(batchSize, max_threads, [&](int n, int tid) {",
+            "EACH_SAMPLE(batchSize, max_threads, n, tid)",
             3,
         ),
         # g++ 7 cannot take a constant's address in a lambda.
         (r"const (\S+ (?:one_int|one|zero) = )", r"\1", 3),
-        (r"\}\s*// Restore to previous blas threads\n.*", "});", 3),
+        (r"\}\s*// Restore to previous blas threads\n.*", "END_EACH_SAMPLE", 3),
     ],
 }
 

@@ -146,7 +146,7 @@ def _identity(command):
     at = command.index("-o") if "-o" in command[:-2] else 0
     if not at or os.path.basename(command[at + 2]) != "mod.cpp":
         return ()
-    if not re.match(r"m[0-9a-f]{64}\.so$", os.path.basename(command[at + 1])):
+    if not re.match(r"m?[0-9a-f]{64}\.so$", os.path.basename(command[at + 1])):  # no m on Python 2
         return ()
     if not command[0].startswith("/opt/conda/bin/"):  # another compiler may not know our flags
         return ()

@@ -74,7 +74,7 @@ if os.fork() == 0:
 assert os.wait()[1] == 0
 
 with open(os.path.join(theano.__path__[0], "tensor/nnet/c_code/corr_gemm.c")) as source:
-    assert "for_each_sample(batchSize" in source.read()
+    assert "EACH_SAMPLE(batchSize" in source.read()
 assert "std::sort" not in inspect.getsource(elemwise_cgen)
 assert "npy_uint32" in inspect.getsource(rng_mrg.mrg_uniform)
 assert "isnan" not in inspect.getsource(theano.scalar.Sgn)

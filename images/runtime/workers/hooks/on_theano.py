@@ -80,6 +80,7 @@ def theano():
         logger.removeFilter(failures)
     if sys.modules["theano"].__version__.startswith("1.0."):
         ahead.install(sys.modules["theano"])
+    _restore_scipy_names()
     __import__("theano.ifelse")  # Theano did so itself up to 0.9, and Keras 1 counts on it
     if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):
         raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
@@ -93,6 +94,19 @@ def _restore_numpy_names():
     for kind in (bool, int, float, complex, object, str):
         vars(numpy).setdefault(kind.__name__, kind)
     vars(numpy).setdefault("asscalar", lambda array: array.item())
+
+
+def _restore_scipy_names():
+    # type: () -> None
+    """Theano's convolution in Python, as in FAST_COMPILE and DebugMode, wants what SciPy 1.8 moved."""
+    tools = sys.modules.get("scipy.signal._signaltools")
+    for name in ("theano.tensor.nnet.conv", "theano.tensor.nnet.abstract_conv"):
+        if tools and name in sys.modules:
+            vars(sys.modules[name]).update(
+                {key: getattr(tools, key) for key in ("convolve", "_valfrommode", "_bvalfromboundary")},
+                _convolve2d=tools._sigtools._convolve2d,
+                imported_scipy_signal=True,
+            )
 
 
 def _leave_noexec_tmp():
