@@ -9,7 +9,6 @@ import itertools
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -30,15 +29,18 @@ from dlstrata.cli.console import Terminal  # noqa: E402
 from dlstrata.data import catalog, plan, variant  # noqa: E402
 
 OURS, PLAIN = "dlstrata:cuda9.2-cudnn7", "baseline"
-ADDED = [
-    "toolz",
-    "tabulate",
-    "cachetools",
-    "inflection",
-    "sortedcontainers",
-]  # pure Python; a new one each round
+# Pure Python; a new one each round.
+ADDED = ["toolz", "tabulate", "cachetools", "inflection", "sortedcontainers"]
 GROUPS = ("rebuild", "size", "train", "start", "publish", "line")
 LINE = 200  # Mbit/s
+# A child's peak memory starts from its parent's, so a small process must do the measuring.
+METER = """
+import os, sys, time
+started = time.monotonic()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(time.monotonic() - started, usage.ru_maxrss * 1024 / 1e6)
+sys.exit(status != 0)
+"""
 
 
 def run(*words):
@@ -80,16 +82,10 @@ class Race:
         return time.monotonic() - started
 
     def invoke(self, *words):
-        """Returns the seconds. The peak memory is of invoke and the clients that it starts."""
-        started = time.monotonic()
-        env = {**os.environ, **{name: str(value) for name, value in self.env.items()}}
-        with (self.folder / "log").open("w") as log:
-            process = subprocess.Popen([*INVOKE, *map(str, words)], env=env, stdout=log, stderr=log)
-            _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = status
-        assert status == 0, (self.folder / "log").read_text()[-3000:]
-        self.memory = usage.ru_maxrss / 1000
-        return time.monotonic() - started
+        """Returns the seconds. The memory is the peak of invoke, or of a client if that took more."""
+        done = command(sys.executable, "-S", "-c", METER, *INVOKE, *words, env=self.env).expect(0)
+        seconds, self.memory = map(float, done.out.splitlines()[-1].split())
+        return seconds
 
     def baseline(self, *added):
         context = shutil.copytree(HERE / "baseline", self.folder / "baseline", dirs_exist_ok=True)
@@ -227,14 +223,12 @@ def main():
             try:
                 for package in added:
                     race.cold()
-                    if "size" in groups and package is added[-1]:
-                        race.size()
                     if "rebuild" in groups:
                         race.rebuild(package)
                     for group in ("train", "start"):
                         if group in groups:
                             getattr(race, group)()
-                for group in ("publish", "line"):
+                for group in ("size", "publish", "line"):
                     if group in groups:
                         getattr(race, group)()
             finally:
