@@ -139,7 +139,8 @@ class TestTrouble:
             patch.setenv("DLSTRATA_CACHE", str(tmp_path))
             patch.setenv("CONDA_CHANNEL_ALIAS", mirror.url)
             interrupt(options, lambda _: mirror.stalled.wait(60))
-        interrupt(options, lambda lines: any("load build context" in line for line in lines))
+        # With every step cached, the build could end before the signal comes.
+        interrupt([*options, "--no-cache"], lambda lines: any("python/install.sh" in line for line in lines))
 
 
 @pytest.mark.matrix
