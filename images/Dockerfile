@@ -65,8 +65,12 @@ RUN --mount=type=bind,source=files/theano,target=/dlstrata-build/files/theano \
     --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
     python3 -m layers.theano.build /dlstrata-build/files/theano finish
 
-FROM compiler AS theano-cache
+# Emptied here once, so that adding a package does not pay for it.
+FROM compiler AS compiler-and-numpy
 COPY --from=keras /dlstrata-build/out/ /
+RUN rm -rf /dlstrata-build/out
+
+FROM compiler-and-numpy AS theano-cache
 COPY --from=theano /dlstrata-build/out/ /
 RUN --mount=type=bind,source=layers/theano_cache,target=/dlstrata-build/layers/theano_cache \
     --mount=type=bind,source=runtime/common,target=/dlstrata-build/runtime/common \
@@ -103,9 +107,8 @@ FROM python AS jupyter
 RUN --mount=type=bind,source=files/jupyter,target=/dlstrata-build/files/jupyter \
     python3 -m layers.common.build /dlstrata-build/files/jupyter /opt/dlstrata/jupyter
 
-# On the compiler and NumPy, since a user's package may come as source only.
-FROM compiler AS packages
-COPY --from=keras /dlstrata-build/out/ /
+# A user's package may come as source only.
+FROM compiler-and-numpy AS packages
 RUN --mount=type=bind,source=files/packages,target=/dlstrata-build/files/packages \
     python3 -m layers.common.build /dlstrata-build/files/packages
 

@@ -3,8 +3,11 @@ import shutil
 import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from support.cli import INVOKE, ROOT, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import small_disk
@@ -125,6 +128,35 @@ class TestTrouble:
         invoke(*options, env={**empty, "CONDA_CHANNEL_ALIAS": closed}).expect(3, "downloads resume")
         with small_disk("20m") as folder:
             invoke(*options, env={"DLSTRATA_CACHE": folder}).expect(3, "The disk is full", "DLSTRATA_CACHE")
+
+    def test_a_damaged_stored_file_never_reaches_the_tag(self, options, client, theano_image):
+        packages = catalog.by_name("cuda9.2-cudnn7").lock().packages
+        sound, before = Store(paths.cache(), Progress()), client.images.get(options[-1]).id
+        with tempfile.TemporaryDirectory(dir=paths.cache()) as cache, StoreMirror(sound, packages) as mirror:
+            shutil.copytree(sound.folder, f"{cache}/downloads", copy_function=os.link)
+            env = {"DLSTRATA_CACHE": cache, "PIP_INDEX_URL": f"{mirror.url}/simple"}
+            package = next(p for p in packages if p.name == "mlxtend")
+            path = Store(Path(cache), Progress()).path(package)
+
+            def build_with_damage(*words):
+                """The engine can use the file, and its check is held up until the engine has finished."""
+                path.unlink(missing_ok=True)
+                path.write_bytes(sound.path(package).read_bytes() + b"junk")
+                with FileLock(path.with_suffix(".lock")):
+                    process = subprocess.Popen(
+                        [*INVOKE, *words], env={**os.environ, **env}, stderr=subprocess.PIPE, text=True
+                    )
+                    assert any("naming to" in line for line in process.stderr)
+                    assert client.images.get(options[-1]).id == before
+                assert "is damaged" in process.communicate(timeout=600)[1]
+                assert client.images.list("dlstrata-draft") == []
+                return process.returncode
+
+            assert build_with_damage(*options, "--offline") == 3
+            assert build_with_damage(*options[:-1], "dlstrata-test-repaired") == 0
+        repaired = client.images.get("dlstrata-test-repaired:latest")
+        client.images.remove("dlstrata-test-repaired")
+        assert repaired.attrs["RootFS"] == client.images.get(theano_image).attrs["RootFS"]
 
     def test_ctrl_c_in_a_stalled_download_and_in_a_build_step(self, options, mirror, tmp_path, monkeypatch):
         def interrupt(words, wait):

@@ -26,6 +26,7 @@ def no_engine(monkeypatch, tmp_path):
         ("biuld", "The tasks: "),
         ("build --cuda 9.2 --dry", "no dry run"),
         ("build --cuda 9.2 --tag Upper", "not an image reference"),
+        ("build --cuda 9.2 --tag a@sha256:" + "0" * 64, "cannot hold a digest"),
         ("build --cuda 9.2 --base a --os b", "Leave one of them out"),
         ("build --stack nowhere.toml", "neither a stack nor a file"),
         ("verify --image a --cuda 9.2", "Leave out the options"),

@@ -66,6 +66,14 @@ class Store:
     def path(self, package: Package) -> Path:
         return self.folder / package.sha256
 
+    def stamp(self, package: Package) -> tuple[int, int] | None:
+        """It changes when the file is replaced."""
+        try:
+            found = self.path(package).stat()
+        except FileNotFoundError:
+            return None
+        return found.st_ino, found.st_mtime_ns
+
     def holds(self, package: Package) -> bool:
         return self.path(package).exists() and sha256_of(self.path(package)) == package.sha256
 

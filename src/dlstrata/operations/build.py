@@ -3,22 +3,28 @@
 import hashlib
 import json
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
+from uuid import uuid4
 
 from dlstrata import paths
 from dlstrata.adapters import oci
 from dlstrata.adapters.engine import Engine, Image
 from dlstrata.adapters.store import Store
 from dlstrata.data import plan as planning
-from dlstrata.data.lock import Lock, Package
+from dlstrata.data.lock import Lock
 from dlstrata.data.variant import Variant
 from dlstrata.errors import Failed
 from dlstrata.operations import context, foundation, supplied
+from dlstrata.operations.supply import Replaced, Supply
 from dlstrata.progress import Progress
 
 INPUTS_LABEL = "dlstrata.inputs"
 TAG_LABEL = "dlstrata.tag"
 VARIANT_LABEL = "dlstrata.variant"
+DRAFT = "dlstrata-draft"
 
 
 @dataclass(frozen=True)
@@ -80,39 +86,41 @@ def build_on(
     if variant.base:
         foundation.check_base(engine, parent.local, stack)
     store = _store(variant, plan, options.offline, progress)
-    early = _early_stages(variant, plan, options, store)
-    first = [plan.installer, *(p for packages in early.values() for p in packages.values())]
-    with store.fetching(plan.packages.values(), first) as fetching, context.staged(texts) as folder:
-        apart = engine.builds_apart(options.builder)
-        flags = [f"--builder={options.builder}"] if options.builder else []
-        under = builder = parent.local
-        if apart:
-            under = builder = "parent"
-            with engine.saved(parent.image.id) as saved:
-                digest = oci.write_layout(saved, folder.parent / under)
-            flags.append(f"--build-context={under}=oci-layout://{folder.parent / under}@{digest}")
-        elif engine.image(foundation.OS_TAG):
-            builder = foundation.OS_TAG  # layers do not depend on what is under them, so bases share steps
-        arguments = plan.arguments | {"OS_IMAGE": under, "BUILDER_IMAGE": builder, "INPUTS": inputs}
-        flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
+    apart = engine.builds_apart(options.builder)
+    start_early = not (options.offline or options.no_cache or options.cache_from)
 
-        for stage, packages in early.items():
-            fetching.wait([plan.installer, *packages.values()])
-            if fetching.done:
-                break
-            progress.note(f"Building the {stage} stage while the rest downloads")
-            context.add(folder, packages, plan.installer, store)
-            only = [f"--target={stage}", "--output=type=cacheonly"]
-            engine.build(folder, flags + only, progress.output, load=False)
-        fetching.wait()
-        context.add(folder, plan.packages, plan.installer, store)
+    def attempt(check_first: bool) -> None:
+        with context.staged(texts) as folder, Supply(plan, store, folder, start_early) as supply:
+            flags = _builder_flags(engine, parent, options.builder, apart, folder)
+            arguments = plan.arguments | {"INPUTS": inputs}
+            flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
+            for stage in supply.early_stages():
+                progress.note(f"Building the {stage} stage while the rest downloads")
+                only = [f"--target={stage}", "--output=type=cacheonly"]
+                engine.build(folder, flags + only, progress.output, load=False)
 
-        flags += [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])]
-        flags += [f"--label={name}={value}" for name, value in labels.items()]
-        passed_on = {"cache-from": options.cache_from, "cache-to": options.cache_to}
-        flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
-        progress.note(f"Building {tag}")
-        engine.build(folder, flags, progress.output)
+            flags += ["--no-cache"] if options.no_cache else []
+            flags += [f"--label={name}={value}" for name, value in labels.items()]
+            passed_on = {"cache-from": options.cache_from, "cache-to": options.cache_to}
+            flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
+
+            def show(line: str) -> None:
+                progress.output(line)
+                supply.poll()
+
+            if check_first:
+                supply.add_checked()
+                progress.note(f"Building {tag}")
+                engine.build(folder, [*flags, f"--tag={tag}"], progress.output)
+            else:
+                with _drafted(engine, tag) as draft, supply.added_while_checking():
+                    progress.note(f"Building {tag}")
+                    engine.build(folder, [*flags, f"--tag={draft}"], show)
+
+    try:
+        attempt(check_first=apart or bool(options.cache_to))  # what has left this engine cannot be taken back
+    except Replaced:
+        attempt(check_first=True)
     image = engine.image(tag)
     if image is None or image.labels.get(INPUTS_LABEL) != inputs:
         raise Failed(f"The build ended, but {tag} is not in this engine. Use a builder that loads into it.")
@@ -131,21 +139,29 @@ def _store(variant: Variant, plan: planning.Plan, offline: bool, progress: Progr
     return store
 
 
-def _early_stages(
-    variant: Variant, plan: planning.Plan, options: Options, store: Store
-) -> dict[str, dict[str, Package]]:
-    """Stage -> the packages that it adds. These stages take a tenth of the bytes, and much of the time."""
-    held = sum(p.size for p in plan.packages.values() if store.path(p).exists())
-    mostly_held = 2 * held > sum(p.size for p in plan.packages.values())
-    # A partial context makes the engine forget the rest of the last one, so most must be new anyway.
-    if mostly_held or options.offline or options.no_cache or options.cache_from:
-        return {}
-    layers = {"python": "python", "compiler": "compiler", "keras": "keras"}
-    layers |= {"theano-cache": "theano"} if "theano" in variant.layers else {}
-    return {
-        stage: {path: p for path, p in plan.packages.items() if path.startswith(f"files/{layer}/")}
-        for stage, layer in layers.items()
-    }
+def _builder_flags(engine: Engine, parent: Parent, name: str | None, apart: bool, folder: Path) -> list[str]:
+    flags = [f"--builder={name}"] if name else []
+    under = builder = parent.local
+    if apart:
+        under = builder = "parent"
+        with engine.saved(parent.image.id) as saved:
+            digest = oci.write_layout(saved, folder.parent / under)
+        flags.append(f"--build-context={under}=oci-layout://{folder.parent / under}@{digest}")
+    elif engine.image(foundation.OS_TAG):
+        builder = foundation.OS_TAG  # layers do not depend on what is under them, so bases share steps
+    return [*flags, f"--build-arg=OS_IMAGE={under}", f"--build-arg=BUILDER_IMAGE={builder}"]
+
+
+@contextmanager
+def _drafted(engine: Engine, tag: str) -> Iterator[str]:
+    """Yields a name to build under. The image gets `tag` only if the block ends well."""
+    draft = f"{DRAFT}:{uuid4().hex[:12]}"
+    try:
+        yield draft
+        if image := engine.image(draft):
+            engine.tag(image, tag)
+    finally:
+        engine.remove_image(draft)
 
 
 def is_ours(engine: Engine, image: Image, inputs: str | None = None) -> bool:

@@ -60,7 +60,7 @@ def _images(engine: Engine) -> list[str]:
             names += (
                 [tag for tag in image.tags if tag in (given, f"{given}:latest")] if image.tags else [image.id]
             )
-    names += engine.tags(foundation.BUNDLED + "*")
+    names += engine.tags(foundation.BUNDLED + "*") + engine.tags(build.DRAFT + ":*")
     system = engine.image(foundation.OS_TAG)
     if system and foundation.OS_LABEL in system.labels:
         names.append(foundation.OS_TAG)

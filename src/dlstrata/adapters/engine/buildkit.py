@@ -14,6 +14,8 @@ from typing import Any
 from dlstrata.adapters.engine.common import PLATFORM, Connected, client_program, explain
 from dlstrata.errors import BadInput, Failed, Unavailable
 
+_WITH_BUILDX: set[str] = set()  # clients that need not be asked again: each call to one takes 0.15 s
+
 
 class BuildKit(Connected):
     def build_cache(self) -> list[dict[str, Any]]:
@@ -31,16 +33,17 @@ class BuildKit(Connected):
 
     def builds_apart(self, builder: str | None) -> bool:
         """Whether the builder is a BuildKit of its own, which cannot see this engine's images."""
-        if "buildx" not in _build_command(load=False):
-            if builder:
-                raise Unavailable("--builder needs the buildx plugin. Install docker-buildx.")
-            return False
         command = [client_program(), "buildx", "inspect", *(["--", builder] if builder else [])]
         done = subprocess.run(command, capture_output=True, text=True)
-        driver = re.search(r"^Driver: +(\S+)", done.stdout, re.MULTILINE)
-        if builder and not driver:
+        if driver := re.search(r"^Driver: +(\S+)", done.stdout, re.MULTILINE):
+            _WITH_BUILDX.add(command[0])
+            return driver[1] != "docker"
+        has_buildx = "buildx" in _build_command(load=False)
+        if builder and has_buildx:
             raise BadInput(f"There is no builder {builder!r}. `docker buildx ls` lists them.")
-        return driver is not None and driver[1] != "docker"
+        if builder:
+            raise Unavailable("--builder needs the buildx plugin. Install docker-buildx.")
+        return False
 
     def build(
         self, context: Path, options: Sequence[str], on_output: Callable[[str], None], load: bool = True
@@ -86,7 +89,7 @@ def _has_buildx(program: str) -> bool:
 
 def _build_command(load: bool) -> list[str]:
     program = client_program()
-    if _has_buildx(program):
+    if program in _WITH_BUILDX or _has_buildx(program):
         return [program, "buildx", "build", *(["--load"] if load else [])]
     version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
     if re.search(r"version 20\.10\.", version):  # this client still has BuildKit built in

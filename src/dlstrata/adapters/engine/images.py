@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from docker.errors import APIError, ImageNotFound, NotFound
+from docker.utils import parse_repository_tag
 
 from dlstrata.adapters.engine.common import PLATFORM, Connected, client_program, explain
 from dlstrata.errors import Failed, Unavailable
@@ -65,7 +66,7 @@ class Images(Connected):
         raise Failed(f"The engine saved {image.id} with no manifest. Build or pull it again.")
 
     def tag(self, image: Image, name: str) -> None:
-        self._api.tag(image.id, *name.rsplit(":", 1))
+        self._api.tag(image.id, *parse_repository_tag(name))
 
     def pull(self, reference: str) -> Image:
         try:

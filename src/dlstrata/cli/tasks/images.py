@@ -71,6 +71,8 @@ def build(
             raise BadInput("A bundle names its own stack and system. Leave out the options that choose them.")
         if all and tag is not None:
             raise BadInput("--tag names one image, and --all builds several. Leave one of them out.")
+        if tag and "@" in tag:
+            raise BadInput("--tag cannot hold a digest, which comes from the content. Use NAME[:TAG].")
         options = building.Options(
             None if tag is None else variant.reference(tag, "--tag"),
             _os(os, base),
