@@ -167,7 +167,7 @@ class Race:
             kept = tempfile.mkdtemp(dir=self.folder)
             ours, plain = pair("theano", model, 1)
             self.record(f"Theano, {measure}", ours["first"], plain["first"])
-            for backend in ("theano", "tensorflow", "cntk") * 2 if model == "convnet" else ():
+            for backend in ("theano", "tensorflow", "cntk") * 3 if model == "convnet" else ():
                 ours, plain = pair(backend, model, 15)
                 self.record(f"training, {backend}", ours["rate"], plain["rate"])
 
