@@ -208,7 +208,7 @@ def main():
     if os.geteuid() or not set(groups) <= {*GROUPS, ""}:
         parser.error(f"run it as root, and choose from: {', '.join(GROUPS)}")
     if command("docker", "image", "inspect", "dlstrata-os:bookworm").status:
-        parser.error("run scripts/quickstart first, for the OS image")
+        parser.error("run scripts/test first, for the OS image")
 
     store = Store(paths.cache(), Terminal())
     added = [pypi.pick(catalog.by_name("cuda9.2-cudnn7").stack, name, "") for name in ADDED[: given.rounds]]

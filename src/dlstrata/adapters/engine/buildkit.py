@@ -7,14 +7,13 @@ import subprocess
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 from dlstrata.adapters.engine.common import PLATFORM, Connected, client_program, explain
 from dlstrata.errors import BadInput, Failed, Unavailable
 
-_WITH_BUILDX: set[str] = set()  # clients that need not be asked again: each call to one takes 0.15 s
+_HAS_BUILDX: dict[str, bool] = {}  # by client, since asking one takes 0.15 s
 
 
 class BuildKit(Connected):
@@ -36,7 +35,7 @@ class BuildKit(Connected):
         command = [client_program(), "buildx", "inspect", *(["--", builder] if builder else [])]
         done = subprocess.run(command, capture_output=True, text=True)
         if driver := re.search(r"^Driver: +(\S+)", done.stdout, re.MULTILINE):
-            _WITH_BUILDX.add(command[0])
+            _HAS_BUILDX[command[0]] = True
             return driver[1] != "docker"
         has_buildx = "buildx" in _build_command(load=False)
         if builder and has_buildx:
@@ -82,14 +81,16 @@ class BuildKit(Connected):
             raise error
 
 
-@cache
 def _has_buildx(program: str) -> bool:
-    return subprocess.run([program, "buildx", "version"], capture_output=True).returncode == 0
+    if program not in _HAS_BUILDX:
+        asked = subprocess.run([program, "buildx", "version"], capture_output=True)
+        _HAS_BUILDX[program] = asked.returncode == 0
+    return _HAS_BUILDX[program]
 
 
 def _build_command(load: bool) -> list[str]:
     program = client_program()
-    if program in _WITH_BUILDX or _has_buildx(program):
+    if _has_buildx(program):
         return [program, "buildx", "build", *(["--load"] if load else [])]
     version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
     if re.search(r"version 20\.10\.", version):  # this client still has BuildKit built in

@@ -136,7 +136,6 @@ def run(
             stack=_one_stack(cuda, cudnn, stack),
             base=base,
             extras=extras,
-            # A comma also stands inside a range, but no name follows it there.
             packages=split_packages(packages or []),
             without=(without or "").replace(",", " ").split(),
             save=save,
