@@ -23,10 +23,12 @@ from support.daemons import Registry, second_engine  # noqa: E402
 from support.mirror import StoreMirror  # noqa: E402
 
 from dlstrata import paths  # noqa: E402
-from dlstrata.adapters import archives, pypi  # noqa: E402
-from dlstrata.adapters.store import Store  # noqa: E402
-from dlstrata.cli.console import Terminal  # noqa: E402
-from dlstrata.data import catalog, plan, variant  # noqa: E402
+from dlstrata.build import plan  # noqa: E402
+from dlstrata.cli.output.console import Terminal  # noqa: E402
+from dlstrata.downloads import archives  # noqa: E402
+from dlstrata.downloads.store import Store  # noqa: E402
+from dlstrata.locking import pypi  # noqa: E402
+from dlstrata.stacks import catalog, variant  # noqa: E402
 
 OURS, PLAIN = "dlstrata:cuda9.2-cudnn7", "baseline"
 # Pure Python; a new one each round.

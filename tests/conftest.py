@@ -12,7 +12,12 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     # The quick tests first.
-    items.sort(key=lambda item: (item.path.parent.name != "unit", "matrix" in item.keywords))
+    items.sort(
+        key=lambda item: (
+            "unit" not in item.path.relative_to(config.rootpath).parts,
+            "matrix" in item.keywords,
+        )
+    )
     if not config.getoption("--all"):
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("matrix")])
         items[:] = [item for item in items if not item.get_closest_marker("matrix")]

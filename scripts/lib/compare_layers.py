@@ -7,7 +7,7 @@ import sys
 import tarfile
 from contextlib import suppress
 
-from dlstrata.adapters.engine import Engine, Image, connect
+from dlstrata.engine import Engine, Image, connect
 
 _CACHE = "opt/dlstrata/theano-cache/"
 _LARGEST_CACHE = 50_000_000

@@ -4,10 +4,11 @@ import sys
 from pathlib import Path
 
 from dlstrata import paths
-from dlstrata.adapters import archives, conda
-from dlstrata.adapters.store import Store
-from dlstrata.cli.console import Terminal
+from dlstrata.cli.output.console import Terminal
+from dlstrata.downloads import archives
+from dlstrata.downloads.store import Store
 from dlstrata.errors import DlstrataError
+from dlstrata.locking import conda
 
 
 def main(name: str, folder: Path) -> None:

@@ -15,9 +15,9 @@ from support.mirror import Mirror, StoreMirror
 from support.projects import wheel
 
 from dlstrata import paths
-from dlstrata.adapters.store import Store
-from dlstrata.data import catalog
+from dlstrata.downloads.store import Store
 from dlstrata.progress import Progress
+from dlstrata.stacks import catalog
 
 UV = [sys.executable, "-m", "uv"]
 MINE = 'format = 1\nextends = "cuda9.2-cudnn7"\n[layers.packages]\npypi.toolz = "*"\n'

@@ -3,8 +3,8 @@
 import pytest
 from support.containers import names, rows
 
-from dlstrata.data import catalog
-from dlstrata.operations import matrix
+from dlstrata.gpus import matrix
+from dlstrata.stacks import catalog
 
 pytestmark = pytest.mark.matrix
 

@@ -9,9 +9,9 @@ from support.containers import names, rows
 from support.daemons import wait_for
 
 from dlstrata import paths
-from dlstrata.adapters.store import Store
-from dlstrata.data import catalog
+from dlstrata.downloads.store import Store
 from dlstrata.progress import Progress
+from dlstrata.stacks import catalog
 
 pytestmark = pytest.mark.matrix
 

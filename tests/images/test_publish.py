@@ -12,7 +12,8 @@ from support.cli import INVOKE, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import Registry, second_engine, wait_for
 
-from dlstrata.data import catalog, plan, variant
+from dlstrata.build import plan
+from dlstrata.stacks import catalog, variant
 
 LIST_MATERIALS = """import json, sys
 from dlstrata.adapters.engine import connect

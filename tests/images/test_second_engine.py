@@ -11,8 +11,8 @@ from support.cli import command, free_port, invoke
 from support.containers import Containers, rows
 from support.daemons import Registry, second_engine, small_disk
 
-from dlstrata.adapters.engine import connect
-from dlstrata.operations import foundation
+from dlstrata.build import base_image
+from dlstrata.engine import connect
 from dlstrata.progress import Progress
 
 # As the real hook does: it reads which GPUs are wanted, and puts the driver in the container.
@@ -53,15 +53,15 @@ def test_a_missing_os_is_pulled_or_else_bootstrapped(image, tmp_path, monkeypatc
     with Registry(tmp_path) as registry, second_engine() as env:
         upstream = f"{registry.address}/debian:bookworm-slim"
         if how == "pulled":
-            for words in (["tag", foundation.OS_TAG, upstream], ["push", upstream], ["rmi", upstream]):
+            for words in (["tag", base_image.OS_TAG, upstream], ["push", upstream], ["rmi", upstream]):
                 command("docker", *words).expect(0)
         else:
             upstream = f"127.0.0.1:{free_port()}/debian:bookworm-slim"
         monkeypatch.setenv("DOCKER_HOST", env["DOCKER_HOST"])
         monkeypatch.setenv("DLSTRATA_OS_SOURCE", upstream)
         with connect() as engine:
-            system = foundation.default_os(engine, False, Progress())
-        assert (system.tags, system.labels["dlstrata.os"]) == ([foundation.OS_TAG], how)
+            system = base_image.default_os(engine, False, Progress())
+        assert (system.tags, system.labels["dlstrata.os"]) == ([base_image.OS_TAG], how)
         command("docker", "run", "--rm", "--network=none", system.id, "cat", "/etc/os-release").expect(
             0, "bookworm"
         )

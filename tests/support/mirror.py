@@ -7,7 +7,7 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
-from dlstrata.data.lock import Package
+from dlstrata.stacks.lockfile import Package
 
 
 class Mirror:

@@ -3,8 +3,8 @@ import re
 import pytest
 from support.cli import ROOT
 
-from dlstrata.data import catalog, gpus, stackfile
-from dlstrata.operations import matrix
+from dlstrata.gpus import matrix, support
+from dlstrata.stacks import catalog, loader
 
 PAGE = (ROOT / "docs/stacks.md").read_text()
 
@@ -17,7 +17,7 @@ def row(file):
         found["python"],
         found["driver"],
         "<br>".join(f"{b} {versions[b][b]}, Keras {versions[b]['keras']}" for b in backends),
-        "<br>".join(gpus.describe(found["gpus"][b]) for b in backends),
+        "<br>".join(support.describe(found["gpus"][b]) for b in backends),
         ", ".join(found["verified"]),
     ]
     return f"| {' | '.join(cells)} |"
@@ -31,4 +31,4 @@ def test_the_matrix_is_the_measured_one():
 @pytest.mark.parametrize("text", re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL))
 def test_the_examples_are_stacks(tmp_path, text):
     (tmp_path / "mine.toml").write_text(text)
-    assert any(layer.wheels for layer in stackfile.load(tmp_path / "mine.toml").stack.layers.values())
+    assert any(layer.wheels for layer in loader.load(tmp_path / "mine.toml").stack.layers.values())

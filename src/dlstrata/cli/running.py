@@ -5,13 +5,14 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from invoke.context import Context
 from invoke.exceptions import Exit
 
 from dlstrata import errors
-from dlstrata.cli.console import Terminal, say
+from dlstrata.cli.output.console import Terminal, say
+from dlstrata.stacks.loader import StackFile
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,6 +41,11 @@ class Run(Terminal):
             except (errors.DlstrataError, OSError) as error:
                 results.append(failed(item, str(self.fail(error))))
         return results
+
+
+def stack_failure(file: StackFile, error: str) -> dict[str, Any]:
+    """Return the JSON entry of a stack whose work failed."""
+    return {"ok": False, "stack": file.stack.name, "error": error}
 
 
 @contextmanager

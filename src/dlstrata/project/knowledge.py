@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from dlstrata import files
-from dlstrata.data.lock import pypi_name
+from dlstrata.stacks.lockfile import pypi_name
 
 _DATA = files.parse_toml(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 

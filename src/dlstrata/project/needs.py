@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from dlstrata.project import knowledge
 from dlstrata.project.facts import Evidence, Facts, Source
-from dlstrata.project.graph import Graph
+from dlstrata.project.import_graph import Graph
 
 Demand = tuple[str, str]  # a package, and its version range
 

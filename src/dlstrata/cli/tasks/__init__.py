@@ -1,8 +1,16 @@
 """The tasks. Each checks its options, calls an operation and prints; imports wait until they are needed."""
 
-from dlstrata.cli.tasks.checks import bench, publish, verify
-from dlstrata.cli.tasks.images import build, bundle, clean, lock, stacks
-from dlstrata.cli.tasks.projects import detect, doctor, run
+from dlstrata.cli.tasks.bench import bench
+from dlstrata.cli.tasks.build import build
+from dlstrata.cli.tasks.bundle import bundle
+from dlstrata.cli.tasks.clean import clean
+from dlstrata.cli.tasks.detect import detect
+from dlstrata.cli.tasks.doctor import doctor
+from dlstrata.cli.tasks.lock import lock
+from dlstrata.cli.tasks.publish import publish
+from dlstrata.cli.tasks.run import run
+from dlstrata.cli.tasks.stacks import stacks
+from dlstrata.cli.tasks.verify import verify
 
 __all__ = [
     "bench",

@@ -1,1 +1,0 @@
-"""The outside world: the engine, the package indexes and the download store."""

@@ -1,0 +1,1 @@
+"""Turns a lock into an image or a bundle, and cleans up afterwards."""

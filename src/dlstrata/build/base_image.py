@@ -1,0 +1,137 @@
+"""Provides the image that a build stands on: the plain OS, or a base that already holds CUDA."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from filelock import FileLock
+
+from dlstrata import paths
+from dlstrata.downloads import mirrors
+from dlstrata.engine import Engine, Image, Job
+from dlstrata.errors import BadInput, Unavailable
+from dlstrata.progress import Progress
+from dlstrata.stacks.schema import Stack
+from dlstrata.stacks.variant import reference
+
+OS_TAG = "dlstrata-os:bookworm"
+BUNDLED = "dlstrata-os:bundled-"
+OS_LABEL = "dlstrata.os"
+_UPSTREAM = "debian:bookworm-slim"
+_SLIM = ("exclude=/usr/share/doc/*", "include=/usr/share/doc/*/copyright", "exclude=/usr/share/man/*")
+_SLIMMER = ("exclude=/usr/share/locale/*", "exclude=/usr/share/info/*")
+
+
+def provide(engine: Engine, name: str | None, offline: bool, progress: Progress) -> tuple[str, Image]:
+    if name:
+        return name, named(engine, name, offline, progress)
+    return OS_TAG, default_os(engine, offline, progress)
+
+
+def default_os(engine: Engine, offline: bool, progress: Progress) -> Image:
+    paths.cache().mkdir(parents=True, exist_ok=True)
+    with FileLock(paths.cache() / "os.lock"):
+        if engine.image(OS_TAG) is None:
+            if offline:
+                raise Unavailable(
+                    f"The engine has no {OS_TAG}. Build once without --offline, or pass --os REF."
+                )
+            _make_os(engine, progress)
+    return named(engine, OS_TAG, offline, progress)
+
+
+def named(engine: Engine, name: str, offline: bool, progress: Progress) -> Image:
+    image = engine.image(name)
+    if image is None:
+        if offline:
+            raise Unavailable(f"The engine has no {name}. Load it, or build without --offline.")
+        progress.note(f"Pulling {name}")
+        try:
+            image = engine.pull(name)
+        except Unavailable as error:
+            hint = " NVIDIA deleted its tags for CUDA 10.2 and older." if "nvidia/cuda" in name else ""
+            raise Unavailable(f"Cannot pull {name}: {error}.{hint} Name a copy that you can reach.") from None
+    if image.architecture != "amd64":
+        raise BadInput(
+            f"{name} is an {image.architecture} image, and the frameworks are x86-64. Use its amd64 build."
+        )
+    return image
+
+
+def _make_os(engine: Engine, progress: Progress) -> None:
+    source = os.environ.get("DLSTRATA_OS_SOURCE") or _UPSTREAM
+    if source != "bootstrap":
+        had = engine.image(reference(source, "DLSTRATA_OS_SOURCE"))
+        try:
+            if had is None or had.architecture != "amd64":
+                progress.note(f"Pulling {source}")
+                engine.pull(source)
+        except Unavailable as error:
+            progress.note(f"No registry served it: {error}")
+        else:
+            engine.copy_with_label(source, OS_TAG, f"{OS_LABEL}=pulled")
+            if had is None:
+                engine.remove_image(source)  # only the name goes
+            return
+    _bootstrap(engine, progress)
+
+
+def _bootstrap(engine: Engine, progress: Progress) -> None:
+    cure = f"or give the engine a Debian image as {OS_TAG}"
+    if not shutil.which("mmdebstrap"):
+        raise Unavailable(f"The engine has no {OS_TAG}, and none can be pulled. Install mmdebstrap, {cure}.")
+    progress.note(f"Bootstrapping {OS_TAG} with mmdebstrap")
+    mirror = os.environ.get("DLSTRATA_APT_MIRROR")
+    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
+        archive = Path(scratch, "os.tar")
+        done = subprocess.run(
+            [
+                *("mmdebstrap", "--variant=apt", "--architectures=amd64"),
+                *(f"--dpkgopt=path-{rule}" for rule in _SLIM + _SLIMMER),
+                *("--", "bookworm", str(archive), *([mirror] if mirror else [])),
+            ],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
+        if done.returncode:
+            cause = mirrors.redact("\n".join(done.stderr.strip().splitlines()[-6:]))
+            raise Unavailable(
+                f"mmdebstrap failed:\n{cause}\nCheck the disk, the network and DLSTRATA_APT_MIRROR, {cure}."
+            )
+        engine.import_root(archive, OS_TAG, f"{OS_LABEL}=bootstrapped")
+
+
+def check_base(engine: Engine, name: str, stack: Stack) -> None:
+    script = (paths.IMAGES / "layers" / "base" / "inspect.sh").read_text()
+    _, listing = engine.run(Job(name, ["-c", script], entrypoint=["/bin/sh"]), lambda line: None)
+    if problem := base_problem(listing, stack):
+        raise BadInput(f"{name} {problem}")
+
+
+def base_problem(listing: str, stack: Stack) -> str | None:
+    """Judges what layers/base/inspect.sh printed."""
+    # From 11.0 on, libcudart's soname stands still, but its file name goes on naming the release.
+    cuda = sorted(set(re.findall(r"/libcudart\.so\.(\d+\.\d+)", listing)))
+    cudnn = sorted(set(re.findall(r"/libcudnn\.so\.(\d+)", listing)))
+    if cuda != [stack.cuda] or cudnn != [stack.cudnn_major]:
+        found = " and ".join(
+            f"{what} {', '.join(versions)}" if versions else f"no {what}"
+            for what, versions in (("CUDA", cuda), ("cuDNN", cudnn))
+        )
+        return (
+            f"holds {found}, but {stack.name} needs CUDA {stack.cuda} and cuDNN {stack.cudnn_major}. "
+            f"Use a base such as {stack.upstream or 'a cudnn-devel image'}, or the stack that fits this one."
+        )
+    if lacking := [
+        name for name in ("cudnn.h", "cuda_runtime.h", "libnvrtc.so") if f"/{name}" not in listing
+    ]:
+        return f"lacks {', '.join(lacking)}, which Theano compiles with. Use its -devel image, not -runtime."
+    glibc = re.search(r"^glibc (\d+)\.(\d+)", listing, re.MULTILINE)
+    if glibc and (int(glibc[1]), int(glibc[2])) < tuple(map(int, stack.glibc.split("."))):
+        return f"has {glibc[0]}, and the packages of {stack.name} need {stack.glibc}. Use a newer system."
+    return None

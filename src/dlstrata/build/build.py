@@ -1,0 +1,176 @@
+"""Builds one image: lock -> verified files -> plan -> BuildKit."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from uuid import uuid4
+
+from dlstrata import paths
+from dlstrata.build import base_image, context, oci_layout
+from dlstrata.build import plan as planning
+from dlstrata.build.prefetch import DamagedFile, Prefetcher
+from dlstrata.downloads.store import Store
+from dlstrata.engine import Engine, Image
+from dlstrata.errors import Failed
+from dlstrata.locking import local_sources
+from dlstrata.progress import Progress
+from dlstrata.stacks.lockfile import Lock
+from dlstrata.stacks.variant import Variant
+
+INPUTS_LABEL = "dlstrata.inputs"
+TAG_LABEL = "dlstrata.tag"
+VARIANT_LABEL = "dlstrata.variant"
+DRAFT = "dlstrata-draft"
+
+
+@dataclass(frozen=True)
+class Options:
+    tag: str | None = None
+    os: str | None = None
+    offline: bool = False
+    no_cache: bool = False
+    builder: str | None = None
+    cache_from: str | None = None
+    cache_to: str | None = None
+
+
+@dataclass(frozen=True)
+class Built:
+    stack: str
+    tag: str
+    id: str
+    size: int
+    seconds: float
+    changed: bool
+
+
+@dataclass(frozen=True)
+class Parent:
+    name: str  # as the user knows it
+    local: str  # as the engine does
+    image: Image
+
+
+def build(engine: Engine, variant: Variant, lock: Lock, options: Options, progress: Progress) -> Built:
+    started = time.monotonic()
+    name, image = base_image.provide(engine, variant.base or options.os, options.offline, progress)
+    built = build_on(engine, variant, lock, Parent(name, name, image), options, progress)
+    return replace(built, seconds=round(time.monotonic() - started, 1))
+
+
+def build_on(
+    engine: Engine, variant: Variant, lock: Lock, parent: Parent, options: Options, progress: Progress
+) -> Built:
+    started = time.monotonic()
+    stack, tag = variant.file.stack, options.tag or variant.tag
+    plan = planning.make(variant, lock)
+    texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
+    labels = plan.labels | {
+        "org.opencontainers.image.base.name": parent.name,
+        "org.opencontainers.image.base.digest": parent.image.id,
+        VARIANT_LABEL: variant.tag.partition(":")[2],
+        TAG_LABEL: tag,
+    }
+    inputs = _fingerprint(texts, plan.arguments, labels)
+
+    def result(image: Image, changed: bool) -> Built:
+        return Built(stack.name, tag, image.id, image.size, round(time.monotonic() - started, 1), changed)
+
+    existing = engine.image(tag)
+    if existing and not (options.no_cache or options.cache_to) and is_ours(engine, existing, inputs):
+        return result(existing, changed=False)
+    if variant.base:
+        base_image.check_base(engine, parent.local, stack)
+    store = _store(variant, plan, options.offline, progress)
+    apart = engine.builds_apart(options.builder)
+    start_early = not (options.offline or options.no_cache or options.cache_from)
+
+    def attempt(check_first: bool) -> None:
+        with context.staged(texts) as folder, Prefetcher(plan, store, folder, start_early) as prefetcher:
+            flags = _builder_flags(engine, parent, options.builder, apart, folder)
+            arguments = plan.arguments | {"INPUTS": inputs}
+            flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
+            for stage in prefetcher.early_stages():
+                progress.note(f"Building the {stage} stage while the rest downloads")
+                only = [f"--target={stage}", "--output=type=cacheonly"]
+                engine.build(folder, flags + only, progress.output, load=False)
+
+            flags += ["--no-cache"] if options.no_cache else []
+            flags += [f"--label={name}={value}" for name, value in labels.items()]
+            passed_on = {"cache-from": options.cache_from, "cache-to": options.cache_to}
+            flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
+
+            def show(line: str) -> None:
+                progress.output(line)
+                prefetcher.poll()
+
+            if check_first:
+                prefetcher.add_checked()
+                progress.note(f"Building {tag}")
+                engine.build(folder, [*flags, f"--tag={tag}"], progress.output)
+            else:
+                with _drafted(engine, tag) as draft, prefetcher.added_while_checking():
+                    progress.note(f"Building {tag}")
+                    engine.build(folder, [*flags, f"--tag={draft}"], show)
+
+    try:
+        attempt(check_first=apart or bool(options.cache_to))  # what has left this engine cannot be taken back
+    except DamagedFile:
+        attempt(check_first=True)
+    image = engine.image(tag)
+    if image is None or image.labels.get(INPUTS_LABEL) != inputs:
+        raise Failed(f"The build ended, but {tag} is not in this engine. Use a builder that loads into it.")
+    return result(image, changed=True)
+
+
+def fetch(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
+    store = _store(variant, plan, offline, progress)
+    store.fetch([plan.installer, *plan.packages.values()])
+    return store
+
+
+def _store(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
+    store = Store(paths.cache(), progress, offline)
+    local_sources.restore(variant.file.stack, plan.packages.values(), store, offline)
+    return store
+
+
+def _builder_flags(engine: Engine, parent: Parent, name: str | None, apart: bool, folder: Path) -> list[str]:
+    flags = [f"--builder={name}"] if name else []
+    under = builder = parent.local
+    if apart:
+        under = builder = "parent"
+        with engine.saved(parent.image.id) as saved:
+            digest = oci_layout.write_layout(saved, folder.parent / under)
+        flags.append(f"--build-context={under}=oci-layout://{folder.parent / under}@{digest}")
+    elif engine.image(base_image.OS_TAG):
+        builder = base_image.OS_TAG  # layers do not depend on what is under them, so bases share steps
+    return [*flags, f"--build-arg=OS_IMAGE={under}", f"--build-arg=BUILDER_IMAGE={builder}"]
+
+
+@contextmanager
+def _drafted(engine: Engine, tag: str) -> Iterator[str]:
+    """Yields a name to build under. The image gets `tag` only if the block ends well."""
+    draft = f"{DRAFT}:{uuid4().hex[:12]}"
+    try:
+        yield draft
+        if image := engine.image(draft):
+            engine.tag(image, tag)
+    finally:
+        engine.remove_image(draft)
+
+
+def is_ours(engine: Engine, image: Image, inputs: str | None = None) -> bool:
+    """Images built FROM ours inherit its labels, but their history does not end with our last line."""
+    mark = inputs or image.labels.get(INPUTS_LABEL)
+    return bool(mark) and f"LABEL {INPUTS_LABEL}={mark}" in engine.last_instruction(image)
+
+
+def _fingerprint(texts: dict[str, bytes], arguments: dict[str, str], labels: dict[str, str]) -> str:
+    """Covers all that goes into the image; the packages count through the lock's hash among the labels."""
+    hashes = {path: hashlib.sha256(content).hexdigest() for path, content in texts.items()}
+    return hashlib.sha256(json.dumps([hashes, arguments, labels], sort_keys=True).encode()).hexdigest()

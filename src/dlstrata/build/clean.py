@@ -1,0 +1,67 @@
+"""Removes what dlstrata made, and nothing else."""
+
+import shutil
+from dataclasses import dataclass, field
+
+from dlstrata import paths
+from dlstrata.build import base_image, build, build_cache
+from dlstrata.engine import CACHE_VOLUME, CONTAINER_LABEL, Engine
+
+
+@dataclass
+class Cleaned:
+    removed: list[str] = field(default_factory=list)
+    kept: list[str] = field(default_factory=list)
+
+
+def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
+    done = Cleaned()
+    for container in engine.containers():
+        name = container["Labels"][CONTAINER_LABEL]
+        # A committed container passes its labels on, but not its name.
+        if f"/{name}" in container["Names"] and container["State"] != "running":
+            done.removed.append(f"container {name}")
+            if not dry_run:
+                engine.remove_container(name)
+
+    for name in _images(engine):
+        if reason := None if dry_run else engine.remove_image(name):
+            done.kept.append(f"image {name}: {reason}")
+        else:
+            done.removed.append(f"image {name}")
+
+    if engine.has_volume(CACHE_VOLUME) and downloads:  # it also holds the data sets that Keras fetched
+        reason = None if dry_run else engine.remove_volume(CACHE_VOLUME)
+        (done.kept if reason else done.removed).append(
+            f"volume {CACHE_VOLUME}" + (f": {reason}" if reason else "")
+        )
+
+    if records := build_cache.steps(engine.build_cache()):
+        done.removed.append(f"{len(records)} build cache records")
+        if not dry_run:
+            engine.prune_build_cache(records)
+            build_cache.prune_contexts(engine)
+
+    # Named one by one: DLSTRATA_CACHE may be a folder that holds other things.
+    for folder in ["repodata", "downloads", "projects"] if downloads else []:
+        if (path := paths.cache() / folder).is_dir():
+            done.removed.append(f"folder {path}")
+            if not dry_run:
+                shutil.rmtree(path)
+    return done
+
+
+def _images(engine: Engine) -> list[str]:
+    names = []
+    for image in engine.images(build.INPUTS_LABEL):
+        if build.is_ours(engine, image):
+            given = image.labels.get(build.TAG_LABEL)
+            # A tag that the user added keeps the image alive.
+            names += (
+                [tag for tag in image.tags if tag in (given, f"{given}:latest")] if image.tags else [image.id]
+            )
+    names += engine.tags(base_image.BUNDLED + "*") + engine.tags(build.DRAFT + ":*")
+    system = engine.image(base_image.OS_TAG)
+    if system and base_image.OS_LABEL in system.labels:
+        names.append(base_image.OS_TAG)
+    return names

@@ -1,0 +1,64 @@
+"""Lays out the folder that BuildKit reads."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dlstrata import paths
+from dlstrata.downloads.store import Store
+from dlstrata.stacks.features import LAYERS
+from dlstrata.stacks.lockfile import Package
+
+# BuildKit knows a context by its folder's name, and then transfers only what changed.
+NAME = "dlstrata-context"
+
+
+def sources() -> dict[str, bytes]:
+    """The Dockerfile, the layers' steps and the runtime, by their paths in the context."""
+    found = [
+        paths.IMAGES / "Dockerfile",
+        *(paths.IMAGES / "layers").rglob("*"),
+        *(paths.IMAGES / "runtime").rglob("*"),
+    ]
+    return {
+        path.relative_to(paths.IMAGES).as_posix(): path.read_bytes()
+        for path in sorted(found)
+        if path.is_file() and "__pycache__" not in path.parts
+    }
+
+
+@contextmanager
+def staged(texts: dict[str, bytes]) -> Iterator[Path]:
+    """The folder, as yet without packages."""
+    # Beside the store, so that packages are linked and not copied.
+    with tempfile.TemporaryDirectory(prefix="context-", dir=paths.cache()) as scratch:
+        root = Path(scratch, NAME)
+        for folder in ["tools", *(f"files/{layer}" for layer in LAYERS)]:
+            (root / folder).mkdir(parents=True)
+        for path, content in texts.items():
+            (root / path).parent.mkdir(parents=True, exist_ok=True)
+            (root / path).write_bytes(content)
+        # Modes are part of BuildKit's cache keys, so the user's umask must not show.
+        for item in root.rglob("*"):
+            item.chmod(0o755 if item.is_dir() else 0o644)
+        yield root
+
+
+def add(root: Path, packages: dict[str, Package], installer: Package, store: Store) -> None:
+    # The installer is unpacked on the host, because a slim OS cannot open a conda package.
+    _link(store.program(installer), root / "tools" / installer.name, 0o755)
+    for path, package in packages.items():
+        _link(store.path(package), root / path, 0o644)
+
+
+def _link(source: Path, target: Path, mode: int) -> None:
+    if not target.exists():
+        try:
+            os.link(source, target)
+        except OSError:
+            shutil.copy2(source, target)
+        if target.stat().st_mode & 0o777 != mode:
+            target.chmod(mode)

@@ -1,0 +1,54 @@
+"""Turns what `docker save` writes into an OCI layout, which a BuildKit of its own can build FROM."""
+
+import hashlib
+import json
+import shutil
+import tarfile
+from pathlib import Path
+from posixpath import dirname, join, normpath
+from typing import IO, Any
+
+from dlstrata.downloads.store import sha256_of
+
+_TYPE = "application/vnd.oci.image."
+
+
+def write_layout(saved: IO[bytes], folder: Path) -> str:
+    """Returns the digest of the image's manifest. Engines before 25 save no layout themselves."""
+    blobs = folder / "blobs" / "sha256"
+    blobs.mkdir(parents=True)
+    found: dict[str, Path] = {}
+    links = {}
+    with tarfile.open(fileobj=saved, mode="r|") as archive:
+        for member in archive:
+            if member.issym():  # a layer that occurs twice
+                links[member.name] = normpath(join(dirname(member.name), member.linkname))
+            elif member.isfile() and (source := archive.extractfile(member)):
+                with (blobs / "part").open("wb") as stream:
+                    shutil.copyfileobj(source, stream, 1 << 20)
+                found[member.name] = (blobs / "part").replace(blobs / sha256_of(blobs / "part"))
+
+    def layer(name: str) -> dict[str, Any]:
+        path = found[links.get(name, name)]
+        with path.open("rb") as stream:
+            packing = {b"\x1f\x8b": "+gzip", b"\x28\xb5": "+zstd"}.get(stream.read(2), "")
+        return _descriptor(f"layer.v1.tar{packing}", path)
+
+    (image,) = json.loads(found["manifest.json"].read_bytes())
+    manifest = {
+        "schemaVersion": 2,
+        "mediaType": f"{_TYPE}manifest.v1+json",
+        "config": _descriptor("config.v1+json", found[image["Config"]]),
+        "layers": [layer(name) for name in image["Layers"]],
+    }
+    content = json.dumps(manifest).encode()
+    path = blobs / hashlib.sha256(content).hexdigest()
+    path.write_bytes(content)
+    index = {"schemaVersion": 2, "manifests": [_descriptor("manifest.v1+json", path)]}
+    (folder / "index.json").write_text(json.dumps(index))
+    (folder / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')
+    return f"sha256:{path.name}"
+
+
+def _descriptor(kind: str, path: Path) -> dict[str, Any]:
+    return {"mediaType": _TYPE + kind, "digest": f"sha256:{path.name}", "size": path.stat().st_size}

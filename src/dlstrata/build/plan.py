@@ -1,0 +1,147 @@
+"""Turns a variant and its lock into what the Dockerfile reads: files, arguments and the manifest."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from dlstrata import __version__
+from dlstrata.errors import BadInput
+from dlstrata.gpus import support
+from dlstrata.stacks import catalog
+from dlstrata.stacks.features import LAYERS
+from dlstrata.stacks.lockfile import Lock, Package, versions
+from dlstrata.stacks.schema import Layer, Stack
+from dlstrata.stacks.variant import Variant
+
+_OPTIONAL = [name for name in LAYERS if name not in ("python", "controller", "runtime")]
+
+
+@dataclass(frozen=True)
+class Plan:
+    packages: dict[str, Package]  # path in the build context -> locked file
+    texts: dict[str, str]  # path in the build context -> content
+    installer: Package
+    arguments: dict[str, str]
+    labels: dict[str, str]
+
+
+def assign(lock: Lock, layers: list[str]) -> dict[str, list[Package]]:
+    """Each package goes to the lowest of `layers` that needs it, so that the layers' trees are disjoint."""
+    assigned: dict[str, list[Package]] = {name: [] for name in layers}
+    for package in lock.packages:
+        owner = next((name for name in layers if name in package.layers), None)
+        if owner:
+            assigned[owner].append(package)
+    return assigned
+
+
+def make(variant: Variant, lock: Lock) -> Plan:
+    stack = variant.file.stack
+    assigned = assign(lock, variant.layers)
+    shipped = [package for packages in assigned.values() for package in packages]
+    # Builder stages need the compiler even where the image leaves it out.
+    assigned["compiler"] = assign(lock, ["python", "compiler"])["compiler"]
+    assigned.setdefault("runtime", [])
+
+    packages, texts = {}, {}
+    for name, members in assigned.items():
+        # The first stage installs the controller too, since every later step runs on it.
+        folder = "files/python/controller" if name == "controller" else f"files/{name}"
+        packages.update({f"{folder}/{package.file}": package for package in members})
+        conda = [f"file:///dlstrata-build/{folder}/{p.file}" for p in members if p.source == "conda"]
+        if conda:
+            texts[f"{folder}/conda.txt"] = "\n".join(["@EXPLICIT", *conda, ""])
+        texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members))
+    texts["files/runtime/manifest.json"] = _dumps(_manifest(variant, lock, shipped))
+    texts["files/runtime/packages.json"] = _dumps(
+        [p.model_dump(exclude={"gpu", "layers", "needs"}, exclude_defaults=True) for p in shipped]
+    )
+
+    arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _OPTIONAL}
+    arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
+    arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn}
+    labels = {
+        "org.opencontainers.image.title": "dlstrata",
+        "org.opencontainers.image.description": (
+            f"CUDA {stack.cuda}, cuDNN {stack.cudnn}, Python {stack.python}, "
+            f"Keras on {', '.join(variant.backends)}"
+        ),
+        "org.opencontainers.image.version": __version__,
+        "org.opencontainers.image.licenses": "MIT AND LicenseRef-NVIDIA-EULA AND LicenseRef-bundled-packages",
+        "com.nvidia.cuda.version": stack.cuda,
+        "com.nvidia.cudnn.version": stack.cudnn,
+        "dlstrata.stack": stack.name,
+        "dlstrata.backends": ",".join(sorted(variant.backends)),
+        "dlstrata.extras": ",".join(sorted(variant.extras)),
+        "dlstrata.lock": hashlib.sha256(lock.dumps().encode()).hexdigest(),
+    }
+    installer = next((package for package in lock.packages if package.use == "tool"), None)
+    if installer is None:
+        raise BadInput(
+            f"The lock {variant.file.lock_path} is incomplete. Run: invoke lock {variant.file.option}"
+        )
+    return Plan(packages, texts, installer, arguments, labels)
+
+
+def _layer_plan(name: str, stack: Stack, members: list[Package]) -> dict[str, object]:
+    layer = stack.layers.get(name, Layer())
+    steps = layer.model_dump(include={"remove", "strip", "links", "forward", "steps"})
+    locked = {package.name: package.version for package in members}
+    plan = {
+        **steps,
+        "edits": {
+            title: edit.model_dump(exclude={"versions"})
+            for title, edit in layer.edits.items()
+            if edit.applies_to(locked)
+        },
+        "pip": [p.file for p in members if p.source != "conda" and p.use == "install"],
+        "private": [p.file for p in members if p.use == "private"],
+        "unpack": {p.file: layer.unpack[p.name].files for p in members if p.use == "unpack"},
+    }
+    # Only layers that depend on the CUDA version may see it: the others are shared between stacks.
+    if name == "cuda" or layer.steps or "{cuda}" in json.dumps(plan):
+        plan["cuda"] = stack.cuda
+    return plan
+
+
+def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str, object]:
+    stack = variant.file.stack
+    layers = {name: stack.layers[name] for name in variant.layers}
+    verdicts = support.support(stack, lock)
+    return {
+        "stack": stack.name,
+        "cuda": stack.cuda,
+        "cudnn": stack.cudnn,
+        "python": stack.python,
+        "driver": stack.driver,
+        "on_base": variant.base is not None,
+        "backends": list(variant.backends),
+        "extras": list(variant.extras),
+        "versions": {backend: versions(packages, backend) for backend in variant.backends},
+        "architectures": [card for card in support.nvrtc_targets(stack, lock) if card in support.FAMILIES],
+        "support": {backend: verdicts[backend] for backend in variant.backends},
+        "alternatives": _alternatives(stack, variant.backends),
+        "library_dirs": [folder for layer in layers.values() for folder in layer.library_dirs],
+        "loads": {name: layer.loads for name, layer in layers.items() if layer.loads},
+        "unresolved": {k: why for layer in layers.values() for k, why in layer.unresolved.items()},
+    }
+
+
+def _alternatives(stack: Stack, backends: tuple[str, ...]) -> dict[str, dict[str, str]]:
+    """Backend -> capability -> the option that picks the oldest stack to serve it, on this Python if any."""
+    found: dict[str, dict[str, str]] = {backend: {} for backend in backends}
+    candidates = [file for file in catalog.shipped() if not file.stack.needs_base]
+    for file in sorted(candidates, key=lambda f: f.stack.python[0] != stack.python[0]):
+        try:
+            verdicts = support.support(file.stack, file.lock())
+        except BadInput:
+            continue  # another stack's stale lock must not stop this build
+        for backend, options in found.items():
+            for card, verdict in verdicts.get(backend, {}).items():
+                if verdict != "unsafe":
+                    options.setdefault(card, file.short_option)
+    return found
+
+
+def _dumps(value: object) -> str:
+    return json.dumps(value, indent=1, sort_keys=True) + "\n"

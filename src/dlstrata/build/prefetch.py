@@ -1,0 +1,87 @@
+"""Gets the packages into the context, so that the engine works while they are downloaded and checked."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from dlstrata.build import context
+from dlstrata.build.plan import Plan
+from dlstrata.downloads.store import Store
+from dlstrata.errors import Failed
+from dlstrata.stacks.lockfile import Package
+
+# Stage -> the layer whose packages it adds. These take a tenth of the bytes, and much of the time.
+_EARLY = {"python": "python", "compiler": "compiler", "keras": "keras", "theano-cache": "theano"}
+
+
+class DamagedFile(Exception):
+    """A stored file was damaged. The store is sound again, but the context may hold the old file."""
+
+
+class Prefetcher:
+    def __init__(self, plan: Plan, store: Store, folder: Path, start_early: bool) -> None:
+        self._plan, self._store, self._folder = plan, store, folder
+        packages = sorted(plan.packages.values(), key=lambda p: -p.size)
+        self._held = [(p, stamp) for p in packages if (stamp := store.stamp(p))]
+        held = {p.sha256 for p, _ in self._held}
+        self._new = [p for p in packages if p.sha256 not in held]
+        # A partial context makes the engine forget the rest of the last one, so most must be new anyway.
+        mostly_new = 2 * sum(p.size for p in self._new) >= sum(p.size for p in packages)
+        self._early = {
+            stage: members
+            for stage, layer in _EARLY.items()
+            if start_early and mostly_new and (members := self._of(layer))
+        }
+
+    def __enter__(self) -> "Prefetcher":
+        early = [p for members in self._early.values() for p in members.values()]
+        first = [self._plan.installer, *early, *self._new]
+        self._running = self._store.fetching(self._plan.packages.values(), first)
+        self._fetching = self._running.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._running.__exit__(None, None, None)
+
+    def early_stages(self) -> Iterator[str]:
+        """Yields each stage once its packages are in the context, for as long as downloads last."""
+        for stage, members in self._early.items():
+            self._fetching.wait([self._plan.installer, *members.values()])
+            if self._fetching.done:
+                return
+            self._add(members)
+            yield stage
+
+    def add_checked(self) -> None:
+        self._fetching.wait()
+        self._add(self._plan.packages)
+
+    @contextmanager
+    def added_while_checking(self) -> Iterator[None]:
+        """What the store already had is checked again during the block, which fails unless all was sound."""
+        self._fetching.wait([self._plan.installer, *self._new])
+        try:
+            self._add(self._plan.packages)
+            yield
+        except (Failed, FileNotFoundError):
+            self._confirm()
+            raise
+        self._confirm()
+
+    def poll(self) -> None:
+        """Spares the rest of a build that is in vain."""
+        if self._held and self._fetching.done:
+            self._confirm()
+
+    def _confirm(self) -> None:
+        self._fetching.wait()
+        # By stamp, since another build may have been the one to replace it.
+        if any(self._store.stamp(package) != stamp for package, stamp in self._held):
+            raise DamagedFile
+        self._held = []
+
+    def _of(self, layer: str) -> dict[str, Package]:
+        return {path: p for path, p in self._plan.packages.items() if path.startswith(f"files/{layer}/")}
+
+    def _add(self, packages: dict[str, Package]) -> None:
+        context.add(self._folder, packages, self._plan.installer, self._store)

@@ -1,0 +1,87 @@
+"""How `doctor` and `detect` show their results."""
+
+from dataclasses import asdict
+from typing import Any
+
+from rich.text import Text
+
+from dlstrata.cli.output.console import print_json, print_table
+from dlstrata.cli.output.tables import new_table
+from dlstrata.doctor.checks import Finding
+from dlstrata.doctor.failures import Failure
+from dlstrata.gpus.verdicts import Verdict
+from dlstrata.stacks.features import BACKENDS
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
+
+
+def show_failures(known: list[Failure], as_json: bool) -> None:
+    if as_json:
+        entries = [{key: value for key, value in asdict(f).items() if key != "says"} for f in known]
+        print_json({"schema": 1, "known": bool(known), "failures": entries})
+    else:
+        unknown = "Unknown: this log shows no failure that dlstrata knows. `invoke verify` checks the image."
+        print("\n\n".join(f"{failure}\nSee: {failure.source}" for failure in known) or unknown)
+
+
+def verdict_json(verdict: Verdict) -> dict[str, Any]:
+    return {
+        "name": verdict.file.stack.name,
+        "serves": verdict.serves,
+        "backends": {backend: _per_card(verdict, backend) for backend in verdict.support},
+        "advice": verdict.advice(list(verdict.support)),
+    }
+
+
+def _per_card(verdict: Verdict, backend: str) -> list[str]:
+    old = verdict.driver_is_too_old
+    return ["old-driver" if old and s != "unsafe" else s for s in verdict.support[backend]] or ["cpu"]
+
+
+def show_host(findings: list[Finding], verdicts: list[Verdict]) -> None:
+    table = new_table("check", "status", "found", "remedy")
+    for finding in findings:
+        table.add_row(
+            finding.name, Text(finding.status, _COLOURS[finding.status]), finding.found, finding.remedy
+        )
+    print_table(table)
+    print()
+    table = new_table("stack", *BACKENDS)
+    for verdict in verdicts:
+        name = verdict.file.stack.name + " (needs --base)" * verdict.file.stack.needs_base
+        table.add_row(
+            name, *(", ".join(_per_card(verdict, b)) if b in verdict.support else "-" for b in BACKENDS)
+        )
+    print_table(table)
+    if not verdicts[0].host.cards:
+        return
+    print("\nnative: runs as built. jit: a slow first start. unsafe: may give wrong numbers, and is refused.")
+    if len(verdicts) == 1:
+        lines = verdicts[0].advice(list(verdicts[0].support))
+    else:
+        lines = [line for backend in BACKENDS for line in _best_for(backend, verdicts)]
+    for line in lines:
+        print(line)
+
+
+def _best_for(backend: str, verdicts: list[Verdict]) -> list[str]:
+    having = [verdict for verdict in verdicts if backend in verdict.support]
+    best = min(
+        having, key=lambda v: (-len(v.usable(backend)), v.file.stack.needs_base, not v.file.stack.default)
+    )
+    use = [f"For {backend}: invoke build {best.file.build_options}"] if best.usable(backend) else []
+    return use + best.advice([backend])
+
+
+def show_detection(found: dict[str, Any]) -> None:
+    print(f"stack:    {found['stack'] or 'none'}")
+    if found["stack"]:
+        as_of = f" (as of {found['as_of']})" if found["as_of"] and found["packages"] else ""
+        print(f"backend:  {found['backend']}")
+        print(f"packages: {', '.join(found['packages'] + found['extras']) or 'none'}{as_of}")
+    if found["evidence"]:
+        print("evidence:")
+    for place in found["evidence"]:
+        print("  {file}:{line}  {text}".format(**place))
+    for warning in found["warnings"]:
+        print(f"warning: {warning}")

@@ -1,0 +1,26 @@
+"""`invoke clean`."""
+
+from dataclasses import asdict
+
+from invoke.context import Context
+
+from dlstrata.cli.options import task
+from dlstrata.cli.output.console import print_json
+from dlstrata.cli.running import running
+
+
+@task
+def clean(c: Context, downloads: bool = False, dry_run: bool = False, json: bool = False) -> None:
+    """Remove the images, containers and build cache that dlstrata made, and nothing else."""
+    with running(c, has_dry_run=True):
+        from dlstrata.build import clean as cleaning
+        from dlstrata.engine import connect
+
+        dry_run = dry_run or c.config.run.dry
+        with connect() as engine:
+            done = cleaning.clean(engine, downloads, dry_run)
+        if json:
+            print_json({"schema": 1, "dry_run": dry_run, **asdict(done)})
+            return
+        lines = [f"{'Would remove' if dry_run else 'Removed'} {item}" for item in done.removed]
+        print("\n".join(lines + [f"Kept {item}" for item in done.kept]) or "Nothing to remove.")

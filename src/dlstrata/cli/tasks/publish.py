@@ -1,0 +1,63 @@
+"""`invoke publish`."""
+
+from dataclasses import asdict
+from typing import Any
+
+from invoke.context import Context
+
+from dlstrata import files
+from dlstrata.cli import selection
+from dlstrata.cli.options import task
+from dlstrata.cli.output.console import print_json
+from dlstrata.cli.running import running
+from dlstrata.reports import schema
+from dlstrata.reports.junit import render as render_junit
+from dlstrata.stacks import variant
+
+
+@task
+def publish(
+    c: Context,
+    repository: str | None = None,
+    cuda: str | None = None,
+    cudnn: str | None = None,
+    stack: str | None = None,
+    all: bool = False,
+    backends: str | None = None,
+    extras: str | None = None,
+    base: str | None = None,
+    image: str | None = None,
+    require_gpu: bool = False,
+    junit: str | None = None,
+    dry_run: bool = False,
+    json: bool = False,
+) -> None:
+    """Verify an image, and push exactly that image with its SBOM and its report."""
+    with running(c, has_dry_run=True) as run:
+        from dlstrata.engine import connect
+        from dlstrata.publish import publish as publishing
+        from dlstrata.reports import collect
+
+        name, dry_run = variant.repository(repository), dry_run or c.config.run.dry
+        targets = selection.targets(image, cuda, cudnn, stack, all, backends, extras, base)
+        junit_file = None if junit is None else files.to_write(junit, "--junit")
+        seen: list[schema.Report] = []
+
+        def one(target: selection.Target) -> dict[str, Any]:
+            local = target.image()
+            with connect() as engine:
+                found = collect.find(engine, local, target.cure)
+                done = publishing.publish(engine, found, name, require_gpu, dry_run, run, seen.append)
+            if not json:
+                state = "is up to date" if not done.changes else "would change" if dry_run else "published"
+                print(f"{done.tag} {state}\n  {done.immutable_tag}")
+                print(f"  {name}@{done.digest}" if done.digest else "  not pushed yet", flush=True)
+            return {"ok": True, **asdict(done)}
+
+        images = run.each(
+            targets, one, lambda target, error: {"ok": False, "stack": target.name, "error": error}
+        )
+        if junit_file:
+            files.write_text(junit_file, render_junit(seen))
+        if json:
+            print_json({"schema": 1, "ok": not run.statuses, "dry_run": dry_run, "images": images})

@@ -1,1 +1,0 @@
-"""Plain data and pure decisions: nothing here touches the network or the engine."""

@@ -1,0 +1,1 @@
+"""Checks a machine, and explains error logs."""

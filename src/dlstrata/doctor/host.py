@@ -1,0 +1,69 @@
+"""Gathers the facts about this machine, all at once and with no download."""
+
+import platform
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlstrata import paths
+from dlstrata.errors import DlstrataError
+from dlstrata.gpus import nvidia_smi
+from dlstrata.gpus.cards import Gpus
+
+_HOOKS = ("nvidia-container-runtime-hook", "nvidia-container-toolkit")
+
+
+@dataclass(frozen=True)
+class EngineFacts:
+    version: str
+    architecture: str
+    is_local: bool
+    builds: bool
+    gpu_support: str | None
+    free: int | None  # bytes
+
+
+@dataclass(frozen=True)
+class Host:
+    engine: EngineFacts | str  # or why there is none
+    gpus: Gpus
+    avx: bool | None
+    architecture: str
+    store_free: int
+
+
+def examine() -> Host:
+    with ThreadPoolExecutor(1) as pool:
+        gpus = pool.submit(nvidia_smi.probe, 5)
+        store = next(folder for folder in (paths.cache(), *paths.cache().parents) if folder.exists())
+        return Host(_engine(), gpus.result(), _avx(), platform.machine(), shutil.disk_usage(store).free)
+
+
+def _engine() -> EngineFacts | str:
+    from dlstrata.engine import connect
+
+    try:
+        with connect(timeout=1) as engine:
+            info, is_local, builds = engine.info, engine.is_local, engine.can_build()
+    except DlstrataError as error:
+        return str(error).partition("\n")[0]
+    free = None
+    if is_local:
+        with suppress(OSError):  # Docker Desktop's is inside its virtual machine
+            free = shutil.disk_usage(info["DockerRootDir"]).free
+    support = None
+    if "nvidia.com/gpu" in str(info.get("DiscoveredDevices")):
+        support = "CDI"
+    elif "nvidia" in (info.get("Runtimes") or {}):
+        support = "the nvidia runtime"
+    elif is_local and any(map(shutil.which, _HOOKS)):
+        support = "the NVIDIA hook"
+    return EngineFacts(info["ServerVersion"], info["Architecture"], is_local, builds, support, free)
+
+
+def _avx() -> bool | None:
+    with suppress(OSError):
+        return "avx" in Path("/proc/cpuinfo").read_text().split()
+    return None

@@ -1,0 +1,1 @@
+"""Fetches and unpacks packages, from the user's mirrors or from git."""

@@ -1,0 +1,163 @@
+"""Where packages come from: the user's pip, uv and conda settings, or else the clients' defaults."""
+
+import configparser
+import os
+import re
+import ssl
+import sys
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+import requests
+import yaml
+
+from dlstrata import __version__, files
+from dlstrata.errors import BadInput
+
+CHANNEL = "conda-forge"
+TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Source:
+    url: str
+    setting: str  # what to change, for error messages
+    ca: str | None
+    proxies: dict[str, str]
+
+    def session(self) -> requests.Session:
+        session = _Session()
+        session.verify = self.ca or True
+        session.proxies.update(self.proxies)
+        session.headers["User-Agent"] = f"dlstrata/{__version__}"
+        return session
+
+    def environment(self) -> dict[str, str]:
+        """The same settings for the solvers, which bring their own HTTP clients."""
+        found = {f"{scheme.upper()}_PROXY": proxy for scheme, proxy in self.proxies.items()}
+        if self.ca:
+            found["SSL_CERT_DIR" if Path(self.ca).is_dir() else "SSL_CERT_FILE"] = self.ca
+        return found
+
+
+class _Session(requests.Session):
+    def request(self, *args: Any, **kwargs: Any) -> requests.Response:
+        # Per request, or else requests lets its own environment variables beat the chosen bundle.
+        kwargs.setdefault("verify", self.verify)
+        kwargs["timeout"] = kwargs.get("timeout") or (15, 120)
+        return super().request(*args, **kwargs)
+
+
+def redact(text: str) -> str:
+    return re.sub(r"/t/[^/\s]+/", "/t/***/", re.sub(r"(?<=://)[^/\s]+@", "***@", text))
+
+
+def without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]+@", "", url)
+
+
+def pypi(env: Mapping[str, str] = os.environ) -> Source:
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    config = _pip_config(env)
+    url = _first(env, "PIP_INDEX_URL", "UV_DEFAULT_INDEX", "UV_INDEX_URL") or config.get("index-url")
+    proxy = env.get("PIP_PROXY") or config.get("proxy")
+    proxies = {"http": proxy, "https": proxy} if proxy else {}
+    ca = env.get("PIP_CERT") or config.get("cert")
+    return _source(url or PYPI_SIMPLE_ENDPOINT, "PIP_INDEX_URL", ca, proxies, env)
+
+
+def conda(channel: str = CHANNEL, env: Mapping[str, str] = os.environ) -> Source:
+    config = _conda_config(env)
+    alias = _first(env, "CONDA_CHANNEL_ALIAS", "MAMBA_CHANNEL_ALIAS")
+    mirrored = _table(config, "mirrored_channels").get(channel)
+    if mirrored and isinstance(mirrored, list) and not alias:
+        url = str(mirrored[0])
+    elif alias := alias or _table(config, "custom_channels").get(channel) or config.get("channel_alias"):
+        url = f"{str(alias).rstrip('/')}/{channel}"
+    else:
+        from rattler import Channel
+
+        url = Channel(channel).base_url
+    ca = str(_first(env, "CONDA_SSL_VERIFY", "MAMBA_SSL_VERIFY") or config.get("ssl_verify", "true"))
+    is_path = ca.lower() not in ("true", "false", "yes", "no", "1", "0", "truststore", "<system>", "<false>")
+    proxies = {str(k): str(v) for k, v in _table(config, "proxy_servers").items() if k in ("http", "https")}
+    return _source(url, "CONDA_CHANNEL_ALIAS", ca if is_path else None, proxies, env)
+
+
+def _source(
+    url: str, setting: str, ca: str | None, proxies: dict[str, str], env: Mapping[str, str]
+) -> Source:
+    if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
+        raise BadInput(f"The mirror {redact(url)!r} is not an http or https address. Set {setting} to one.")
+    return Source(url.rstrip("/") + "/", setting, ca_bundle(ca, env), proxies)
+
+
+def ca_bundle(chosen: str | None = None, env: Mapping[str, str] = os.environ) -> str | None:
+    ca = chosen or _first(env, "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+    ca = str(Path(ca).expanduser()) if ca else ssl.get_default_verify_paths().cafile
+    if ca and not Path(ca).exists():
+        raise BadInput(
+            f"The CA bundle {ca} does not exist. Correct the pip, conda or SSL setting that names it."
+        )
+    return ca
+
+
+def _first(env: Mapping[str, str], *names: str) -> str | None:
+    return next((env[name].strip() for name in names if env.get(name)), None)
+
+
+def _table(config: dict[str, Any], key: str) -> dict[str, Any]:
+    found = config.get(key)
+    return found if isinstance(found, dict) else {}
+
+
+def _existing(candidates: list[str | Path | None]) -> Iterator[Path]:
+    return (path for name in candidates if name and (path := Path(name).expanduser()).is_file())
+
+
+def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
+    """Later files win, as in pip."""
+    if env.get("PIP_CONFIG_FILE") == os.devnull:
+        return {}
+    name = "pip.ini" if os.name == "nt" else "pip.conf"
+    user = platformdirs.user_config_path("pip", appauthor=False, roaming=True) / name
+    settings = {}
+    system: list[str | Path | None] = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf"]
+    for path in _existing([*system, user, Path(sys.prefix, name), env.get("PIP_CONFIG_FILE")]):
+        parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
+        try:
+            parser.read_string(files.read_text(path), path.name)
+        except configparser.Error as error:
+            cause = redact(" ".join(str(error).split()))
+            raise BadInput(f"{path} is not a valid pip configuration: {cause}. Mend that line.") from None
+        sections = {section.strip().lower(): section for section in parser.sections()}
+        for section in ("global", "install", "download"):
+            if section in sections:
+                settings.update(
+                    {k.replace("_", "-"): v.strip(" \"'") for k, v in parser.items(sections[section])}
+                )
+    return settings
+
+
+def _conda_config(env: Mapping[str, str]) -> dict[str, Any]:
+    settings = {}
+    places: list[str | Path | None] = [
+        "/etc/conda/.condarc",
+        "/etc/conda/condarc",
+        "~/.config/conda/.condarc",
+    ]
+    for path in _existing([*places, "~/.conda/.condarc", "~/.condarc", "~/.mambarc", env.get("CONDARC")]):
+        try:
+            found = yaml.safe_load(files.read_text(path)) or {}
+        except yaml.YAMLError as error:
+            raise BadInput(
+                f"{path} is not valid YAML: {redact(' '.join(str(error).split()))}. Mend it."
+            ) from None
+        if not isinstance(found, dict):
+            raise BadInput(f"{path} holds no conda settings. Write them as `key: value` lines.")
+        settings.update({str(key).lower(): value for key, value in found.items()})
+    return settings

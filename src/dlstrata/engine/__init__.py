@@ -1,0 +1,67 @@
+"""The one adapter that talks to Docker: the SDK for images and containers, the client for BuildKit."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import requests
+import urllib3
+
+from dlstrata.engine.lazy_import import postponed
+
+# The SDK imports it for ssh://, where we use the ssh program.
+with postponed("paramiko"):
+    import docker
+from docker.errors import APIError, DockerException
+
+from dlstrata.engine.buildkit import BuildKit
+from dlstrata.engine.connection import explain
+from dlstrata.engine.containers import CONTAINER_LABEL, GpusRefused, Job
+from dlstrata.engine.images import Image, Images, PushRefused
+from dlstrata.engine.sessions import CACHE, CACHE_VOLUME, Session, Sessions
+from dlstrata.errors import Unavailable
+
+__all__ = [
+    "CACHE",
+    "CACHE_VOLUME",
+    "CONTAINER_LABEL",
+    "Engine",
+    "GpusRefused",
+    "Image",
+    "Job",
+    "PushRefused",
+    "Session",
+    "connect",
+]
+
+
+class Engine(Images, Sessions, BuildKit):
+    pass
+
+
+@contextmanager
+def connect(timeout: int = 600) -> Iterator[Engine]:
+    """Follows DOCKER_HOST and the current context, and turns the SDK's errors into ours."""
+    try:
+        # With the ssh program, as the docker client does, so that the user's ssh settings count.
+        client = docker.from_env(timeout=timeout, use_ssh_client=True)
+    except (DockerException, OSError, ValueError) as error:
+        raise _no_engine(error) from None
+    try:
+        yield Engine(client.api)
+    except APIError as error:
+        raise explain("The engine refused a request", str(error.explanation or error)) from None
+    except (requests.RequestException, urllib3.exceptions.HTTPError) as error:
+        raise Unavailable(f"The engine stopped answering ({error}). Start it, and run again.") from None
+    finally:
+        client.close()
+
+
+def _no_engine(error: Exception) -> Unavailable:
+    where = os.environ.get("DOCKER_HOST") or "the current Docker context"
+    if "Permission denied" in str(error):
+        return Unavailable(f"No permission to use the engine at {where}. Join the docker group, or use sudo.")
+    return Unavailable(
+        f"No Docker engine answers at {where}. Start Docker (scripts/engine does so on Debian and Ubuntu), "
+        f"or set DOCKER_HOST.\n({error})"
+    )

@@ -1,0 +1,98 @@
+"""Builds, and the build cache. The SDK cannot drive BuildKit, so builds go through the client."""
+
+import os
+import re
+import signal
+import subprocess
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dlstrata.engine.connection import PLATFORM, Connected, client_program, explain
+from dlstrata.errors import BadInput, Failed, Unavailable
+
+_HAS_BUILDX: dict[str, bool] = {}  # by client, since asking one takes 0.15 s
+
+
+class BuildKit(Connected):
+    def build_cache(self) -> list[dict[str, Any]]:
+        return list(self._api.df().get("BuildCache") or [])
+
+    def prune_build_cache(self, ids: Sequence[str]) -> int:
+        """Returns the bytes freed."""
+        pruned = self._api.prune_builds(filters={"id": [f"^({'|'.join(ids)})$"]}, all=True)
+        return int(pruned.get("SpaceReclaimed") or 0)
+
+    def can_build(self) -> bool:
+        with suppress(Unavailable):
+            return bool(_build_command(load=False))
+        return False
+
+    def builds_apart(self, builder: str | None) -> bool:
+        """Whether the builder is a BuildKit of its own, which cannot see this engine's images."""
+        command = [client_program(), "buildx", "inspect", *(["--", builder] if builder else [])]
+        done = subprocess.run(command, capture_output=True, text=True)
+        if driver := re.search(r"^Driver: +(\S+)", done.stdout, re.MULTILINE):
+            _HAS_BUILDX[command[0]] = True
+            return driver[1] != "docker"
+        has_buildx = "buildx" in _build_command(load=False)
+        if builder and has_buildx:
+            raise BadInput(f"There is no builder {builder!r}. `docker buildx ls` lists them.")
+        if builder:
+            raise Unavailable("--builder needs the buildx plugin. Install docker-buildx.")
+        return False
+
+    def build(
+        self, context: Path, options: Sequence[str], on_output: Callable[[str], None], load: bool = True
+    ) -> None:
+        command = [*_build_command(load), f"--platform={PLATFORM}", "--network=none", "--progress=plain"]
+        environment = {**os.environ, "DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
+        tail: deque[str] = deque(maxlen=60)
+        with subprocess.Popen(
+            [*command, *options, str(context)],
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            start_new_session=True,
+        ) as process:
+            try:
+                for line in process.stdout or ():
+                    tail.append(line.rstrip())
+                    on_output(tail[-1])
+            except BaseException:
+                # The whole group: the client does not pass signals on to its buildx plugin.
+                with suppress(ProcessLookupError):
+                    os.killpg(process.pid, signal.SIGKILL)
+                raise
+        if process.returncode:
+            error = explain("The build failed", "\n".join(tail))
+            if isinstance(error, Failed):
+                causes = dict.fromkeys(
+                    m[1] for line in tail if (m := re.search(r"(?:ERROR|error): (.*)", line))
+                )
+                error = Failed(
+                    f"The build failed: {next(iter(causes), 'see above')}\nAny earlier image is untouched."
+                )
+            raise error
+
+
+def _has_buildx(program: str) -> bool:
+    if program not in _HAS_BUILDX:
+        asked = subprocess.run([program, "buildx", "version"], capture_output=True)
+        _HAS_BUILDX[program] = asked.returncode == 0
+    return _HAS_BUILDX[program]
+
+
+def _build_command(load: bool) -> list[str]:
+    program = client_program()
+    if _has_buildx(program):
+        return [program, "buildx", "build", *(["--load"] if load else [])]
+    version = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    if re.search(r"version 20\.10\.", version):  # this client still has BuildKit built in
+        return [program, "build"]
+    raise Unavailable("The docker client has no buildx plugin. Install docker-buildx, or run scripts/engine.")

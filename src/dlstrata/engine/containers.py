@@ -1,0 +1,109 @@
+"""Runs jobs in containers, and leaves none behind."""
+
+import re
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import DeviceRequest
+
+from dlstrata.engine.connection import Connected
+
+CONTAINER_LABEL = "dlstrata.container"
+_NO_GPU = re.compile(r"could not select device driver|nvidia|CDI|GPU vendor", re.IGNORECASE)
+
+
+class GpusRefused(Exception):
+    """The engine cannot hand GPUs to a container."""
+
+
+@dataclass(frozen=True)
+class Job:
+    image: str
+    command: Sequence[str]
+    entrypoint: Sequence[str] | None = None
+    gpus: bool = False
+    environment: Mapping[str, str] = field(default_factory=dict)
+    # Copied in, not mounted, so that it works on a remote engine too. The target must be in a volume.
+    upload: tuple[Path, str] | None = None
+
+
+def container_name() -> str:
+    """Known before the container is made, so that Ctrl-C cannot orphan it."""
+    return f"dlstrata-{uuid4().hex[:12]}"
+
+
+class Containers(Connected):
+    def containers(self) -> list[dict[str, Any]]:
+        return list(self._api.containers(all=True, filters={"label": CONTAINER_LABEL}))
+
+    def remove_container(self, name: str) -> None:
+        with suppress(NotFound):
+            self._api.remove_container(name, v=True, force=True)
+
+    def run(self, job: Job, on_stderr: Callable[[str], None]) -> tuple[int, str]:
+        """Returns the exit status and stdout. The container is gone afterwards, whatever happens."""
+        name = container_name()
+        try:
+            self._api.create_container(
+                job.image,
+                list(job.command),
+                name=name,
+                entrypoint=job.entrypoint,
+                environment=dict(job.environment),
+                labels={CONTAINER_LABEL: name},
+                host_config=self._api.create_host_config(
+                    network_mode="none",
+                    read_only=True,
+                    tmpfs={"/tmp": ""},
+                    device_requests=[self._all_gpus()] if job.gpus else None,
+                ),
+            )
+            if job.upload:
+                self._upload(name, *job.upload)
+            return self._follow(name, job.gpus, on_stderr)
+        finally:
+            self.remove_container(name)
+
+    def _all_gpus(self) -> DeviceRequest:
+        devices = [device.get("ID") for device in self.info.get("DiscoveredDevices") or []]
+        if "nvidia.com/gpu=all" in devices:
+            return DeviceRequest(driver="cdi", device_ids=["nvidia.com/gpu=all"])
+        return DeviceRequest(count=-1, capabilities=[["gpu"]])  # the default count, 0, injects nothing
+
+    def _upload(self, container: str, source: Path, target: str) -> None:
+        folder, _, name = target.rpartition("/")
+        with tempfile.TemporaryFile() as archive:
+            with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+                tar.add(source, name)
+            archive.seek(0)
+            self._api.put_archive(container, folder, archive)
+
+    def _follow(self, container: str, gpus: bool, on_stderr: Callable[[str], None]) -> tuple[int, str]:
+        # Attaching works under every log driver; reading logs does not.
+        stream = self._api.attach(container, stream=True, demux=True)
+        try:
+            try:
+                self._api.start(container)
+            except APIError as error:
+                if gpus and _NO_GPU.search(str(error.explanation)):
+                    raise GpusRefused(str(error.explanation)) from None
+                raise
+            stdout, pending = b"", b""
+            for out, err in stream:
+                stdout += out or b""
+                *lines, pending = (pending + (err or b"")).split(b"\n")
+                for line in lines:
+                    on_stderr(line.decode(errors="replace"))
+            if pending:
+                on_stderr(pending.decode(errors="replace"))
+        finally:
+            with suppress(OSError, DockerException):
+                stream.close()
+        return self._api.wait(container, timeout=None)["StatusCode"], stdout.decode(errors="replace")

@@ -1,0 +1,140 @@
+"""The engine's images: looked up, pulled, pushed, saved and loaded."""
+
+import json
+import re
+import subprocess
+import tarfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import IO
+
+from docker.errors import APIError, ImageNotFound, NotFound
+from docker.utils import parse_repository_tag
+
+from dlstrata.engine.connection import PLATFORM, Connected, client_program, explain
+from dlstrata.errors import Failed, Unavailable
+
+
+class PushRefused(Exception):
+    """Holds the engine's own words."""
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    tags: list[str]
+    labels: dict[str, str]
+    size: int
+    architecture: str
+    layers: list[str]
+
+
+class Images(Connected):
+    def image(self, reference: str) -> Image | None:
+        try:
+            found = self._api.inspect_image(reference)
+        except ImageNotFound:
+            return None
+        labels = (found.get("Config") or {}).get("Labels") or {}  # Engine 29 omits empty fields
+        layers = found["RootFS"].get("Layers") or []
+        return Image(
+            found["Id"], found.get("RepoTags") or [], labels, found["Size"], found["Architecture"], layers
+        )
+
+    def images(self, label: str) -> list[Image]:
+        found = (self.image(listed["Id"]) for listed in self._api.images(filters={"label": label}))
+        return [image for image in found if image]
+
+    def tags(self, pattern: str) -> list[str]:
+        listed = self._api.images(filters={"reference": pattern})
+        return [tag for image in listed for tag in image.get("RepoTags") or [] if fnmatchcase(tag, pattern)]
+
+    def last_instruction(self, image: Image) -> str:
+        return str(self._api.history(image.id)[0].get("CreatedBy", ""))
+
+    def config_digest(self, image: Image) -> str:
+        if "io.containerd.snapshotter" not in str(self.info.get("DriverStatus")):
+            return image.id
+        # In the containerd store an image's id is its manifest's digest, and only a saved copy has both.
+        with self.saved(image.id) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+            for member in archive:
+                if member.name == "manifest.json" and (manifest := archive.extractfile(member)):
+                    return "sha256:" + Path(json.load(manifest)[0]["Config"]).stem
+        raise Failed(f"The engine saved {image.id} with no manifest. Build or pull it again.")
+
+    def tag(self, image: Image, name: str) -> None:
+        self._api.tag(image.id, *parse_repository_tag(name))
+
+    def pull(self, reference: str) -> Image:
+        try:
+            for event in self._api.pull(reference, stream=True, decode=True, platform=PLATFORM):
+                if "error" in event:  # errors arrive in the stream, not as exceptions
+                    raise Unavailable(event["error"])
+        except APIError as error:
+            raise Unavailable(str(error.explanation)) from None
+        image = self.image(reference)
+        if image is None:
+            raise Unavailable("the engine reported no error, but has no such image")
+        return image
+
+    def push(self, name: str, login: Mapping[str, str], on_output: Callable[[str], None]) -> None:
+        try:
+            for event in self._api.push(name, stream=True, decode=True, auth_config=dict(login)):
+                if problem := event.get("errorDetail", {}).get("message") or event.get("error"):
+                    raise PushRefused(problem)
+                if re.match("Pushed|Layer already|Already|Mounted|Retrying in 1 s", event.get("status", "")):
+                    on_output(f"{event.get('id', '')}: {event['status']}")
+        except APIError as error:
+            raise PushRefused(str(error.explanation)) from None
+
+    @contextmanager
+    def saved(self, reference: str) -> Iterator[IO[bytes]]:
+        """The image as `docker save` writes it, streamed."""
+        # The SDK's get_image gives chunks, and tarfile wants a file.
+        url = self._api._url("/images/{0}/get", reference)
+        with self._api.get(url, stream=True, timeout=None) as response:
+            self._api._raise_for_status(response)
+            yield response.raw
+
+    def load(self, archive: Path) -> Image:
+        said = ""
+        with archive.open("rb") as stream:
+            for event in self._api.load_image(stream):
+                if "error" in event:
+                    raise explain("The engine cannot load the image", event["error"])
+                said += event.get("stream", "")
+        named = re.search(r"Loaded image(?: ID)?: (\S+)", said)
+        if image := named and self.image(named[1]):
+            return image
+        raise Failed(f"The engine loaded no image: {said}")
+
+    def import_root(self, archive: Path, tag: str, label: str) -> None:
+        # The SDK's import takes no platform, and would stamp the host's on it.
+        options = [f"--platform={PLATFORM}", f"--change=LABEL {label}"]
+        done = subprocess.run(
+            [client_program(), "import", *options, str(archive), tag], capture_output=True, text=True
+        )
+        if done.returncode:
+            raise explain(f"Importing {tag} failed", done.stderr.strip())
+
+    def copy_with_label(self, source: str, tag: str, label: str) -> None:
+        container = self._api.create_container(source, ["true"], network_disabled=True)["Id"]
+        try:
+            self._api.commit(container, *tag.split(":"), changes=[f"LABEL {label}", 'CMD ["bash"]'])
+        finally:
+            self._api.remove_container(container, v=True)
+
+    def remove_image(self, reference: str) -> str | None:
+        """Returns the engine's reason if it keeps the image, as it does while a container uses it."""
+        try:
+            self._api.remove_image(reference)
+        except NotFound:
+            pass
+        except APIError as error:
+            if error.status_code != 409:
+                raise
+            return str(error.explanation)
+        return None

@@ -1,0 +1,1 @@
+"""NVIDIA's cards, and which of them each stack serves."""

@@ -1,0 +1,96 @@
+"""Which cards each backend of a stack serves, derived from the measurements in its lock."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from dlstrata.stacks.features import chosen_layers
+from dlstrata.stacks.lockfile import DeviceCode, Lock
+from dlstrata.stacks.schema import Stack
+from dlstrata.versions import numeric
+
+Support = Literal["native", "jit", "unsafe"]
+
+# The compute capabilities of x86-64 cards.
+FAMILIES = {
+    "2.0": "Fermi",
+    "2.1": "Fermi",
+    "3.0": "Kepler",
+    "3.5": "Kepler",
+    "3.7": "Kepler",
+    "5.0": "Maxwell",
+    "5.2": "Maxwell",
+    "6.0": "Pascal",
+    "6.1": "Pascal",
+    "7.0": "Volta",
+    "7.5": "Turing",
+    "8.0": "Ampere",
+    "8.6": "Ampere",
+    "8.9": "Ada",
+    "9.0": "Hopper",
+    "10.0": "Blackwell",
+    "10.3": "Blackwell",
+    "12.0": "Blackwell",
+}
+
+# The libraries whose kernels decide whether a backend computes. Optional ones (NCCL, NPP) do not.
+# Nor does cuFFT: from CUDA 12 on it packs its kernels in a form of its own, which cannot be listed.
+_MATH = ("libcublas", "libcudnn", "libcurand", "libcusparse", "libcusolver.")
+_DECISIVE = {
+    "theano": ("libcublas", "libcudnn"),
+    "tensorflow": (*_MATH, "_pywrap_tensorflow", "libtensorflow"),
+    "cntk": (*_MATH[:4], "libCntk"),
+}
+
+
+def nvrtc_targets(stack: Stack, lock: Lock) -> list[str]:
+    """As measured; a stack that needs --base has no toolkit to measure, and declares them."""
+    return next((p.gpu.nvrtc for p in lock.packages if p.gpu and p.gpu.nvrtc), stack.architectures)
+
+
+def judge(capability: str, libraries: Iterable[DeviceCode], targets: list[str], compiles: bool) -> Support:
+    """`compiles` marks a backend that makes its kernels through NVRTC, for exactly this card."""
+    card, known = numeric(capability), [numeric(target) for target in targets]
+    # Old PTX does load on a newer card, but users report NaNs and wrong output there.
+    if not known or not min(known) <= card <= max(known) or (compiles and card not in known):
+        return "unsafe"
+    verdict: Support = "native"
+    for library in libraries:
+        if any(sass[0] == card[0] and sass <= card for sass in map(numeric, library.sass)):
+            continue
+        if not any(numeric(ptx) <= card for ptx in library.ptx):
+            return "unsafe"
+        verdict = "jit"
+    return verdict
+
+
+def support(stack: Stack, lock: Lock) -> dict[str, dict[str, Support]]:
+    """Backend -> capability -> verdict."""
+    targets = nvrtc_targets(stack, lock)
+    table = {}
+    for backend in stack.backends:
+        layers = set(chosen_layers([backend]))
+        libraries = [
+            code
+            for package in lock.packages
+            if package.gpu and layers.intersection(package.layers)
+            for name, code in package.gpu.libraries.items()
+            if name.startswith(_DECISIVE[backend])
+        ]
+        table[backend] = {card: judge(card, libraries, targets, backend == "theano") for card in FAMILIES}
+    return table
+
+
+def describe(verdicts: dict[str, Support]) -> str:
+    """For example `3.5-7.0, JIT 7.5`."""
+    runs: list[tuple[Support, list[str]]] = []
+    for card, verdict in verdicts.items():
+        if runs and runs[-1][0] == verdict:
+            runs[-1][1].append(card)
+        else:
+            runs.append((verdict, [card]))
+    spans = [
+        ("JIT " if verdict == "jit" else "") + "-".join(dict.fromkeys([cards[0], cards[-1]]))
+        for verdict, cards in runs
+        if verdict != "unsafe"
+    ]
+    return ", ".join(spans) or "none"

@@ -1,0 +1,83 @@
+"""Whether a stack serves a machine's GPUs, backend by backend."""
+
+from dataclasses import dataclass
+
+from dlstrata.gpus.cards import Card, Gpus
+from dlstrata.gpus.support import Support, support
+from dlstrata.stacks import catalog
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.lockfile import Lock
+from dlstrata.versions import numeric
+
+
+@dataclass(frozen=True)
+class Verdict:
+    file: StackFile
+    host: Gpus
+    support: dict[str, list[Support]]  # backend -> a verdict for each card
+
+    @property
+    def driver_is_too_old(self) -> bool:
+        have = numeric(self.host.driver) if self.host.driver else ()
+        return have < numeric(self.file.stack.driver)[: len(have)]  # `--driver 535` is the whole series
+
+    @property
+    def serves(self) -> bool:
+        """With no card, every stack serves the CPU."""
+        return any(self.problem(backend) is None for backend in self.support)
+
+    def usable(self, backend: str) -> list[int]:
+        """The cards, by their index."""
+        safe = [index for index, verdict in enumerate(self.support[backend]) if verdict != "unsafe"]
+        return [] if self.driver_is_too_old else safe
+
+    def problem(self, backend: str) -> str | None:
+        """Why no card serves, if there is one."""
+        stack, cards = self.file.stack, self.host.cards
+        if not cards or self.usable(backend):
+            return None
+        if set(self.support[backend]) != {"unsafe"}:
+            return f"CUDA {stack.cuda} needs driver {stack.driver}, and the host has {self.host.driver}"
+        return f"{backend} on CUDA {stack.cuda} cannot safely use {_names(cards)}"
+
+    def advice(self, backends: list[str] | tuple[str, ...]) -> list[str]:
+        """Each problem with its cure."""
+        lines = []
+        for backend in backends:
+            usable = self.usable(backend)
+            if problem := self.problem(backend):
+                lines.append(f"{problem}. {self._cure(backend)}")
+            elif len(usable) < len(self.host.cards):
+                others = tuple(card for index, card in enumerate(self.host.cards) if index not in usable)
+                devices = ",".join(map(str, usable))
+                lines.append(
+                    f"{backend} on CUDA {self.file.stack.cuda} cannot safely use {_names(others)}. "
+                    f"Give it the others: docker run --gpus '\"device={devices}\"'"
+                )
+        return list(dict.fromkeys(lines))
+
+    def _cure(self, backend: str) -> str:
+        python = self.file.stack.python[0]
+        others = [judge(f, f.lock(), self.host) for f in catalog.shipped() if backend in f.stack.backends]
+        others.sort(key=lambda v: (v.file.stack.python[0] != python, v.file.stack.needs_base))
+        if other := next((v.file for v in others if v.usable(backend)), None):
+            upgrade = "Use" if set(self.support[backend]) == {"unsafe"} else "Upgrade the driver, or use"
+            return f"{upgrade}: invoke build {other.build_options}"
+        if other := next((v.file for v in others if set(v.support[backend]) != {"unsafe"}), None):
+            return (
+                f"Install driver {other.stack.driver} or newer, and use: invoke build {other.build_options}"
+            )
+        return f"No stack runs {backend} on it; {backend}-cpu computes correctly."
+
+
+def judge(file: StackFile, lock: Lock, host: Gpus) -> Verdict:
+    table = support(file.stack, lock) if host.cards else {name: {} for name in file.stack.backends}
+    by_card: dict[str, list[Support]] = {
+        backend: [known.get(card.capability or "", "unsafe") for card in host.cards]
+        for backend, known in table.items()
+    }
+    return Verdict(file, host, by_card)
+
+
+def _names(cards: tuple[Card, ...]) -> str:
+    return " or ".join(dict.fromkeys(map(str, cards)))

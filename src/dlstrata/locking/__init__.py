@@ -1,0 +1,1 @@
+"""Resolves a stack into its lock."""

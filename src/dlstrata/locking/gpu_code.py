@@ -1,0 +1,40 @@
+"""Measures the GPU code in a stack's packages, for its lock."""
+
+import tempfile
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from dlstrata import paths
+from dlstrata.downloads import archives
+from dlstrata.downloads.store import Store
+from dlstrata.gpus import device_code
+from dlstrata.progress import Progress
+from dlstrata.stacks.lockfile import Package, Survey
+
+_GPU_LAYERS = {"cuda", "compat", "tensorflow", "cntk"}
+_SMALLEST = 10_000_000  # no package with GPU kernels in it is smaller
+
+
+def measure(packages: list[Package], known: Mapping[str, Survey], progress: Progress) -> list[Package]:
+    """`known` holds earlier measurements by hash; those packages are not downloaded again."""
+    worthwhile = [p for p in packages if p.size >= _SMALLEST and p.layers[:1] and p.layers[0] in _GPU_LAYERS]
+    measured = dict(known)
+    store = Store(paths.cache(), progress)
+    store.fetch(p for p in worthwhile if p.sha256 not in measured)
+    for package in worthwhile:
+        if package.sha256 not in measured:
+            progress.note(f"Measuring the GPU code in {package.file}")
+            measured[package.sha256] = _measure_archive(store.path(package), package.file)
+    return [p.model_copy(update={"gpu": measured[p.sha256]}) if p in worthwhile else p for p in packages]
+
+
+def _measure_archive(archive: Path, filename: str) -> Survey:
+    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
+        folder = Path(scratch)
+        archives.extract(archive, filename, lambda name: fnmatchcase(name, "*.so*"), folder)
+        libraries = {
+            n: code for path in sorted(folder.iterdir()) for n, code in device_code.read_all(path).items()
+        }
+        nvrtc = max(folder.glob("libnvrtc.so.*"), default=None)
+        return Survey(libraries=libraries, nvrtc=device_code.nvrtc_targets(nvrtc) if nvrtc else [])

@@ -1,1 +1,0 @@
-"""What the tasks do. Operations report through a `Progress` and never print."""

@@ -1,0 +1,165 @@
+"""Picks the stack and the Keras backend. Code outweighs declarations, and both outweigh the GPU."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from dlstrata.gpus import verdicts
+from dlstrata.gpus.cards import Gpus
+from dlstrata.project import knowledge, version_distance
+from dlstrata.project.facts import Evidence, Facts
+from dlstrata.project.needs import Demand, Needs
+from dlstrata.stacks import lockfile
+from dlstrata.stacks.features import BACKENDS
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.lockfile import Lock
+
+_VERSIONED = ("python", "keras", *BACKENDS)
+_KERAS_TURNED_TO_TENSORFLOW = date(2016, 9, 19)  # 1.1.0
+
+
+@dataclass
+class Choice:
+    file: StackFile | None = None
+    backend: str | None = None
+    backends: list[str] = field(default_factory=list)  # all that the code imports
+    pymc3: bool = False
+    channels_first: bool = False
+    evidence: list[Evidence] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Option:
+    file: StackFile
+    backend: str
+    versions: Mapping[str, str]
+    unmet: list[Demand]
+    broken: set[str]  # the files that do not load, or fail, there
+    on_gpu: bool
+
+
+def choose(
+    facts: Facts,
+    needs: Needs,
+    stacks: Sequence[tuple[StackFile, Lock]],
+    gpus: Gpus,
+    backend: str | None = None,
+    forced: bool = False,
+) -> Choice:
+    """`backend` is the user's own choice, and `forced` says that `stacks` is."""
+    choice = Choice()
+    named, why = _named_backend(facts, needs)
+    options = [_option(needs, file, lock, b, gpus) for file, lock in stacks for b in file.stack.backends]
+    options = [option for option in options if backend in (None, option.backend)]
+    declared = [one for one in facts.declared if one.name in _VERSIONED and one.specifier]
+
+    dated = {"keras", "tensorflow"} & needs.frameworks.keys()  # Theano is one version throughout
+
+    def rank(option: _Option, with_gpu: bool = True) -> tuple[float, ...]:
+        distances = [
+            version_distance.distance(one, option.versions) for one in declared if one.name != "theano"
+        ]
+        return (
+            len(option.broken & needs.learning),
+            named is not None and option.backend != named,
+            len(option.broken),
+            sum(distance >= 1 for distance in distances),
+            with_gpu and not option.on_gpu,
+            sum(distances),
+            option.backend != "tensorflow",
+            not option.file.stack.default,
+            version_distance.years_apart(option.versions, facts.day, option.backend) if dated else 0,
+        )
+
+    if not needs.learning and not forced:
+        choice.warnings.append(
+            "No file imports Theano, TensorFlow, CNTK or Keras. Name a stack with --cuda or --stack."
+        )
+        return choice
+    best = min(options, key=rank)
+    problems = [_problem(needs, demand, best, options) for demand in best.unmet]
+    if 2 * len(best.broken & needs.scripts) > len(needs.scripts) and not forced:
+        choice.evidence = [needs.demands[demand][0] for demand in best.unmet]
+        choice.warnings = ["No stack serves this code.", *problems]
+        return choice
+
+    choice.file, choice.backend = best.file, best.backend
+    wanted = {package for package, _ in needs.demands} | {best.backend}
+    choice.backends = [name for name in best.file.stack.backends if name in wanted]
+    choice.pymc3 = "theano" in choice.backends and any(
+        place.text == "import pymc3" for place in needs.frameworks.get("theano", [])
+    )
+    choice.evidence = [places[0] for demand, places in needs.demands.items() if demand not in best.unmet]
+    choice.evidence += [why] if why and named == best.backend else []
+    choice.evidence += [one.evidence for one in declared if one.evidence.line]
+    choice.evidence = list(dict.fromkeys(choice.evidence))
+    choice.warnings += [f"Some files cannot run on {best.file.stack.name}. {problem}" for problem in problems]
+    if named not in (None, best.backend) and not backend and "keras" in needs.frameworks:
+        choice.warnings.append(
+            f"{why} points to {named}, but the code runs only with {best.backend} as its backend."
+        )
+    if gpus.cards and not best.on_gpu:
+        reason = verdicts.judge(best.file, best.file.lock(), gpus).problem(best.backend)
+        choice.warnings.append(f"Only the CPU can run this code correctly here: {reason}.")
+    elif (without := min(options, key=lambda option: rank(option, with_gpu=False))) is not best:
+        choice.warnings.append(
+            f"{without.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
+            f"For that stack, on the CPU: {without.file.option}"
+        )
+    if "keras" in needs.frameworks and facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
+        if not facts.keras_json:
+            choice.channels_first = True
+            choice.warnings.append("Images are taken as channels first, Keras's default at that time.")
+        if best.backend != "theano":
+            choice.warnings.append(
+                "Weights that were trained on Theano have flipped convolution kernels here."
+            )
+    return choice
+
+
+def _option(needs: Needs, file: StackFile, lock: Lock, backend: str, gpus: Gpus) -> _Option:
+    versions = {name: lockfile.versions(lock.packages, name)[name] for name in file.stack.backends}
+    versions |= lockfile.versions(lock.packages, backend) | {"python": file.stack.python}
+    unmet = [
+        (package, range_)
+        for package, range_ in needs.demands
+        if package not in versions or not SpecifierSet(range_).contains(versions[package])
+    ]
+    on_gpu = verdicts.judge(file, lock, gpus).problem(backend) is None
+    return _Option(file, backend, versions, unmet, needs.broken_by(unmet), on_gpu)
+
+
+def _named_backend(facts: Facts, needs: Needs) -> tuple[str | None, Evidence | None]:
+    """The strongest sign first."""
+    signs = [
+        source.backend for path, source in facts.sources.items() if source.backend and path in needs.scope
+    ]
+    signs += facts.backends if "keras" in needs.frameworks else []
+    imported = [(name, needs.demands[name, ""]) for name in BACKENDS if (name, "") in needs.demands]
+    signs += [(name, places[0]) for name, places in sorted(imported, key=lambda item: -len(item[1]))]
+    signs += [(name, places[0]) for name, places in needs.frameworks.items() if name in BACKENDS]
+    signs += [("theano", Evidence(facts.theanorc, 1, "Theano's settings"))] if facts.theanorc else []
+    declared = {one.name: one.evidence for one in facts.declared if one.name in BACKENDS}
+    signs += declared.items() if len(declared) == 1 else []
+    if facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
+        signs.append(("theano", Evidence(".git", 0, f"last changed {facts.day}, when Keras ran on Theano")))
+    return signs[0] if signs else (None, None)
+
+
+def _problem(needs: Needs, demand: Demand, best: _Option, options: Sequence[_Option]) -> str:
+    (package, range_), places = demand, needs.demands[demand]
+    where = str(places[0]) + (f" and {len(places) - 1} more" if len(places) > 1 else "")
+    if package in knowledge.UNSERVED:
+        return f"{where}: {knowledge.UNSERVED[package]}."
+    meeting = [option for option in options if demand not in option.unmet]
+    if not meeting:
+        held = ", ".join(sorted({o.versions[package] for o in options if package in o.versions}, key=Version))
+        return f"{where} needs {package}{range_}, and the stacks here have {held or 'none'}."
+    other = min(meeting, key=lambda option: len(option.broken))
+    clashes = [d for d in other.unmet if d not in best.unmet]
+    clash = f", but {needs.demands[clashes[0]][0]} needs {''.join(clashes[0])}" if clashes else ""
+    return f"{where} needs {package}{range_}, as on {other.file.stack.name}{clash}."

@@ -1,0 +1,177 @@
+"""Publishes one image: verify, push under an immutable tag, attach its papers, and only then move its tag."""
+
+import json
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from dlstrata.build import build
+from dlstrata.engine import Engine, Image, PushRefused
+from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
+from dlstrata.progress import Progress
+from dlstrata.publish import inventory, sbom
+from dlstrata.publish.registry import Manifest, Repository, TransientError
+from dlstrata.reports import collect
+from dlstrata.reports.schema import Report
+
+T = TypeVar("T")
+
+REPORT_TYPE = "application/vnd.dlstrata.report.v1+json"
+_ON_GPU = "dlstrata.verified-on"
+_PAUSES = (1, 4, 10)
+_DENIED = re.compile(
+    r"unauthorized|denied|authentication|authorization|credentials|\b40[13]\b", re.IGNORECASE
+)
+
+
+@dataclass
+class Published:
+    stack: str
+    tag: str
+    immutable_tag: str
+    config_digest: str
+    digest: str | None = None  # a dry run cannot know it
+    sbom: str | None = None
+    report: str | None = None
+    changes: list[str] = field(default_factory=list)
+
+
+def publish(
+    engine: Engine,
+    image: Image,
+    name: str,
+    require_gpu: bool,
+    dry_run: bool,
+    progress: Progress,
+    on_report: Callable[[Report], None],
+) -> Published:
+    """Every step goes by the image's id, so a build that takes its tag meanwhile changes nothing."""
+    tag = image.labels.get(build.VARIANT_LABEL, "")
+    if not re.fullmatch(r"\w[\w.-]{0,114}", tag, re.ASCII):
+        raise BadInput(f"The image's label {build.VARIANT_LABEL} is no usable tag. Build it again.")
+    repository = Repository(name, name.partition("/")[0] in _insecure_hosts(engine))
+
+    def retrying(step: Callable[[], T], error: type[DlstrataError]) -> T:
+        return _retrying(step, error, repository, progress)
+
+    # Before the slow part, so that a wrong address or password shows at once.
+    retrying(repository.open, Unavailable)
+    retrying(lambda: repository.manifest(tag), Unavailable)
+
+    outcome = collect.collect(
+        engine, image, ["verify", *(["--require-gpu"] if require_gpu else [])], progress
+    )
+    on_report(outcome.report)
+    if outcome.status:
+        failed = [f"{r.mode} {r.name}: {r.reason}" for r in outcome.report.failed]
+        lines = [f"{tag} did not pass verify, so nothing was pushed. {outcome.report.summary}", *failed[:5]]
+        raise (Unavailable if outcome.status == 3 else Failed)("\n  ".join(lines))
+    if not build.is_ours(engine, image):
+        progress.note("This image was built FROM ours. Its SBOM lacks what was added without apt or rpm.")
+
+    config = engine.config_digest(image)
+    done = Published(outcome.report.stack, f"{name}:{tag}", f"{name}:{tag}-{config[7:19]}", config)
+    materials = inventory.bill_of_materials(engine, image, done.tag, config)
+    release = _Release(engine, image, repository, done, dry_run, progress)
+    retrying(lambda: release.complete(materials, outcome.report), Failed)
+    return done
+
+
+@dataclass(frozen=True)
+class _Release:
+    """Each step looks first whether it is needed, so a second run finishes what the first began."""
+
+    engine: Engine
+    image: Image
+    repository: Repository
+    done: Published
+    dry_run: bool
+    progress: Progress
+
+    def complete(self, materials: dict[str, Any], report: Report) -> None:
+        done = self.done
+        manifest = self._stored()
+        if manifest is None and self._announce(f"push {done.immutable_tag}"):
+            self._push()
+            manifest = self._stored()
+            if manifest is None:
+                raise TransientError("the push ended, but the registry does not have the image")
+        if manifest is None:
+            done.changes += ["attach the sbom", "attach the report", f"move {done.tag}"]
+            return
+        done.digest = manifest.digest
+        on_gpu = any(r.device and r.device.kind == "gpu" and r.status == "passed" for r in report.results)
+        done.sbom = self._attach(manifest, "sbom", sbom.MEDIA_TYPE, materials, {})
+        done.report = self._attach(
+            manifest, "report", REPORT_TYPE, report.to_json(), {_ON_GPU: "gpu"} if on_gpu else {}
+        )
+        tag = done.tag.rpartition(":")[2]
+        if self.repository.manifest(tag) != manifest and self._announce(f"move {done.tag}"):
+            self.repository.put(tag, manifest)
+
+    def _announce(self, change: str) -> bool:
+        if change not in self.done.changes:
+            self.done.changes.append(change)
+        self.progress.note(f"{'Would' if self.dry_run else 'About to'} {change}")
+        return not self.dry_run
+
+    def _stored(self) -> Manifest | None:
+        manifest = self.repository.manifest(self.done.immutable_tag.rpartition(":")[2])
+        if manifest and self.done.config_digest not in self.repository.config_digests(manifest):
+            raise Failed(
+                f"{self.done.immutable_tag} holds another image than the one that was verified, and such "
+                "a tag is never overwritten. Find out who pushed it, delete it, and run again."
+            )
+        return manifest
+
+    def _push(self) -> None:
+        name = self.done.immutable_tag
+        self.engine.tag(self.image, name)
+        try:
+            self.engine.push(name, self.repository.login, self.progress.output)
+        except PushRefused as refusal:
+            if _DENIED.search(str(refusal)):
+                raise self.repository.denied(str(refusal)) from None
+            raise TransientError(self.repository.redact(str(refusal))) from None
+        finally:
+            # An image would go with its only tag.
+            if self.image.tags and name not in self.image.tags:
+                self.engine.remove_image(name)
+
+    def _attach(
+        self, subject: Manifest, kind: str, media_type: str, body: object, notes: dict[str, str]
+    ) -> str:
+        tag = f"{subject.digest.replace(':', '-')}.{kind}"
+        stored = self.repository.manifest(tag)
+        # A report from a GPU replaces one from a CPU, and never the other way round.
+        is_current = stored and notes.items() <= stored.fields.get("annotations", {}).items()
+        if not is_current and self._announce(f"attach the {kind}"):
+            content = json.dumps(body, indent=1).encode()
+            self.repository.attach(subject, tag, f"{kind}.json", media_type, content, notes)
+        return f"{self.repository.name}:{tag}"
+
+
+def _retrying(
+    step: Callable[[], T], error: type[DlstrataError], repository: Repository, progress: Progress
+) -> T:
+    pauses = iter(_PAUSES)
+    first = ""
+    while True:
+        try:
+            return step()
+        except TransientError as fault:
+            first = first or str(fault)
+            if (pause := next(pauses, None)) is None:
+                raise error(
+                    f"The registry {repository.host} keeps failing: {first}\n"
+                    "Run this again when it is back: what is already there is skipped."
+                ) from None
+            progress.note(f"{repository.host} failed ({fault}). Trying again in {pause} s.")
+            time.sleep(pause)
+
+
+def _insecure_hosts(engine: Engine) -> list[str]:
+    known = (engine.info.get("RegistryConfig") or {}).get("IndexConfigs") or {}
+    return [host for host, settings in known.items() if not settings.get("Secure", True)]

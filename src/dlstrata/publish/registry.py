@@ -1,0 +1,221 @@
+"""One repository of an image registry, through oras, with Docker's own credentials."""
+
+import hashlib
+import ipaddress
+import json
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import docker.auth
+import oras.auth
+import oras.defaults
+import oras.provider
+import requests
+from docker.errors import DockerException
+
+from dlstrata.downloads import mirrors
+from dlstrata.errors import BadInput, Failed, Unavailable
+
+_OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
+_ACCEPTED = (
+    _OCI_MANIFEST,
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+)
+
+
+class TransientError(Exception):
+    """Worth another try."""
+
+
+@dataclass(frozen=True)
+class Manifest:
+    media_type: str
+    content: bytes
+
+    @property
+    def digest(self) -> str:
+        return _digest(self.content)
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict(json.loads(self.content))
+
+
+def _digest(content: bytes) -> str:
+    return "sha256:" + hashlib.sha256(content).hexdigest()
+
+
+def _descriptor(media_type: str, content: bytes) -> dict[str, Any]:
+    return {"mediaType": media_type, "digest": _digest(content), "size": len(content)}
+
+
+def is_loopback(host: str) -> bool:
+    name = host.partition(":")[0]
+    with suppress(ValueError):
+        return ipaddress.ip_address(name).is_loopback
+    return name == "localhost"
+
+
+def docker_login(host: str) -> dict[str, str]:
+    """What `docker login` stored. oras would not look in DOCKER_CONFIG."""
+    try:
+        found = docker.auth.load_config().resolve_authconfig(host) or {}
+    except (DockerException, ValueError):
+        # The SDK's own message may quote the entry.
+        raise BadInput(
+            f"Docker's credentials for {host} cannot be read. Check config.json and its credential helper, "
+            f"or run: docker login {host}"
+        ) from None
+    return {key.lower(): value for key, value in found.items() if value}
+
+
+class _Client(oras.provider.Registry):
+    def do_request(
+        self,
+        url: str,
+        method: str = "GET",
+        data: Any = None,
+        headers: dict[str, str] | None = None,
+        json: Any = None,
+        stream: bool = False,
+    ) -> requests.Response:
+        """oras's own has no time-out, sleeps for minutes on any error, and never renews a token."""
+
+        def send(headers: Mapping[str, str]) -> requests.Response:
+            return self.session.request(
+                method, url, data=data, json=json, headers=headers, verify=self._tls_verify, timeout=(15, 120)
+            )
+
+        response = send(headers or {})
+        if response.status_code == 401 and not url.endswith("/v2/"):  # that one only asks how to log in
+            with suppress(AttributeError):  # as oras says that it has no password
+                response = send(
+                    self.auth.authenticate_request(response, dict(headers or {}), refresh=True)[0]
+                )
+        return response
+
+
+class Repository:
+    def __init__(self, name: str, insecure: bool) -> None:
+        """`insecure` allows plain HTTP, as the engine does for loopback and its insecure-registries."""
+        self.name = name
+        self.host, _, path = name.partition("/")
+        self.login = docker_login(self.host)
+        is_hub = docker.auth.resolve_index_name(self.host) == docker.auth.INDEX_NAME
+        api = oras.defaults.registry.default_v2_registry["host"] if is_hub else self.host
+        self._insecure = insecure or is_loopback(self.host)
+        own_ca = next(Path("/etc/docker/certs.d", self.host).glob("*.crt"), None)
+        ca = str(own_ca) if own_ca else mirrors.ca_bundle() or True
+        self._client = _Client(api, tls_verify=ca)
+        self._client.session.trust_env = not is_loopback(self.host)  # no proxy, as in Docker
+        self._target = self._client.get_container(f"{api}/{path}")
+        self._target.registry, self._target.namespace, self._target.repository = api, None, path
+
+    def open(self) -> None:
+        """Learns how the registry wants to be spoken to."""
+        client = self._client
+        try:
+            greeting = self._request("GET", f"{self._target.registry}/v2/")
+        except (Unavailable, TransientError):
+            if not self._insecure or client.prefix == "http":
+                raise
+            client.prefix = "http"
+            greeting = self._request("GET", f"{self._target.registry}/v2/")
+        basic = greeting.headers.get("WWW-Authenticate", "").lower().startswith("basic")
+        client.auth = oras.auth.get_auth_backend(  # type: ignore[no-untyped-call]
+            "basic" if basic else "token", client.session, client.prefix == "http", client._tls_verify
+        )
+        if secret := self.login.get("identitytoken") or self.login.get("password"):
+            client.auth.set_basic_auth(self.login.get("username", "<token>"), secret)
+
+    def manifest(self, tag: str) -> Manifest | None:
+        response = self._request("GET", self._target.manifest_url(tag), {"Accept": ", ".join(_ACCEPTED)})
+        if response.status_code == 404:
+            return None
+        self._check(response)
+        found = Manifest(response.headers.get("Content-Type", ""), response.content)
+        if found.media_type not in _ACCEPTED:
+            raise Failed(f"{self.host} does not answer like an image registry. Check --repository.")
+        return found
+
+    def config_digests(self, manifest: Manifest) -> set[str]:
+        """An index has one for each image in it."""
+        members = (self.manifest(member["digest"]) for member in manifest.fields.get("manifests", []))
+        return {m.fields.get("config", {}).get("digest", "") for m in (manifest, *members) if m}
+
+    def put(self, tag: str, manifest: Manifest) -> None:
+        """One request, so a tag has either moved or not."""
+        headers = {"Content-Type": manifest.media_type}
+        self._check(self._request("PUT", self._target.manifest_url(tag), headers, manifest.content))
+
+    def attach(
+        self,
+        subject: Manifest,
+        tag: str,
+        title: str,
+        media_type: str,
+        content: bytes,
+        notes: Mapping[str, str],
+    ) -> Manifest:
+        """Under a tag as well as by `subject`, since many registries have no referrers API."""
+        config = _descriptor("application/vnd.oci.empty.v1+json", b"{}")
+        layer = _descriptor(media_type, content) | {"annotations": {"org.opencontainers.image.title": title}}
+        with tempfile.TemporaryDirectory() as scratch:
+            for descriptor, blob in ((config, b"{}"), (layer, content)):
+                Path(scratch, "blob").write_bytes(blob)
+                try:
+                    self._check(self._client.upload_blob(f"{scratch}/blob", self._target, descriptor))
+                except (requests.RequestException, ValueError) as error:
+                    raise TransientError(self.redact(str(error))) from None
+        fields = {
+            "schemaVersion": 2,
+            "mediaType": _OCI_MANIFEST,
+            "artifactType": media_type,
+            "config": config,
+            "layers": [layer],
+            "subject": _descriptor(subject.media_type, subject.content),
+            "annotations": dict(notes),
+        }
+        manifest = Manifest(_OCI_MANIFEST, json.dumps(fields).encode())
+        self.put(tag, manifest)
+        return manifest
+
+    def redact(self, text: str) -> str:
+        for secret in (self.login.get("password"), self.login.get("identitytoken")):
+            text = text.replace(secret, "***") if secret else text
+        return mirrors.redact(text)
+
+    def denied(self, cause: str) -> Failed:
+        who = "the stored login" if self.login else "a visitor with no login"
+        return Failed(f"{self.name} refuses {who} ({self.redact(cause)}). Run: docker login {self.host}")
+
+    def _request(
+        self, method: str, path: str, headers: dict[str, str] | None = None, data: bytes | None = None
+    ) -> requests.Response:
+        try:
+            return self._client.do_request(f"{self._client.prefix}://{path}", method, data, headers)
+        except requests.exceptions.SSLError as error:
+            raise Unavailable(
+                f"TLS to {self.host} failed ({self.redact(str(error))}). Put its CA in "
+                f"/etc/docker/certs.d/{self.host}/ca.crt, or list it in the engine's insecure-registries."
+            ) from None
+        except requests.RequestException as error:
+            raise TransientError(self.redact(str(error))) from None
+
+    def _check(self, response: requests.Response) -> None:
+        if response.ok:
+            return
+        cause = f"HTTP {response.status_code}"
+        with suppress(ValueError, LookupError, TypeError):
+            cause += ": " + self.redact(response.json()["errors"][0]["message"])
+        if response.status_code in (401, 403):
+            raise self.denied(cause)
+        if response.status_code in mirrors.TRANSIENT_STATUSES:
+            raise TransientError(cause)
+        raise Failed(f"{self.name} refused a request ({cause}). Check the repository's name and settings.")

@@ -1,0 +1,1 @@
+"""Stack files and their locks: what an image is made of."""

@@ -1,0 +1,76 @@
+"""The shipped stacks, and how --cuda, --cudnn, --stack and --all pick among them."""
+
+import re
+from functools import cache
+from pathlib import Path
+
+from dlstrata.errors import BadInput
+from dlstrata.stacks import loader
+from dlstrata.stacks.loader import StackFile
+from dlstrata.versions import numeric
+
+
+@cache
+def shipped() -> tuple[StackFile, ...]:
+    found = (loader.load(path) for path in loader.SHIPPED.glob("*.toml"))
+    return tuple(sorted(found, key=lambda file: (numeric(file.stack.cuda), file.stack.name)))
+
+
+def select(cuda: str | None, cudnn: str | None, stack: str | None, everything: bool) -> list[StackFile]:
+    if (cuda is not None) + (stack is not None) + everything != 1 or (cudnn is not None and cuda is None):
+        raise BadInput(
+            f"Choose one of --cuda X [--cudnn Y], --stack NAME|FILE and --all. The pairs are: {_pairs()}."
+        )
+    if cuda is not None:
+        return [by_version(cuda, cudnn)]
+    if stack is not None:
+        return [by_name(stack)]
+    return [file for file in shipped() if not file.stack.needs_base]
+
+
+def by_name(name: str) -> StackFile:
+    known = {file.stack.name: file for file in shipped()}
+    if name.lower() in known:
+        return known[name.lower()]
+    if not Path(name).is_file():
+        raise BadInput(f"{name!r} is neither a stack nor a file. The stacks are: {', '.join(known)}.")
+    file = loader.load(Path(name))
+    if not file.shipped and file.stack.name.lower() in known:
+        raise BadInput(f"{name} has the name of a shipped stack, and would take its tag. Rename the file.")
+    return file
+
+
+def by_version(cuda: str, cudnn: str | None) -> StackFile:
+    wanted, wanted_cudnn = _cuda_version(cuda), _version(cudnn or "", "(?:cudnn)?")
+    matches = [
+        file
+        for file in shipped()
+        if _starts(file.stack.cuda, wanted) and (cudnn is None or _starts(file.stack.cudnn, wanted_cudnn))
+    ]
+    matches = [file for file in matches if file.stack.default] or matches
+    if not matches:
+        asked = f"CUDA {cuda}" + (f" with cuDNN {cudnn}" if cudnn is not None else "")
+        raise BadInput(f"There is no stack for {asked}. The pairs are: {_pairs()}.")
+    if len(matches) > 1:
+        choices = ", ".join(file.short_option for file in matches)
+        raise BadInput(f"--cuda {cuda} fits several stacks. Choose one of: {choices}.")
+    return matches[0]
+
+
+def _cuda_version(text: str) -> tuple[int, ...]:
+    # Wheel tags run the digits together: cu92, cu118.
+    squeezed = re.fullmatch(r"(?:cuda|cu)?(\d{2}|[7-9])(\d)", text.strip().lower())
+    return (int(squeezed[1]), int(squeezed[2])) if squeezed else _version(text, "(?:cuda|cu)?")
+
+
+def _version(text: str, prefix: str) -> tuple[int, ...]:
+    found = re.fullmatch(prefix + r"[ -]?v?(\d{1,4}(?:\.\d{1,4})*)(?:\.x)?", text.strip().lower(), re.ASCII)
+    return numeric(found[1])[:2] if found else ()
+
+
+def _starts(version: str, wanted: tuple[int, ...]) -> bool:
+    return bool(wanted) and numeric(version)[: len(wanted)] == wanted
+
+
+def _pairs() -> str:
+    return ", ".join(f"{f.stack.cuda} (cuDNN {f.stack.cudnn_major})" for f in shipped() if f.stack.default)

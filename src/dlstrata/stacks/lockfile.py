@@ -1,0 +1,87 @@
+"""A lock: every file of a stack by name, size and hash, and never by address."""
+
+import json
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from packaging.utils import canonicalize_name
+from pydantic import AfterValidator, Field
+
+from dlstrata.stacks.features import BACKENDS, SEPARATE
+from dlstrata.stacks.schema import Name, Version
+from dlstrata.validation import Model, matching
+
+FORMAT = 1
+_REPORTED = ("keras", "numpy", "scipy", "h5py", "theano", "pygpu", "tensorflow", "cntk", "pymc3", "lasagne")
+_PYPI_NAMES = {"matplotlib-base": "matplotlib", "msgpack-python": "msgpack", "tensorflow-base": "tensorflow"}
+
+Sha256 = Annotated[str, matching(r"[0-9a-fA-F]{64}", "a SHA-256"), AfterValidator(str.lower)]
+
+
+class DeviceCode(Model):
+    """The compute capabilities for which one library holds machine code (SASS) and PTX."""
+
+    sass: list[Version] = []
+    ptx: list[Version] = []
+
+
+class Survey(Model):
+    libraries: dict[str, DeviceCode] = {}
+    nvrtc: list[Version] = []
+
+
+class Package(Model):
+    name: Name
+    version: str
+    source: Literal["conda", "pypi", "file", "git"]
+    channel: Annotated[str, matching(r"[\w-]+/[\w-]+", "a channel and its subdir")] | None = None
+    file: Annotated[str, matching(r"\w[\w.+!-]*", "a file name")]
+    size: int = Field(gt=0)
+    sha256: Sha256
+    license: str | None = None
+    use: Literal["install", "private", "unpack", "tool"] = "install"
+    # Every layer that needs it. An image holds it once, in the lowest of these that was chosen.
+    layers: list[str] = []
+    needs: list[str] = []
+    gpu: Survey | None = None
+
+    @property
+    def in_main_prefix(self) -> bool:
+        return self.use == "install" and not set(SEPARATE).intersection(self.layers)
+
+    @property
+    def pypi_name(self) -> str:
+        return pypi_name(self.name)
+
+
+def pypi_name(conda_name: str) -> str:
+    return canonicalize_name(_PYPI_NAMES.get(conda_name, conda_name))
+
+
+def importable(packages: Iterable[Package]) -> dict[str, Package]:
+    """PyPI name -> the Python package that an image has under it."""
+    return {
+        p.pypi_name: p for p in packages if p.in_main_prefix and (p.source != "conda" or "python" in p.needs)
+    }
+
+
+def versions(packages: list[Package], backend: str) -> dict[str, str]:
+    """What `backend` imports. A layer's private packages come first on its own backend's path."""
+    found = {}
+    for package in sorted(packages, key=lambda p: p.use == "private"):
+        name = package.name.removesuffix("-gpu")
+        visible = package.use == "install" or (package.use == "private" and backend in package.layers)
+        if visible and name in _REPORTED and (name == backend or name not in BACKENDS):
+            found[name] = package.version
+    return found
+
+
+class Lock(Model):
+    format: Literal[1]
+    inputs: Sha256
+    packages: list[Package] = Field(min_length=1)
+
+    def dumps(self) -> str:
+        """JSON with a package a line, so that a diff shows what moved."""
+        rows = ",\n".join("  " + json.dumps(p.model_dump(exclude_defaults=True)) for p in self.packages)
+        return f'{{"format": {self.format}, "inputs": "{self.inputs}", "packages": [\n{rows}\n]}}\n'

@@ -1,0 +1,178 @@
+"""A stack: what a user or a maintainer asks for. docs/stacks.md describes the file format."""
+
+import hashlib
+import json
+import re
+from datetime import date
+from typing import Annotated, Literal
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from dlstrata.stacks.features import BACKENDS, EXTRAS, LAYERS, SEPARATE
+from dlstrata.validation import Model, matching
+
+FORMAT = 1
+
+
+def _pip_specifier(text: str) -> str:
+    text = text.strip()
+    text = "" if text == "*" else f"=={text}" if text[:1].isdigit() else text
+    try:
+        return str(SpecifierSet(text))
+    except InvalidSpecifier:
+        raise ValueError(f'{text!r} is not a version range such as "==1.0", "<3" or "*"') from None
+
+
+Name = Annotated[str, matching(r"\w[\w.+-]*", "a plain name")]
+PackageName = Annotated[Name, AfterValidator(str.lower)]
+Version = Annotated[str, matching(r"\d+\.\d+", 'a version such as "9.2"')]
+PipSpecifier = Annotated[str, AfterValidator(_pip_specifier)]
+CondaSpecifier = Annotated[str, matching(r"[\w.*<>=!,|+ -]+", 'a version range such as "1.16.*" or "<3"')]
+ImagePath = Annotated[
+    str,
+    matching(
+        r"(\{(site|prefix|cuda)\}|/opt|/usr/local)(/[\w.*+?\[\]-]+)*",
+        "a path under {site}, {prefix}, {cuda}, /opt or /usr/local",
+    ),
+]
+InnerPath = Annotated[str, matching(r"[\w.*+?\[\]-]+(/[\w.*+?\[\]-]+)*", "a relative path")]
+
+
+GitSource = Annotated[
+    str,
+    matching(
+        r"(https?|ssh|git|file)://[\w/][\w.~%+:@/-]*@\w[\w.+/-]*",
+        'a repository and a revision, such as "https://HOST/NAME@COMMIT"',
+    ),
+]
+
+
+class Unpack(Model):
+    """Files taken out of a wheel that is not installed."""
+
+    version: PipSpecifier
+    files: dict[InnerPath, ImagePath]
+
+
+class Edit(Model):
+    file: InnerPath
+    old: str = Field(min_length=1)
+    new: str
+    # A stack that extends ours may pin another version, which the edit would not fit.
+    versions: dict[PackageName, PipSpecifier] = {}
+
+    def applies_to(self, locked: dict[str, str]) -> bool:
+        return all(
+            name in locked and SpecifierSet(wanted).contains(locked[name], prereleases=True)
+            for name, wanted in self.versions.items()
+        )
+
+
+class Layer(Model):
+    conda: dict[PackageName, CondaSpecifier] = {}
+    pypi: dict[PackageName, PipSpecifier] = {}
+    override: dict[PackageName, PipSpecifier] = {}
+    private: dict[PackageName, PipSpecifier] = {}
+    unpack: dict[PackageName, Unpack] = {}
+    wheels: list[str] = []
+    git: dict[PackageName, GitSource] = {}
+    remove: list[ImagePath] = []
+    strip: list[ImagePath] = []
+    links: dict[ImagePath, ImagePath] = {}
+    forward: dict[ImagePath, Name] = {}
+    edits: dict[Name, Edit] = {}
+    steps: list[Literal["nvrtc-shim"]] = []
+    library_dirs: list[ImagePath] = []
+    loads: list[Name] = []
+    unresolved: dict[Name, str] = {}
+
+    def requests(self) -> dict[str, object]:
+        """The part that a lock depends on. Empty keys are left out, so a new key stales no lock."""
+        wanted = {
+            "conda": self.conda,
+            "pypi": self.pypi,
+            "override": self.override,
+            "private": self.private,
+            "unpack": {name: unpack.version for name, unpack in self.unpack.items()},
+            "wheels": [re.split(r"[\\/]", path)[-1] for path in self.wheels],
+            "git": {name: source.rpartition("@")[2] for name, source in self.git.items()},
+        }
+        return {key: value for key, value in wanted.items() if value}
+
+
+class Stack(Model):
+    format: Literal[1]
+    name: Annotated[str, matching(r"\w[\w.-]{0,63}", "a name that fits an image tag; rename the file")]
+    default: bool = False
+    cuda: Version
+    cudnn: Version
+    python: Version
+    glibc: Version = "2.17"
+    driver: Annotated[str, matching(r"\d+(\.\d+)+", 'a driver version such as "396.37"')]
+    upstream: Annotated[str, matching(r"\w[\w./:@-]*", "an image reference")] | None = None
+    architectures: list[Version] = []
+    verified: list[Literal["cpu", "compiled", "opencl", "emulated", "gpu"]] = []
+    backend: Literal["theano", "tensorflow", "cntk"] | None = None  # Keras's, for `run`
+    as_of: date | None = None
+    layers: dict[str, Layer]
+
+    @field_validator("layers")
+    @classmethod
+    def _known_layers(cls, layers: dict[str, Layer]) -> dict[str, Layer]:
+        for name, layer in layers.items():
+            if name not in LAYERS:
+                raise ValueError(f"there is no layer {name!r}; the layers are {', '.join(LAYERS)}")
+            if name in SEPARATE and layer.requests().keys() - {"conda"}:
+                raise ValueError(f"the {name} layer takes conda packages only")
+            if layer.git and name != "packages":
+                raise ValueError("only the packages layer takes git")
+        return {name: layers[name] for name in LAYERS if name in layers}
+
+    @model_validator(mode="after")
+    def _complete(self) -> "Stack":
+        if not self.backends:
+            raise ValueError(f"it has none of the layers {', '.join(BACKENDS)}")
+        for needed in ("python", "compiler", *(["controller"] if self.python.startswith("2.") else [])):
+            if needed not in self.layers:
+                raise ValueError(f"it has no {needed} layer; extend a shipped stack to get one")
+        if self.needs_base and not self.architectures:
+            raise ValueError("a stack with no cuda layer must list its architectures")
+        return self
+
+    @property
+    def backends(self) -> list[str]:
+        return [name for name in BACKENDS if name in self.layers]
+
+    @property
+    def extras(self) -> list[str]:
+        return [name for name in EXTRAS if name in self.layers]
+
+    @property
+    def needs_base(self) -> bool:
+        return "cuda" not in self.layers
+
+    @property
+    def pinned_layers(self) -> dict[str, Layer]:
+        """What is solved together: the main prefix, less the PyPI packages that are added on top of it."""
+        layers = {name: layer for name, layer in self.layers.items() if name not in SEPARATE}
+        if "packages" in layers:
+            layers["packages"] = Layer(conda=layers["packages"].conda)
+        return layers
+
+    @property
+    def cudnn_major(self) -> str:
+        return self.cudnn.partition(".")[0]
+
+    def inputs_hash(self) -> str:
+        """Changes exactly when the stack must be resolved again; comments and key order do not count."""
+        layers = {name: layer.requests() for name, layer in self.layers.items() if layer.requests()}
+        inputs = [
+            self.cuda,
+            self.cudnn,
+            self.python,
+            self.glibc,
+            layers,
+            *([str(self.as_of)] if self.as_of else []),
+        ]
+        return hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,128 @@
+import itertools
+import json
+import re
+
+import pytest
+
+from dlstrata import paths
+from dlstrata.build import base_image, build_cache, plan
+from dlstrata.graphs import needed_by
+from dlstrata.stacks import catalog, variant
+
+NINE = catalog.by_name("cuda9.2-cudnn7")
+
+
+def make(file=NINE, backends=None, extras=None, base=None):
+    return plan.make(variant.choose(file, backends, extras, base), file.lock())
+
+
+def test_a_shared_dependency_is_needed_by_each_layer_that_reaches_it():
+    needs = {"a": {"shared"}, "b": {"mid"}, "mid": {"shared", "b"}}
+    assert needed_by({"low": ["a"], "high": ["b"]}, needs) == {
+        "a": ["low"],
+        "shared": ["low", "high"],
+        "b": ["high"],
+        "mid": ["high"],
+    }
+
+
+@pytest.mark.parametrize("file", catalog.shipped(), ids=lambda file: file.stack.name)
+def test_every_choice_installs_each_package_that_it_needs_exactly_once(file):
+    lock, features = file.lock(), file.stack.backends
+    for count in range(1, len(features) + 1):
+        for backends in itertools.combinations(features, count):
+            layers = variant.Variant(file, backends, ("notebook",)).layers
+            assigned = [id(p) for members in plan.assign(lock, layers).values() for p in members]
+            assert sorted(assigned) == sorted(id(p) for p in lock.packages if set(p.layers) & set(layers))
+            names = {
+                p.name.removesuffix("-gpu") for p in lock.packages if id(p) in assigned and p.use == "install"
+            }
+            assert names & set(features) == set(backends)
+
+
+def test_a_subset_fetches_nothing_of_the_other_backends():
+    made = make(backends="theano")
+    assert not [path for path in made.packages if re.search("cntk|tensorflow|pocl|jupyter", path)]
+    assert (made.arguments["THEANO_LAYER"], made.arguments["CNTK_LAYER"]) == ("theano", "empty")
+
+
+@pytest.mark.parametrize(("version", "edited"), [("1.0.5", True), ("1.0.1", True), ("0.9.0", False)])
+def test_an_edit_is_left_out_for_a_version_that_it_does_not_fit(version, edited):
+    lock = NINE.lock()
+    packages = [p.model_copy(update={"version": version}) if p.name == "theano" else p for p in lock.packages]
+    made = plan.make(variant.choose(NINE, None, None, None), lock.model_copy(update={"packages": packages}))
+    edits = json.loads(made.texts["files/theano/layer.json"])["edits"]
+    assert ("topk-vote-small" in edits) == edited
+
+
+def test_a_base_replaces_the_cuda_layer():
+    made = make(base="some/base")
+    assert made.arguments["CUDA_LAYER"] == "empty"
+    assert not [path for path in made.packages if "cudatoolkit" in path]
+
+
+def test_the_dockerfile_takes_every_argument_and_every_step_bears_the_mark():
+    dockerfile = (paths.IMAGES / "Dockerfile").read_text().replace("\\\n", "")
+    assert set(make().arguments) | {"OS_IMAGE", "BUILDER_IMAGE", "INPUTS"} == set(
+        re.findall(r"^ARG (\w+)", dockerfile, re.M)
+    )
+    steps = re.findall(r"^(?:RUN|COPY) (?:--\S+ +)*(.*)", dockerfile, re.M)
+    assert steps
+    assert [step for step in steps if "/dlstrata-build/" not in step] == []
+
+
+def test_stacks_on_one_python_plan_the_same_lower_layers():
+    nine, ten = make(), make(catalog.by_name("cuda10.0-cudnn7"))
+    for layer in ("python", "compiler"):
+        assert nine.texts[f"files/{layer}/conda.txt"] == ten.texts[f"files/{layer}/conda.txt"]
+        assert nine.texts[f"files/{layer}/layer.json"] == ten.texts[f"files/{layer}/layer.json"]
+
+
+def test_the_manifest_names_a_stack_for_newer_cards_on_the_same_python():
+    def alternatives(name):
+        return json.loads(make(catalog.by_name(name)).texts["files/runtime/manifest.json"])["alternatives"]
+
+    ten = alternatives("cuda10.0-cudnn7")
+    assert (ten["theano"]["8.6"], ten["theano"]["12.0"]) == ("--cuda 11.8", "--cuda 12.9")
+    assert "8.6" not in ten["cntk"]
+    assert alternatives("cuda10.0-cudnn7-py27")["theano"]["8.6"] == "--stack cuda11.8-cudnn8-py27"
+
+
+DEVEL = """glibc 2.27
+/usr/local/cuda/lib64/libcudart.so.9.2.148
+/usr/local/cuda/lib64/libnvrtc.so
+/usr/lib/x86_64-linux-gnu/libcudnn.so.7
+/usr/local/cuda/include/cuda_runtime.h
+/usr/include/cudnn.h
+"""
+
+
+@pytest.mark.parametrize(
+    ("listing", "message"),
+    [
+        (DEVEL.replace("9.2.148", "10.0.130"), "holds CUDA 10.0 and cuDNN 7, but"),
+        (DEVEL.replace("libcudnn.so.7", "libcudnn.so.5"), "holds CUDA 9.2 and cuDNN 5, but"),
+        ("glibc 2.36\n", "holds no CUDA and no cuDNN"),
+        (DEVEL.replace("/usr/include/cudnn.h", ""), "lacks cudnn.h"),
+        (DEVEL.replace("2.27", "2.12"), "has glibc 2.12"),
+    ],
+)
+def test_a_base_is_judged_by_what_it_holds(listing, message):
+    assert base_image.base_problem(DEVEL, NINE.stack) is None
+    assert message in base_image.base_problem(listing, NINE.stack)
+
+
+def test_unnamed_cache_records_are_ours_only_within_our_chains():
+    chain = {
+        "os": (None, "from local"),
+        "copy": ("os", "fileop target"),
+        "below-top": ("copy", "fileop target"),
+        "run": ("below-top", "exec python3 -m layers.runtime.build /dlstrata-build/files"),
+        "top": ("below-top", "fileop target"),
+        "interrupted": ("copy", "fileop target"),
+        "workdir": ("top", "[image 2/2] WORKDIR /work"),
+        "theirs-on-our-image": ("workdir", "fileop target"),
+        "theirs-on-our-os": ("os", "fileop target"),
+    }
+    records = [{"ID": id_, "Parent": parent, "Description": text} for id_, (parent, text) in chain.items()]
+    assert build_cache.steps(records) == ["below-top", "copy", "interrupted", "run", "top", "workdir"]

@@ -1,0 +1,103 @@
+"""The packages layer, against an index on loopback."""
+
+import hashlib
+import io
+import json
+import tarfile
+
+import pytest
+from support.mirror import Mirror
+from support.projects import wheel, write
+
+from dlstrata.errors import BadInput
+from dlstrata.locking import lock
+from dlstrata.progress import Progress
+from dlstrata.stacks import catalog, loader
+
+
+@pytest.fixture
+def release(tmp_path, monkeypatch):
+    pages = {}
+
+    def add(name, version, day=None, needs=(), path=None):
+        path = path or wheel(tmp_path, name, version, needs)
+        mirror.files[f"/f/{path.name}"] = content = path.read_bytes()
+        entry = {"filename": path.name, "url": f"/f/{path.name}", "size": len(content)}
+        entry |= {
+            "hashes": {"sha256": hashlib.sha256(content).hexdigest()},
+            "upload-time": day and f"{day}T00:00:00Z",
+        }
+        page = pages.setdefault(name, {"meta": {"api-version": "1.1"}, "name": name, "files": []})
+        page["files"].append(entry)
+        mirror.files[f"/simple/{name}/"] = json.dumps(page).encode()
+
+    with Mirror() as mirror:
+        monkeypatch.setenv("PIP_INDEX_URL", f"{mirror.url}/simple")
+        monkeypatch.setenv("CONDA_CHANNEL_ALIAS", mirror.url)
+        monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
+        yield add
+
+
+@pytest.fixture
+def added(tmp_path):
+    def locked(text, parent="cuda9.2-cudnn7"):
+        (tmp_path / "mine.toml").write_text(f'format = 1\nextends = "{parent}"\n{text}')
+        file = loader.load(tmp_path / "mine.toml")
+        lock.lock(file, Progress())
+        pinned = {p.sha256 for p in catalog.by_name(parent).lock().packages if p.layers != ["packages"]}
+        assert pinned <= {p.sha256 for p in file.lock().packages}
+        return {p.name: p.version for p in file.lock().packages if p.sha256 not in pinned}
+
+    return locked
+
+
+def test_versions_are_as_of_the_date_and_later_only_where_they_must_be(release, added):
+    for version, day in (("1", "2016-01-01"), ("2", "2017-01-01"), ("3", "2019-01-01")):
+        release(
+            "old", version, day, ["young", "numpy>=1.9", "absent; python_version < '3'", "x; extra == 'y'"]
+        )
+    for version, day in (("1", "2020-01-01"), ("2", "2021-01-01")):
+        release("young", version, day)
+    assert added('as_of = 2018-01-01\nlayers.packages.pypi.old = "*"') == {"old": "2", "young": "1"}
+    assert added('layers.packages.pypi.old = "*"') == {"old": "3", "young": "2"}
+
+
+def test_an_index_with_no_dates_gives_the_newest_that_fits_the_pins(release, added):
+    for version, needs in (("1", []), ("2", ["six"]), ("3", ["numpy>=1.20"])):
+        release("lib", version, needs=needs)
+    assert added('as_of = 2015-01-01\nlayers.packages.pypi.lib = "*"') == {"lib": "2"}
+    with pytest.raises(BadInput, match=r"lib 3 needs numpy>=1.20, but the stack pins numpy 1\.16"):
+        added('layers.packages.pypi.lib = "==3"')
+    assert added('[layers.packages]\npypi.lib = "==3"\noverride.numpy = "*"') == {"lib": "3"}
+    with pytest.raises(BadInput, match="the index has none for Python"):
+        added('layers.packages.pypi.nowhere = "*"')
+
+
+def test_a_source_package_for_python_2_is_read_and_not_run(release, added, tmp_path):
+    members = {
+        "setup.py": b"print 'x'",
+        "src.egg-info/requires.txt": b'[:python_version<"3"]\nback\n[plot]\nnone',
+    }
+    with tarfile.open(tmp_path / "src-1.tar.gz", "w:gz") as archive:
+        for name, content in members.items():
+            entry = tarfile.TarInfo(f"src-1/{name}")
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    release("src", "1", path=tmp_path / "src-1.tar.gz")
+    release("back", "1")
+    found = added('layers.packages.pypi = { src = "*", lasagne = false }', "cuda10.0-cudnn7-py27")
+    assert found == {"src": "1", "back": "1"}
+
+
+def test_a_git_revision_is_locked_by_its_commit_and_with_no_address(release, added, tmp_path):
+    source = write(tmp_path / "repo", {"setup.py": "setup(install_requires=['dep'])"}, "2018-01-01").as_uri()
+    release("dep", "1")
+    found = added(f'layers.packages.git.thing = "{source}@v1"')
+    assert (found["dep"], len(found["thing"])) == ("1", 40)
+    assert "://" not in (tmp_path / "mine.lock").read_text()
+    with pytest.raises(BadInput, match="has no revision v2"):
+        added(f'layers.packages.git.thing = "{source}@v2"')
+    with pytest.raises(BadInput, match="would replace theano"):
+        added(f'layers.packages.git.theano = "{source}@v1"')
+    with pytest.raises(BadInput, match="is not a repository and a revision"):
+        added('layers.packages.git.thing = "--upload-pack=x@v1"')

@@ -1,0 +1,169 @@
+import os
+
+import pytest
+from support.cli import invoke
+from support.projects import notebook, write
+from support.saved import SAVED_AS
+
+from dlstrata.gpus.cards import Gpus, card_named
+from dlstrata.project import walk
+from dlstrata.project.detect import detect
+
+TF1 = "import tensorflow as tf\n\nnet = tf.contrib.slim\n"
+KERAS = "from keras.layers import Dense\n"
+
+
+@pytest.fixture
+def found(tmp_path):
+    def run(files, day=None, gpu=None, **options):
+        gpus = Gpus((card_named(gpu),)) if gpu else Gpus()
+        return detect(write(tmp_path, files, day), gpus, **options).to_json()
+
+    return run
+
+
+def said(result):
+    return "\n".join(result["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("files", "day", "stack", "backend"),
+    [
+        ({"a.py": TF1, "requirements.txt": "tensorflow>=1.11"}, "2022-01-01", "cuda10.0-cudnn7", "tensorflow"),
+        ({"a.py": TF1, "requirements.txt": "tensorflow==2.14"}, None, "cuda9.2-cudnn7", "tensorflow"),
+        ({"a.py": TF1, "requirements.txt": "tensorflow-gpu==1.15.0"}, "2017-01-01", "cuda10.0-cudnn7", "tensorflow"),
+        ({"a.py": "import tensorflow as tf  # tf.contrib\n'''\ntf.Session\n'''\ntf.random.set_seed(1)"}, "2020-03-01", "cuda10.1-cudnn7", "tensorflow"),
+        ({"a.py": "import tensorflow.compat.v1 as tf\ntf.Session()"}, "2022-03-01", "cuda11.8-cudnn8", "tensorflow"),
+        ({"a.py": "from keras import ops"}, None, "cuda12.9-cudnn9", "tensorflow"),
+        ({"a.py": "import theano\nprint 'x'"}, None, "cuda10.0-cudnn7-py27", "theano"),
+        ({"a.py": "import theano, util", "util.py": "import cPickle"}, None, "cuda10.0-cudnn7-py27", "theano"),
+        ({"a.py": "import theano\ntry:\n  import cPickle\nexcept ImportError: pass"}, None, "cuda9.2-cudnn7", "theano"),
+        ({"a.py": "from keras import initializations"}, None, "cuda10.0-cudnn7-py27", "theano"),
+        ({"a.py": KERAS}, "2016-03-01", "cuda9.2-cudnn7", "theano"),
+        ({"a.py": KERAS, ".keras/keras.json": '{"Backend": "CNTK"}'}, None, "cuda9.2-cudnn7", "cntk"),
+        ({"a.py": "os.environ['KERAS_BACKEND'] = 'theano'\n" + KERAS, "keras.json": '{"backend": "cntk"}'}, None, "cuda9.2-cudnn7", "theano"),
+        ({"a.py": "# os.environ['KERAS_BACKEND'] = 'theano'\n" + KERAS}, None, "cuda9.2-cudnn7", "tensorflow"),
+        ({"a.py": KERAS, "README.md": "Run `KERAS_BACKEND=theano python a.py`"}, None, "cuda9.2-cudnn7", "theano"),
+        ({"a.py": KERAS, "environment.yml": "dependencies:\n- tensorflow=2.2.0=mkl_py37h_0"}, None, "cuda10.1-cudnn7", "tensorflow"),
+        ({"a.py": "import theano\nif (n := 1): pass"}, None, "cuda11.8-cudnn8", "theano"),
+        ({"a.ipynb": notebook("%%bash\nprint x", "!ls `pwd`\n%tensorflow_version 1.x\nimport tensorflow")}, "2020-08-01", "cuda10.0-cudnn7", "tensorflow"),
+    ],
+)  # fmt: skip
+def test_the_stack_and_the_backend(found, files, day, stack, backend):
+    result = found(files, day)
+    assert (result["stack"], result["backend"]) == (stack, backend)
+
+
+def test_evidence_has_the_file_and_the_line(found):
+    text = notebook("import os", TF1)
+    line = next(n for n, row in enumerate(text.split("\n"), 1) if "slim" in row)
+    assert {"file": "n b/é.ipynb", "line": line, "text": "tensorflow.contrib"} in found(
+        {"n b/é.ipynb": text}
+    )["evidence"]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"t.py": "from lib import ops", "lib/__init__.py": "", "lib/ops.py": "from theano.sandbox.cuda import dnn", "lib/x.py": "import theano", "lib/y.py": "import theano"}, "lib/ops.py:1 (theano.sandbox.cuda) needs theano<0.10"),
+        ({"t.py": TF1 + "run('nvcc ' + flags)"}, "t.py:4 (runs nvcc): no stack has nvcc"),
+        ({"t.py": TF1 + "print 'x'"}, "needs python<3"),
+        ({"t.py": TF1 + "tf.random.set_seed(1)"}, "but t.py:"),
+        ({"t.py": "import torch"}, "no stack has PyTorch"),
+        ({"t.py": "import os"}, "No file imports Theano"),
+    ],
+)  # fmt: skip
+def test_what_no_stack_serves_is_said_plainly(found, files, message):
+    result = found(files)
+    assert result["stack"] is None
+    assert message in said(result)
+
+
+def test_a_stray_script_is_a_warning_and_the_script_that_runs_decides(found):
+    files = {"a.py": TF1, "b.py": TF1, "old.py": "import theano\nprint 'x'"}
+    assert "Some files cannot run on cuda9.2-cudnn7. old.py:2" in said(found(files))
+    assert found(files, script="old.py")["stack"] == "cuda10.0-cudnn7-py27"
+
+
+def test_early_keras_code_gets_the_image_layout_of_its_time(found):
+    assert "channels first" in said(found({"a.py": KERAS}, "2016-03-01"))
+    assert "channels first" not in said(found({"keras.json": "{}"}))
+
+
+def test_the_gpu_counts_but_not_against_the_code(found):
+    result = found({"a.py": "import theano\nprint 'x'"}, gpu="RTX 3090")
+    assert result["stack"] == "cuda11.8-cudnn8-py27"
+    assert found({"a.py": TF1}, gpu="RTX 2080")["stack"] == "cuda10.0-cudnn7"
+    assert "Only the CPU can run this code correctly" in said(found({"a.py": TF1}, gpu="RTX 3090"))
+
+
+def test_packages(found):
+    code = (
+        "import keras, sklearn.svm, networkx, helpers, strange, tqdm, odd\ntry:\n  import cv2\nexcept: pass"
+    )
+    result = found(
+        {
+            "a.py": code,
+            "lib/helpers.py": "",
+            "requirements.txt": "networkx==2.2\nnumpy==1.11\nxlrd\npywin32\ncolorama; sys_platform == 'win32'\n"
+            "-e git+https://example.invalid/a/b.git@abc123#egg=thing\n./wheels/own-1.0-py3-none-any.whl",
+            "setup.py": "NEEDS = ['networkx>=2.3',  # 'no'\n]\nsetup(install_requires=NEEDS)",
+            "requirements-dev.txt": "black",
+            "README.md": "pip install -U odd==1.5 and then run it",
+        }
+    )
+    assert sorted(result["packages"]) == [
+        "networkx==2.2",
+        "odd==1.5",
+        "own @ wheels/own-1.0-py3-none-any.whl",
+        "scikit-learn",
+        "thing @ https://example.invalid/a/b.git@abc123",
+        "tqdm",
+        "xlrd",
+    ]
+    for phrase in (
+        "conflicts with setup.py:1",
+        "the stack has numpy 1.16",
+        "provides a.py:1 (import strange).",
+    ):
+        assert phrase in said(result)
+
+
+def test_of_a_windows_export_only_what_is_imported_is_taken(found):
+    export = "name: x\ndependencies:\n  - vc=14=0\n  - pandas=0.23.4=py36h830ac7b_0\n  - qt=5.9\n  - pip:\n    - toolz==0.9\n"
+    result = found(
+        {"a.py": "import theano, pandas, pymc3 as pm", "env_win.yml": SAVED_AS["powershell"](export)}
+    )
+    assert (result["packages"], result["extras"]) == (["toolz==0.9"], ["pymc3"])
+    assert "the stack has pandas 0.25" in said(result)
+
+
+def test_lasagne_comes_from_git_where_the_release_is_too_old(found):
+    assert found({"a.py": "import lasagne"})["packages"] == ["lasagne"]
+    assert "@5d3c63c" in found({"a.py": "from lasagne.layers import batch_norm"})["packages"][0]
+
+
+def test_what_is_not_the_projects_code_is_skipped(found, tmp_path, monkeypatch):
+    monkeypatch.setattr(walk, "DATA_ENTRIES", 20)
+    stray = "import torch\n"
+    files = {"a.py": "# 训练\n".encode("gbk") + TF1.encode(), "big.py": stray * 100_000, "bad.ipynb": "[1]"}
+    files |= {"env/pyvenv.cfg": "", "env/x.py": stray, ".git/x.py": stray, "data/z/x.py": stray}
+    files |= {f"data/{n // 10}/{n}.jpg": "" for n in range(40)}
+    (tmp_path / "loop").symlink_to(tmp_path)
+    (tmp_path / "self.py").symlink_to("self.py")
+    os.mkfifo(tmp_path / "pipe.py")
+    (warning,) = found(files)["warnings"]
+    assert warning.startswith("Not read: big.py (too large), data/ (data), bad.ipynb (")
+
+
+def test_the_task_executes_nothing_and_writes_nothing(tmp_path):
+    trap = f"open({str(tmp_path / 'ran')!r}, 'w')\n"
+    project = write(
+        tmp_path / "my project", {"setup.py": trap, "conftest.py": trap, "a.py": trap + TF1}, "2018-11-11"
+    )
+    before = sorted((path, path.stat().st_mtime_ns) for path in tmp_path.rglob("*"))
+    result = invoke("detect", "--project", project, "--json").expect(0).json
+    assert {"stack", "backend", "packages", "evidence", "warnings"} <= result.keys()
+    assert sorted((path, path.stat().st_mtime_ns) for path in tmp_path.rglob("*")) == before
+    invoke("detect", "--project", project / "a.py").expect(2, "is not a folder")
+    invoke("detect", "--project", project / ".git").expect(3, "stack:    none")

@@ -1,0 +1,93 @@
+"""Imports go one way, so that each package can be read knowing only those before it."""
+
+import ast
+
+import pytest
+from support.cli import ROOT
+
+from dlstrata.released import ALIASES
+
+SOURCE = ROOT / "src/dlstrata"
+# A package may import those before it. The modules at the top of dlstrata come before all of them.
+ORDER = ["stacks", "gpus", "downloads", "locking", "engine", "doctor", "build", "reports", "publish"]
+ORDER += ["project", "cli"]
+
+
+def imports(path, root):
+    """Yield every imported name in full, also from inside functions."""
+    package = path.relative_to(root.parent).parts[:-1]
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            start = package[: len(package) - node.level + 1] if node.level else ()
+            module = node.module.split(".") if node.module else []
+            yield from ([*start, *module, alias.name] for alias in node.names)
+
+
+def upward_imports(root, order):
+    def rank(name):
+        return order.index(name) if name in order else -1
+
+    return [
+        f"{path.relative_to(root)} imports {'.'.join(name)}"
+        for path in sorted(root.rglob("*.py"))
+        for name in imports(path, root)
+        if name[0] == root.name and name[1:] and rank(name[1]) > rank(path.relative_to(root).parts[0])
+    ]
+
+
+def packages(root):
+    return {path.parent.name for path in root.glob("*/__init__.py")}
+
+
+def test_the_host_imports_one_way():
+    assert packages(SOURCE) == set(ORDER)
+    assert upward_imports(SOURCE, ORDER) == []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "import top.high",
+        "from top import high",
+        "from ..high import x",
+        "def f():\n from top.high.x import y",
+    ],
+)
+def test_an_upward_import_is_found(tmp_path, line):
+    (tmp_path / "top/low").mkdir(parents=True)
+    (tmp_path / "top/low/module.py").write_text(line)
+    assert len(upward_imports(tmp_path / "top", ["low", "high"])) == 1
+    assert upward_imports(tmp_path / "top", ["high", "low"]) == []
+
+
+def importers(root, module):
+    paths = (path for path in root.rglob("*.py") if any(name[0] == module for name in imports(path, root)))
+    return {path.relative_to(root).parts[0] for path in paths}
+
+
+def test_the_images_never_import_the_host():
+    assert importers(ROOT / "images", "dlstrata") == set()
+
+
+def test_only_the_cli_prints():
+    printing = {
+        path.relative_to(SOURCE).parts[0]
+        for path in SOURCE.rglob("*.py")
+        for node in ast.walk(ast.parse(path.read_text()))
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "print"
+    }
+    assert printing == {"cli"}
+
+
+def test_the_source_uses_no_released_path():
+    used = {
+        ".".join(name[1:end])
+        for path in SOURCE.rglob("*.py")
+        for name in imports(path, SOURCE)
+        if name[0] == "dlstrata"
+        for end in range(len(name) + 1)
+    }
+    assert "stacks.loader" in used
+    assert not used & ALIASES.keys()
