@@ -1,6 +1,6 @@
 """Reads text as people save it, and writes files all at once or not at all."""
 
-import codecs
+import json
 import os
 import sys
 from collections import deque
@@ -23,47 +23,37 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def decode(data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif b"\0" in data[:2]:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8-sig"
-    try:
-        text = data.decode(encoding, "strict" if encoding == "utf-8-sig" else "replace")
-    except UnicodeDecodeError:
-        text = data.decode("latin-1")  # a legacy code page; settings are ASCII, so only comments suffer
+    """Turn a file's bytes into text. Settings are ASCII, so a legacy code page only spoils comments."""
+    text = data.decode(json.detect_encoding(data), "replace")
     # Text that is pasted from a web page has no-break spaces.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
 def read_text(path: Path) -> str:
-    try:
+    with reading(path):
         return decode(path.read_bytes())
-    except OSError as error:
-        raise _unreadable(path, error) from None
 
 
 def read_ends(path: Path | None, size: int = 4 << 20) -> str:
-    """The start and the end of a log of any length. With no path, of standard input."""
-    try:
-        with path.open("rb") if path else nullcontext(sys.stdin.buffer) as stream:
-            head = stream.read(size)
-            tail = deque(iter(lambda: stream.read(size), b""), maxlen=2)
-    except OSError as error:
-        raise _unreadable(path, error) from None
+    """Read the start and the end of a log of any length. With no path, read standard input."""
+    with reading(path), path.open("rb") if path else nullcontext(sys.stdin.buffer) as stream:
+        head = stream.read(size)
+        tail = deque(iter(lambda: stream.read(size), b""), maxlen=2)
     return decode(head + b"".join(tail))
 
 
-def _unreadable(path: Path | None, error: OSError) -> BadInput:
-    return BadInput(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.")
+@contextmanager
+def reading(path: Path | None) -> Iterator[None]:
+    """Report a file that cannot be read as bad input."""
+    try:
+        yield
+    except OSError as error:
+        raise BadInput(f"Cannot read {path}: {error.strerror}. Check the path and its permissions.") from None
 
 
 @contextmanager
 def draft(path: Path) -> Iterator[Path]:
-    """A file to write, which takes the place of `path` once it is whole."""
+    """Yield a temporary file, which replaces `path` once it is completely written."""
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         yield unfinished
@@ -78,7 +68,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def to_write(name: str, option: str) -> Path:
-    """Checked before the work begins, so that none of it is lost."""
+    """Check an output file before the work begins, so that none of the work is lost."""
     if Path(name).is_dir() or not Path(name).parent.is_dir():
         raise BadInput(f"Cannot write {option} {name}. Name a file in a folder that exists.")
     return Path(name)

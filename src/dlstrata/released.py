@@ -52,7 +52,7 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "data.requirements": ("downloads.requirements",),
     "data.sbom": ("publish.sbom",),
     "data.stack": ("stacks.schema", "shaped=validation:matching"),
-    "data.stackfile": ("stacks.loader",),
+    "data.stackfile": ("stacks.loader", "stacks.inheritance"),
     "data.variant": ("stacks.variant",),
     "data.verdicts": ("gpus.verdicts",),
     "operations": (),

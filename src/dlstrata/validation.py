@@ -51,8 +51,15 @@ def parse(model: type[M], value: object, source: str, cure: str) -> M:
         raise BadInput(f"{source} is not valid ({'; '.join(problems).lstrip(': ')}). {cure}") from None
 
 
+class NewerFormat(BadInput):
+    """A later release wrote this file, so it must be neither read nor overwritten."""
+
+
 def check_format(found: object, known: int, source: str) -> None:
+    """Refuse a newer format. `found` is the format's number, or the document that states it."""
+    if isinstance(found, dict):
+        found = next((value for key, value in found.items() if key.lower() == "format"), None)
     if isinstance(found, int) and found > known:
-        raise BadInput(
+        raise NewerFormat(
             f"{source} has format {found}, and this dlstrata reads up to {known}. Upgrade dlstrata."
         )

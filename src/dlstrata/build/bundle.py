@@ -6,7 +6,7 @@ import shutil
 import tarfile
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -30,7 +30,7 @@ _CURE = "Copy it again from where it is kept, or make a new one with `invoke bun
 
 
 def write(engine: Engine, variant: Variant, options: build.Options, output: Path, progress: Progress) -> int:
-    """Returns its size. An earlier file stays until the new one is whole."""
+    """Write a bundle and return its size. An earlier file stays until the new one is complete."""
     lock = variant.file.lock()
     name, system = base_image.provide(engine, variant.base or options.os, options.offline, progress)
     if variant.base:
@@ -74,6 +74,14 @@ def write(engine: Engine, variant: Variant, options: build.Options, output: Path
     return output.stat().st_size
 
 
+def refuse_newer(path: Path) -> None:
+    """Raise NewerFormat if `path` holds a later release's bundle."""
+    with suppress(OSError, tarfile.TarError, EOFError, ValueError), tarfile.open(path) as archive:
+        entry = archive.next()
+        if entry and entry.name == INDEX and entry.isfile() and (source := archive.extractfile(entry)):
+            check_format(json.loads(source.read(_LARGEST_INDEX)), bundle_index.FORMAT, str(path))
+
+
 @dataclass(frozen=True)
 class Opened:
     index: Index
@@ -97,7 +105,7 @@ def opened(path: Path, progress: Progress) -> Iterator[Opened]:
             flat = json.loads((folder / STACK).read_bytes())
         except (tarfile.TarError, EOFError, ValueError) as error:
             raise BadInput(f"{path} is damaged, or is no bundle: {error}. {_CURE}") from None
-        check_format(flat.get("format") if isinstance(flat, dict) else None, schema.FORMAT, str(path))
+        check_format(flat, schema.FORMAT, str(path))
         file = StackFile(folder / "stack.toml", parse(schema.Stack, flat, f"The stack in {path}", _CURE), ())
         if loader.read_lock(file.lock_path, _CURE).inputs != file.stack.inputs_hash():
             raise BadInput(f"The lock in {path} is not its stack's. {_CURE}")
@@ -138,7 +146,7 @@ def _unpack(archive: tarfile.TarFile, folder: Path, store: Store) -> Index:
 
 def _read_index(source: IO[bytes], name: str) -> Index:
     value = json.loads(files.decode(source.read()))
-    check_format(value.get("format") if isinstance(value, dict) else None, bundle_index.FORMAT, name)
+    check_format(value, bundle_index.FORMAT, name)
     return parse(Index, value, f"The index of {name}", _CURE)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from dlstrata import files
 from dlstrata.errors import BadInput
@@ -11,34 +12,68 @@ from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock, Package
 from dlstrata.stacks.schema import Layer, Stack
+from dlstrata.validation import NewerFormat
 
 
 def lock(file: StackFile, progress: Progress) -> bool:
-    """Writes the lock, and tells whether it changed."""
+    """Lock a stack on today's shipped parents, and tell whether the lock changed."""
+    return _write(loader.load_with(file.path, {}), progress)
+
+
+def lock_if_stale(file: StackFile, progress: Progress) -> None:
+    """Lock a stack if it needs that, on the parents that it was loaded with."""
+    try:
+        file.lock()
+    except BadInput:
+        _write(file, progress)
+
+
+def update(file: StackFile, progress: Progress) -> None:
+    """Lock a stack again after the user changed it, unless that would also move it to a newer parent."""
+    try:
+        file.lock()
+    except BadInput:
+        if loader.parents_have_moved(file):
+            raise BadInput(
+                f"{file.path} has changed, and locking it again would also move it to a newer parent stack. "
+                f"To do both: invoke lock {file.option}"
+            ) from None
+        _write(file, progress)
+
+
+def refuse_newer(path: Path) -> None:
+    """Raise NewerFormat if `path` holds a later release's lock. A missing or damaged one may be replaced."""
+    try:
+        loader.read_lock(path, "")
+    except NewerFormat:
+        raise
+    except BadInput:
+        return
+
+
+def _write(file: StackFile, progress: Progress) -> bool:
+    refuse_newer(file.lock_path)
     stack = file.stack
     progress.note(f"Resolving {stack.name}")
-    packages = _parents(file)
+    packages = _inherited_packages(file)
     if not packages:
         from dlstrata.locking import pinned_packages  # slow to import
 
         packages = pinned_packages.solve(file, progress)
     if "packages" in stack.layers:
         packages = added_packages.add(stack, packages, progress)
-    text = Lock(format=1, inputs=stack.inputs_hash(), packages=packages).dumps()
+    inputs = stack.inputs_hash()
+    if file.shipped:  # It is released together with its parents, so it need not record them.
+        text = Lock(format=1, inputs=inputs, packages=packages).dumps()
+    else:
+        text = Lock(format=2, inputs=inputs, packages=packages, parents=dict(file.parents)).dumps()
     if file.lock_path.exists() and files.read_text(file.lock_path) == text:
         return False
     files.write_text(file.lock_path, text)
     return True
 
 
-def lock_if_stale(file: StackFile, progress: Progress) -> None:
-    try:
-        file.lock()
-    except BadInput:
-        lock(file, progress)
-
-
-def _parents(file: StackFile) -> list[Package]:
+def _inherited_packages(file: StackFile) -> list[Package]:
     """A stack that only drops layers and adds packages takes its parent's lock as it is, with no solve."""
 
     def inputs(stack: Stack, names: Iterable[str]) -> list[object]:
@@ -48,7 +83,7 @@ def _parents(file: StackFile) -> list[Package]:
 
     names = [*file.stack.layers, "packages"]
     for path in [] if file.shipped else reversed(file.ancestors):
-        with suppress(BadInput):  # a part of a stack, or one with no current lock
+        with suppress(BadInput):  # A part has no lock, and a user's stack may have a stale one.
             parent = loader.load(path)
             has_conda = parent.stack.layers.get("packages", Layer()).conda  # those were solved with the rest
             if inputs(parent.stack, names) == inputs(file.stack, names) and not has_conda:

@@ -86,7 +86,7 @@ def _saved(request: Request, progress: Progress) -> StackFile | None:
         return None
     file = loader.load(path)
     if request.save:
-        lock.lock_if_stale(file, progress)
+        lock.update(file, progress)
     return file
 
 

@@ -28,6 +28,8 @@ _HEAD = "# `dlstrata run` uses this stack. After a change: dlstrata lock --stack
 
 def tailor(variant: Variant, found: Detection, save: bool, progress: Progress) -> Variant:
     """`variant` with the project's packages on top."""
+    if save:
+        lock.refuse_newer(loader.lock_path_of(found.project / SAVED))
     packages = dict(found.added.packages)
     wheels = [found.project / one.origin for one in packages.values() if _is_wheel(one)]
     if missing := [path for path in wheels if not path.is_file()]:
@@ -54,7 +56,7 @@ def tailor(variant: Variant, found: Detection, save: bool, progress: Progress) -
         files.write_text(
             found.project / SAVED, _HEAD + tomli_w.dumps(_table(variant, found, kept, found.project))
         )
-        file = loader.load(found.project / SAVED)
+        file = loader.load_with(found.project / SAVED, file.parents)
         lock.lock_if_stale(file, progress)
         progress.note(f"Saved {file.path} and its lock. Commit both.")
     return replace(variant, file=file)
@@ -70,7 +72,7 @@ def _lock(
     while True:
         files.write_text(path, tomli_w.dumps(_table(variant, found, packages, None)))
         files.write_text(dropped, " ".join(found.added.packages.keys() - packages.keys()))
-        file = loader.load(path)
+        file = loader.load_with(path, variant.file.parents)
         try:
             lock.lock_if_stale(file, progress)
             return file

@@ -6,13 +6,14 @@ from pathlib import Path
 
 from dlstrata.errors import BadInput
 from dlstrata.stacks import loader
+from dlstrata.stacks.inheritance import SHIPPED
 from dlstrata.stacks.loader import StackFile
 from dlstrata.versions import numeric
 
 
 @cache
 def shipped() -> tuple[StackFile, ...]:
-    found = (loader.load(path) for path in loader.SHIPPED.glob("*.toml"))
+    found = (loader.load(path) for path in SHIPPED.glob("*.toml"))
     return tuple(sorted(found, key=lambda file: (numeric(file.stack.cuda), file.stack.name)))
 
 

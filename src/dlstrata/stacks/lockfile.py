@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
@@ -11,7 +11,7 @@ from dlstrata.stacks.features import BACKENDS, SEPARATE
 from dlstrata.stacks.schema import Name, Version
 from dlstrata.validation import Model, matching
 
-FORMAT = 1
+FORMAT = 2
 _REPORTED = ("keras", "numpy", "scipy", "h5py", "theano", "pygpu", "tensorflow", "cntk", "pymc3", "lasagne")
 _PYPI_NAMES = {"matplotlib-base": "matplotlib", "msgpack-python": "msgpack", "tensorflow-base": "tensorflow"}
 
@@ -77,11 +77,18 @@ def versions(packages: list[Package], backend: str) -> dict[str, str]:
 
 
 class Lock(Model):
-    format: Literal[1]
+    format: Literal[1, 2]
     inputs: Sha256
     packages: list[Package] = Field(min_length=1)
+    parents: dict[
+        Annotated[str, matching(r"[\w./-]+", "a stack's name")], dict[str, Any]
+    ] = {}  # From format 2.
 
     def dumps(self) -> str:
-        """JSON with a package a line, so that a diff shows what moved."""
+        """Write JSON with one package on each line, so that a diff shows what moved."""
         rows = ",\n".join("  " + json.dumps(p.model_dump(exclude_defaults=True)) for p in self.packages)
-        return f'{{"format": {self.format}, "inputs": "{self.inputs}", "packages": [\n{rows}\n]}}\n'
+        text = f'{{"format": {self.format}, "inputs": "{self.inputs}", "packages": [\n{rows}\n]'
+        if self.parents:
+            rows = ",\n".join(f'  "{name}": {json.dumps(table)}' for name, table in self.parents.items())
+            text += f', "parents": {{\n{rows}\n}}'
+        return text + "}\n"

@@ -103,3 +103,10 @@ def test_a_card_that_the_bundle_cannot_serve_is_named(tmp_path):
     env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "DOCKER_HOST": f"unix://{tmp_path}/none.sock"}
     done = invoke("build", "--bundle", write(tmp_path / "b"), env=env)
     done.expect(3, "warning: theano on CUDA 9.2 cannot safely use NVIDIA H100")
+
+
+def test_a_newer_bundle_is_not_overwritten(tmp_path):
+    bundle.refuse_newer(write(tmp_path / "b.tar"))
+    before = write(tmp_path / "b.tar", format=2).read_bytes()
+    invoke("bundle", "--cuda", "9.2", "--output", tmp_path / "b.tar").expect(2, "format 2", "Upgrade")
+    assert (tmp_path / "b.tar").read_bytes() == before

@@ -35,6 +35,7 @@ def bundle(
         if not output:
             raise BadInput("Name the file to write: --output FILE")
         target, image = files.to_write(output, "--output"), variant.choose(file, backends, extras, base)
+        bundling.refuse_newer(target)
         with connect() as engine:
             size = bundling.write(
                 engine, image, building.Options(os=selection.os_image(os, base), offline=offline), target, run

@@ -8,7 +8,7 @@ from dlstrata.cli.options import task
 from dlstrata.cli.output.console import print_json
 from dlstrata.cli.running import running, stack_failure
 from dlstrata.errors import BadInput, Failed
-from dlstrata.stacks import catalog
+from dlstrata.stacks import catalog, loader
 from dlstrata.stacks.loader import StackFile
 
 
@@ -35,6 +35,11 @@ def lock(
                     file.lock()
                 except BadInput as problem:
                     raise Failed(str(problem)) from None
+                if loader.parents_have_moved(file):
+                    run.note(
+                        f"{file.path} builds on an earlier version of its parent stack. "
+                        f"To move to today's: invoke lock {file.option}"
+                    )
             else:
                 from dlstrata.locking import lock
 
