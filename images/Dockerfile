@@ -3,6 +3,8 @@
 #
 # Each builder stage leaves one layer's files, with fixed times, in /dlstrata-build/out. The image copies
 # these disjoint trees, so a layer's content does not depend on what lies under it. No step has a network.
+#
+# src/dlstrata/build/dockerfile.py replaces the two comments in <angle brackets>.
 
 ARG OS_IMAGE=dlstrata-os:bookworm
 ARG BUILDER_IMAGE=${OS_IMAGE}
@@ -16,10 +18,6 @@ ARG THEANO_CACHE_LAYER=theano-cache
 ARG COMPAT_LAYER=empty
 ARG TENSORFLOW_LAYER=tensorflow
 ARG CNTK_LAYER=cntk
-ARG OPENCL_LAYER=empty
-ARG PYMC3_LAYER=empty
-ARG NOTEBOOK_LAYER=empty
-ARG JUPYTER_LAYER=empty
 ARG PACKAGES_LAYER=empty
 
 # ---- Builder stages
@@ -72,10 +70,10 @@ RUN rm -rf /dlstrata-build/out
 
 FROM compiler-and-numpy AS theano-cache
 COPY --from=theano /dlstrata-build/out/ /
-RUN --mount=type=bind,source=layers/theano_cache,target=/dlstrata-build/layers/theano_cache \
-    --mount=type=bind,source=runtime/common,target=/dlstrata-build/runtime/common \
-    --mount=type=bind,source=runtime/workers,target=/dlstrata-build/runtime/workers \
-    python3 -m layers.theano_cache.build /dlstrata-build/runtime
+RUN --mount=type=bind,source=files/theano-cache,target=/dlstrata-build/files/theano-cache \
+    --mount=type=bind,source=layers/theano_cache,target=/dlstrata-build/layers/theano_cache \
+    --mount=type=bind,source=runtime,target=/dlstrata-build/runtime \
+    python3 -m layers.theano_cache.build /dlstrata-build/files/theano-cache /dlstrata-build/runtime
 
 FROM python AS compat
 RUN --mount=type=bind,source=files/compat,target=/dlstrata-build/files/compat \
@@ -91,21 +89,7 @@ RUN --mount=type=bind,source=files/cntk,target=/dlstrata-build/files/cntk \
     --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
     python3 -m layers.common.build /dlstrata-build/files/cntk
 
-FROM python AS opencl
-RUN --mount=type=bind,source=files/opencl,target=/dlstrata-build/files/opencl \
-    python3 -m layers.common.build /dlstrata-build/files/opencl
-
-FROM python AS pymc3
-RUN --mount=type=bind,source=files/pymc3,target=/dlstrata-build/files/pymc3 \
-    python3 -m layers.common.build /dlstrata-build/files/pymc3
-
-FROM python AS notebook
-RUN --mount=type=bind,source=files/notebook,target=/dlstrata-build/files/notebook \
-    python3 -m layers.common.build /dlstrata-build/files/notebook
-
-FROM python AS jupyter
-RUN --mount=type=bind,source=files/jupyter,target=/dlstrata-build/files/jupyter \
-    python3 -m layers.common.build /dlstrata-build/files/jupyter /opt/dlstrata/jupyter
+# <the stages of the extras>
 
 # A user's package may come as source only.
 FROM compiler-and-numpy AS packages
@@ -120,10 +104,6 @@ FROM ${THEANO_CACHE_LAYER} AS chosen-theano-cache
 FROM ${COMPAT_LAYER} AS chosen-compat
 FROM ${TENSORFLOW_LAYER} AS chosen-tensorflow
 FROM ${CNTK_LAYER} AS chosen-cntk
-FROM ${OPENCL_LAYER} AS chosen-opencl
-FROM ${PYMC3_LAYER} AS chosen-pymc3
-FROM ${NOTEBOOK_LAYER} AS chosen-notebook
-FROM ${JUPYTER_LAYER} AS chosen-jupyter
 FROM ${PACKAGES_LAYER} AS chosen-packages
 
 # ---- The image. What changes least comes first.
@@ -141,10 +121,7 @@ COPY --from=chosen-compat /dlstrata-build/out/ /
 COPY --from=chosen-tensorflow /dlstrata-build/out/ /
 COPY --from=chosen-cntk /dlstrata-build/out/ /
 COPY --from=chosen-theano-cache /dlstrata-build/out/ /
-COPY --from=chosen-opencl /dlstrata-build/out/ /
-COPY --from=chosen-pymc3 /dlstrata-build/out/ /
-COPY --from=chosen-notebook /dlstrata-build/out/ /
-COPY --from=chosen-jupyter /dlstrata-build/out/ /
+# <the layers of the extras>
 COPY --from=chosen-packages /dlstrata-build/out/ /
 
 # The one builder that sees the other layers: it indexes their libraries for the loader.
@@ -175,12 +152,15 @@ ENV CUDA_VERSION=${CUDA_VERSION} \
 
 # The driver's default JIT cache is too small for TensorFlow, which then compiles anew at each start.
 # From Ampere on, float32 would silently mean TF32, which has three digits.
+ARG THEANO_CPU
+ARG THEANO_GPU
+ARG THEANO_GPU_DNN
 ENV CUDA_CACHE_MAXSIZE=4294967296 \
     NVIDIA_TF32_OVERRIDE=0 \
     LANG=C.UTF-8 \
-    THEANO_FLAGS_CPU=floatX=float32,device=cpu \
-    THEANO_FLAGS_GPU=floatX=float32,device=cuda0,dnn.enabled=False,gpuarray.preallocate=0.8 \
-    THEANO_FLAGS_GPU_DNN=floatX=float32,device=cuda0,dnn.enabled=True,optimizer_including=cudnn,gpuarray.preallocate=0.7,dnn.conv.algo_bwd_filter=deterministic,dnn.conv.algo_bwd_data=deterministic
+    THEANO_FLAGS_CPU=${THEANO_CPU} \
+    THEANO_FLAGS_GPU=${THEANO_GPU} \
+    THEANO_FLAGS_GPU_DNN=${THEANO_GPU_DNN}
 
 # Theano must write code and then run it. Under --read-only a tmpfs will not do: Docker mounts it noexec.
 VOLUME /var/cache/dlstrata

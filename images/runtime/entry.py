@@ -5,9 +5,9 @@ import re
 import signal
 import sys
 
-from . import environment
-from .common import MYPY, manifest, modes
-from .common.errors import Refusal, say
+from . import MYPY, environment, manifest
+from .devices import modes
+from .errors import Refusal, say
 
 if MYPY:  # importing typing would slow every start
     from typing import List
@@ -63,12 +63,13 @@ def _dispatch(arguments: "List[str]") -> int:
 
 def _names_a_mode(word: str) -> bool:
     """A misspelt mode counts, so that it gets the list of modes. Programs such as theano-cache do not."""
-    if word.lower() in modes.MODES:
+    known = modes.known(manifest.load())
+    if word.lower() in known:
         return True
+    backends = {"tf", *(mode.backend for mode in known.values())}
+    start = re.fullmatch(r"([a-z]+)([-_][\w-]*)?", word.lower())
     programs = (os.path.join(folder, word) for folder in os.get_exec_path())
-    return bool(re.match(r"(theano|tensorflow|tf|cntk)([-_][\w-]*)?$", word.lower())) and not any(
-        map(os.path.exists, programs)
-    )
+    return start is not None and start.group(1) in backends and not any(map(os.path.exists, programs))
 
 
 def _execute(command: "List[str]") -> int:

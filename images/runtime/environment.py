@@ -3,7 +3,9 @@
 import os
 import pwd
 
-from .common import cache, choice, driver, manifest, notices, settings, started, threads
+from . import manifest, notices
+from .devices import choice, driver, settings
+from .process import cache, started, threads
 
 
 def leave_mode() -> None:

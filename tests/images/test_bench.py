@@ -7,7 +7,7 @@ from support.containers import rows
 # The baked-in digits again, in the two formats that --data reads, with every label moved up by one.
 WRITE_DATA = """
 import gzip, struct, numpy as np
-from dlstrata_runtime.workers import digits
+from dlstrata_runtime.selftest import digits
 sets = [((x[::3, :, :, 0] * 255).astype("uint8"), (y[::3] + 1) % 10) for x, y in digits.load()]
 (x, y), (held, answers) = sets
 np.savez("/out/wrong.npz", x_train=x, y_train=y, x_test=held, y_test=(answers + 1) % 10)

@@ -11,6 +11,8 @@ SOURCE = ROOT / "src/dlstrata"
 # A package may import those before it. The modules at the top of dlstrata come before all of them.
 ORDER = ["stacks", "gpus", "downloads", "locking", "engine", "doctor", "build", "reports", "publish"]
 ORDER += ["project", "cli"]
+RUNTIME = ROOT / "images/runtime"
+RUNTIME_ORDER = ["process", "devices", "hooks", "selftest", "commands", "environment", "entry", "kit"]
 
 
 def imports(path, root):
@@ -33,7 +35,9 @@ def upward_imports(root, order):
         f"{path.relative_to(root)} imports {'.'.join(name)}"
         for path in sorted(root.rglob("*.py"))
         for name in imports(path, root)
-        if name[0] == root.name and name[1:] and rank(name[1]) > rank(path.relative_to(root).parts[0])
+        if name[0] == root.name
+        and name[1:]
+        and rank(name[1]) > rank(path.relative_to(root).with_suffix("").parts[0])
     ]
 
 
@@ -44,6 +48,11 @@ def packages(root):
 def test_the_host_imports_one_way():
     assert packages(SOURCE) == set(ORDER)
     assert upward_imports(SOURCE, ORDER) == []
+
+
+def test_the_runtime_imports_one_way():
+    assert packages(RUNTIME) <= set(RUNTIME_ORDER)
+    assert upward_imports(RUNTIME, RUNTIME_ORDER) == []
 
 
 @pytest.mark.parametrize(
@@ -69,6 +78,11 @@ def importers(root, module):
 
 def test_the_images_never_import_the_host():
     assert importers(ROOT / "images", "dlstrata") == set()
+
+
+@pytest.mark.parametrize("framework", ["theano", "tensorflow", "cntk", "keras", "numpy"])
+def test_only_the_hooks_and_the_selftest_import_frameworks(framework):
+    assert "selftest" in importers(RUNTIME, framework) <= {"hooks", "selftest"}
 
 
 def test_only_the_cli_prints():

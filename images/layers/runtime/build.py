@@ -8,7 +8,7 @@ import shutil
 import sys
 from typing import Any, Dict, List
 
-from runtime.common.modes import MODES, available
+from runtime.devices import modes
 
 from ..common import package, tree
 from ..common.layer import Layer
@@ -30,12 +30,12 @@ def main(folder: str) -> None:
     package.install("/dlstrata-build/runtime")
     shutil.copy(os.path.join(os.path.dirname(__file__), "dlstrata.sh"), _PROGRAM)
     os.chmod(_PROGRAM, 0o755)
-    for name in ["dlstrata", *MODES]:
+    for name in ["dlstrata", *modes.known(manifest)]:
         tree.link("/usr/local/bin/" + name, _PROGRAM)
     for path in _WRITABLE:
         os.makedirs(path, exist_ok=True)
         os.chmod(path, 0o1777)
-    tree.write("/opt/dlstrata/numa_node", "0\n")  # See runtime/workers/hooks/numa.py.
+    tree.write("/opt/dlstrata/numa_node", "0\n")  # See runtime/hooks/numa.py.
     _index_libraries([layer.path(path) for path in manifest["library_dirs"]])
     if "theano" in manifest["backends"]:
         _gather_cudnn(int(manifest["cudnn"].split(".")[0]))
@@ -79,7 +79,7 @@ def _gather_cudnn(major: int) -> None:
 
 def _write_kernels(manifest: Dict[str, Any]) -> None:
     """A kernel for each mode, and one with no mode under the name that old notebooks ask for."""
-    programs = {mode.name: mode.name for mode in available(manifest)}
+    programs = {mode.name: mode.name for mode in modes.available(manifest)}
     programs["python" + manifest["python"][0]] = "dlstrata"
     for name, program in programs.items():
         kernel = {
@@ -92,7 +92,7 @@ def _write_kernels(manifest: Dict[str, Any]) -> None:
                 "{connection_file}",
             ],
             "display_name": "Python {} ({})".format(
-                manifest["python"], name if name in MODES else "best device"
+                manifest["python"], "best device" if program == "dlstrata" else name
             ),
             "language": "python",
         }

@@ -2,7 +2,6 @@
 
 import glob
 import hashlib
-import json
 import os
 import shutil
 import sys
@@ -14,12 +13,12 @@ _SHIPPED = "/opt/dlstrata/theano-cache"
 _SCRATCH = "/tmp/warm"
 
 
-def main(runtime: str) -> None:
+def main(folder: str, runtime: str) -> None:
     package.install(runtime)
-    tree.write("/opt/dlstrata/manifest.json", json.dumps({"backends": ["theano"], "extras": []}))
+    shutil.copy(folder + "/manifest.json", "/opt/dlstrata")
     os.mkdir(_SCRATCH)
     env = dict(os.environ, DLSTRATA_MODE="theano-cpu", DLSTRATA_CACHE=_SCRATCH)
-    run(tree.PYTHON, "-m", "dlstrata_runtime.workers.warm", env=env)
+    run(tree.PYTHON, "-m", "dlstrata_runtime.selftest.warm_cache", env=env)
 
     before = tree.listing()
     (compiled,) = glob.glob(_SCRATCH + "/*/theano-*/0")
@@ -36,4 +35,4 @@ def main(runtime: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

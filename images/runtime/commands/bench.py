@@ -4,9 +4,9 @@ import os
 import subprocess
 from typing import Any, Iterator, List, Mapping, Optional, Sequence
 
-from ..common import manifest as manifests
-from ..common import modes
-from ..common.errors import UNAVAILABLE, USAGE, Refusal
+from .. import manifest as manifests
+from ..devices import modes
+from ..errors import UNAVAILABLE, USAGE, Refusal
 from . import jobs, options, output
 from .jobs import Job, Row
 
@@ -53,7 +53,7 @@ def main(outer: str, arguments: List[str]) -> int:
 def _checked(data: str) -> str:
     path = os.path.abspath(data)
     done = subprocess.run(
-        [jobs.PYTHON, "-m", "dlstrata_runtime.workers.digits", path], stderr=subprocess.PIPE
+        [jobs.PYTHON, "-m", "dlstrata_runtime.selftest.digits", path], stderr=subprocess.PIPE
     )
     if done.returncode:
         cause = (done.stderr.decode(errors="replace").strip().splitlines() or ["it cannot be read"])[-1]
@@ -83,7 +83,7 @@ def add_speedups(rows: Sequence[Row]) -> None:
     """Over the same backend's CPU mode, where that ran too."""
     rates = {(row["mode"], row["name"]): row["samples_per_s"] for row in rows if row["status"] == "passed"}
     for row in rows:
-        on_cpu = rates.get((modes.MODES[row["mode"]].backend + "-cpu", row["name"]))
+        on_cpu = rates.get((row["mode"].partition("-")[0] + "-cpu", row["name"]))
         if on_cpu and row["status"] == "passed":
             row["speedup"] = round(row["samples_per_s"] / on_cpu, 2)
 

@@ -3,8 +3,8 @@
 import json
 from typing import List
 
-from ..common import cards, driver
-from ..common import manifest as manifests
+from .. import manifest as manifests
+from ..devices import cards, driver
 from . import options, output
 
 

@@ -10,7 +10,8 @@ import time
 from contextlib import contextmanager, suppress
 from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional
 
-from ..common import choice, modes, notices, paths, settings
+from .. import manifest, notices, paths
+from ..devices import choice, modes, settings
 
 Row = Dict[str, Any]
 
@@ -41,13 +42,14 @@ def clean_environment(scratch: str) -> Dict[str, str]:
 
 def theano_flags(mode: str) -> Dict[str, str]:
     """The user's THEANO_FLAGS, without those that make the mode what it is. A card may still be named."""
-    if modes.MODES[mode].backend != "theano":
+    chosen = modes.named(mode, manifest.load())
+    if chosen.backend != "theano":
         return {}
     given = settings.parse_flags(os.environ.get("THEANO_FLAGS", ""))
     kept = {key: value for key, value in given.items() if key not in _FIXED_FLAGS}
     device = {"device": given.get("device", "")}
     kind = "gpu" if choice.named_cards(device) else "opencl" if device["device"].startswith("opencl") else ""
-    if kind == modes.MODES[mode].device:
+    if kind == chosen.device:
         kept.update(device)
     fixed = [key for key in given if key in _FIXED_FLAGS and not (kind and key == "device")]
     if fixed:
@@ -86,7 +88,7 @@ def _worker(job: Job, tasks: List[str], timeout: float) -> Iterator[Iterator[Row
         env = dict(clean_environment(scratch), DLSTRATA_MODE=job.mode, THEANO_FLAGS=flags)
         options = json.dumps(dict(job.options, started=time.time()))
         process = subprocess.Popen(
-            [PYTHON, "-m", "dlstrata_runtime.workers.serve", str(writer), job.suite, options, *tasks],
+            [PYTHON, "-m", "dlstrata_runtime.selftest.worker", str(writer), job.suite, options, *tasks],
             cwd=scratch,
             env=env,
             stdin=subprocess.DEVNULL,

@@ -7,7 +7,8 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Dict, List, Mapping, Set, Tuple
 
-from ..common import cards, paths
+from .. import paths
+from ..devices import cards
 from .jobs import PYTHON
 
 _SITE = paths.PREFIX + "/lib/python*.*/site-packages/"

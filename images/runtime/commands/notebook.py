@@ -9,9 +9,10 @@ import subprocess
 import tempfile
 from typing import Any, Dict, List, Mapping
 
-from ..common import cache, cards
-from ..common import manifest as manifests
-from ..common.errors import USAGE, Refusal, say
+from .. import manifest as manifests
+from ..devices import cards
+from ..errors import USAGE, Refusal, say
+from ..process import cache
 from . import jobs, options
 
 _JUPYTER = "/opt/dlstrata/jupyter/bin/jupyter"

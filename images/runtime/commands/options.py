@@ -4,14 +4,15 @@ import argparse
 import os
 from typing import List, Mapping, Optional, Sequence
 
-from ..common import MYPY, cards, choice, driver, modes
-from ..common.errors import USAGE, Refusal
+from .. import MYPY
+from ..devices import cards, choice, driver, modes
+from ..errors import USAGE, Refusal
 from . import jobs
 
 if MYPY:
     from typing import NoReturn
 
-    from ..common.manifest import Manifest
+    from ..manifest import Manifest
 
 
 class Parser(argparse.ArgumentParser):
@@ -50,10 +51,10 @@ def pick(values: Optional[Sequence[str]], known: Sequence[str], what: str) -> Li
 
 def pick_modes(outer: str, names: List[str], manifest: "Manifest") -> List[modes.Mode]:
     """`outer` is the mode before the command, as in `theano-cpu verify`."""
-    chosen = [modes.named(name, manifest) for name in names or ([outer] if outer else [])]
-    if outer and [mode.name for mode in chosen] != [outer]:
+    chosen = [modes.named(name, manifest).name for name in names or ([outer] if outer else [])]
+    if outer and chosen != [outer]:
         raise Refusal(USAGE, "--mode contradicts the mode {}. Drop one of them.".format(outer))
-    return [mode for mode in modes.available(manifest) if not chosen or mode in chosen]
+    return [mode for mode in modes.available(manifest) if not chosen or mode.name in chosen]
 
 
 def obstacles(chosen: Sequence[modes.Mode], manifest: "Manifest") -> Mapping[str, str]:

@@ -2,9 +2,9 @@
 
 from typing import Any, Iterator, List, Mapping, Sequence, Tuple
 
-from ..common import manifest as manifests
-from ..common import modes, settings
-from ..common.errors import UNAVAILABLE
+from .. import manifest as manifests
+from ..devices import modes, settings
+from ..errors import UNAVAILABLE
 from . import jobs, libraries, notebook, options, output
 from .jobs import Job, Row
 
@@ -75,7 +75,7 @@ def _gpu_path(manifest: Mapping[str, Any]) -> List[Job]:
             tasks += ["dnn-ops:" + group for group in _DNN_OPS] + ["kernels:" + group for group in _KERNELS]
             # The mode's own flags, but for the device.
             flags = settings.format_flags(
-                dict(settings.parse_flags(modes.MODES["theano-gpu-dnn"].theano_flags), device="cpu")
+                dict(settings.parse_flags(modes.known(manifest)["theano-gpu-dnn"].theano_flags), device="cpu")
             )
         found.append(Job(GPU_PATH, backend + "-cpu", "gpu_path", tasks, theano_flags=flags))
     return found

@@ -10,9 +10,10 @@ import sys
 import time
 from typing import Any, Dict, List
 
+from .. import manifest
 from ..commands import bench, options, output, verify
-from ..common import driver, manifest
-from ..common.errors import UNAVAILABLE, USAGE, Refusal, say
+from ..devices import driver
+from ..errors import UNAVAILABLE, USAGE, Refusal, say
 from . import machine
 
 Row = Dict[str, Any]

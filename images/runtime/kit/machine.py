@@ -9,8 +9,8 @@ import subprocess
 import sys
 from typing import Dict, List, Optional, Sequence
 
-from ..common import manifest, paths
-from ..common.errors import UNAVAILABLE, Refusal
+from .. import manifest, paths
+from ..errors import UNAVAILABLE, Refusal
 
 # Each is taken, with the files that belong to it, from the first folder that has it.
 _LIBRARIES = {"NVRTC": "libnvrtc", "cuBLAS": "libcublas", "cuDNN": "libcudnn"}
@@ -132,7 +132,7 @@ def _describe(name: str, path: Optional[str]) -> Library:
 
 def _record(found: Dict[str, Library]) -> None:
     """The runtime compares the driver with the manifest's CUDA, so that must be this machine's."""
-    image = manifest.load()
+    image = dict(manifest.load())
     image["cuda"] = found["NVRTC"]["version"] or image["cuda"]
     image["cudnn"] = found["cuDNN"]["version"] or image["cudnn"]
     image["driver"] = "for CUDA " + image["cuda"]

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
-from dlstrata import paths
-from dlstrata.build import base_image, context, oci_layout
+from dlstrata import files, paths
+from dlstrata.build import base_image, context, dockerfile, oci_layout
 from dlstrata.build import plan as planning
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
 from dlstrata.downloads.store import Store
@@ -69,6 +69,7 @@ def build_on(
     stack, tag = variant.file.stack, options.tag or variant.tag
     plan = planning.make(variant, lock)
     texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
+    texts["Dockerfile"] = dockerfile.with_extras(files.decode(texts["Dockerfile"]), variant.layers).encode()
     labels = plan.labels | {
         "org.opencontainers.image.base.name": parent.name,
         "org.opencontainers.image.base.digest": parent.image.id,

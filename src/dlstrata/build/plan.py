@@ -2,18 +2,19 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from dlstrata import __version__
 from dlstrata.errors import BadInput
 from dlstrata.gpus import support
 from dlstrata.stacks import catalog
-from dlstrata.stacks.features import LAYERS
+from dlstrata.stacks.features import EXTRA_LAYERS, LAYERS, MODES
 from dlstrata.stacks.lockfile import Lock, Package, versions
 from dlstrata.stacks.schema import Layer, Stack
 from dlstrata.stacks.variant import Variant
 
-_OPTIONAL = [name for name in LAYERS if name not in ("python", "controller", "runtime")]
+# The layers that the Dockerfile switches on and off by an argument.
+_OPTIONAL = [name for name in LAYERS if name not in ("python", "controller", "runtime", *EXTRA_LAYERS)]
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,10 @@ def make(variant: Variant, lock: Lock) -> Plan:
             texts[f"{folder}/conda.txt"] = "\n".join(["@EXPLICIT", *conda, ""])
         texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members))
     texts["files/runtime/manifest.json"] = _dumps(_manifest(variant, lock, shipped))
+    # This one holds no more than warming needs, so that stacks can share the compiled modules.
+    texts["files/theano-cache/manifest.json"] = _dumps(
+        {"backends": ["theano"], "extras": [], "modes": [asdict(MODES["theano-cpu"])]}
+    )
     texts["files/runtime/packages.json"] = _dumps(
         [p.model_dump(exclude={"gpu", "layers", "needs"}, exclude_defaults=True) for p in shipped]
     )
@@ -60,6 +65,8 @@ def make(variant: Variant, lock: Lock) -> Plan:
     arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _OPTIONAL}
     arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
     arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn}
+    for name in ("theano-cpu", "theano-gpu", "theano-gpu-dnn"):
+        arguments[name.upper().replace("-", "_")] = MODES[name].theano_flags
     labels = {
         "org.opencontainers.image.title": "dlstrata",
         "org.opencontainers.image.description": (
@@ -117,6 +124,7 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
         "on_base": variant.base is not None,
         "backends": list(variant.backends),
         "extras": list(variant.extras),
+        "modes": [asdict(mode) for mode in MODES.values()],
         "versions": {backend: versions(packages, backend) for backend in variant.backends},
         "architectures": [card for card in support.nvrtc_targets(stack, lock) if card in support.FAMILIES],
         "support": {backend: verdicts[backend] for backend in variant.backends},

@@ -4,13 +4,15 @@ from collections.abc import Callable
 
 from invoke.tasks import Task
 
+from dlstrata.stacks.features import BACKENDS, EXTRAS
+
 HELP = {
     "cuda": "CUDA version; picks that version's default stack",
     "cudnn": "cuDNN version, with --cuda",
     "stack": "a stack's name, or your own stack file",
     "all": "every stack that needs no --base",
-    "backends": "a subset of theano,tensorflow,cntk",
-    "extras": "any of opencl,pymc3,notebook",
+    "backends": "a subset of " + ",".join(BACKENDS),
+    "extras": "any of " + ",".join(EXTRAS),
     "base": "an image that already holds the CUDA pair, or `nvidia` for the upstream tag",
     "os": "the plain system under the CUDA layer",
     "tag": "the image's name, in place of dlstrata:STACK",

@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
-from dlstrata.stacks.features import BACKENDS, SEPARATE
+from dlstrata.stacks.features import BACKENDS, EXTRA_PACKAGES, SEPARATE
 from dlstrata.stacks.schema import Name, Version
 from dlstrata.validation import Model, matching
 
 FORMAT = 2
-_REPORTED = ("keras", "numpy", "scipy", "h5py", "theano", "pygpu", "tensorflow", "cntk", "pymc3", "lasagne")
+_REPORTED = ("keras", "numpy", "scipy", "h5py", "pygpu", "lasagne", *BACKENDS, *EXTRA_PACKAGES)
 _PYPI_NAMES = {"matplotlib-base": "matplotlib", "msgpack-python": "msgpack", "tensorflow-base": "tensorflow"}
 
 Sha256 = Annotated[str, matching(r"[0-9a-fA-F]{64}", "a SHA-256"), AfterValidator(str.lower)]

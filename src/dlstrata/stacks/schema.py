@@ -36,6 +36,7 @@ ImagePath = Annotated[
         "a path under {site}, {prefix}, {cuda}, /opt or /usr/local",
     ),
 ]
+BackendName = Annotated[str, matching("|".join(BACKENDS), f"one of {', '.join(BACKENDS)}")]
 InnerPath = Annotated[str, matching(r"[\w.*+?\[\]-]+(/[\w.*+?\[\]-]+)*", "a relative path")]
 
 
@@ -113,7 +114,7 @@ class Stack(Model):
     upstream: Annotated[str, matching(r"\w[\w./:@-]*", "an image reference")] | None = None
     architectures: list[Version] = []
     verified: list[Literal["cpu", "compiled", "opencl", "emulated", "gpu"]] = []
-    backend: Literal["theano", "tensorflow", "cntk"] | None = None  # Keras's, for `run`
+    backend: BackendName | None = None  # The Keras backend for `run`.
     as_of: date | None = None
     layers: dict[str, Layer]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from dlstrata.errors import BadInput
 from dlstrata.stacks import catalog
-from dlstrata.stacks.features import BACKENDS, EXTRAS, THEANO_EXTRAS, chosen_layers
+from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE, EXTRAS, chosen_layers
 from dlstrata.stacks.loader import StackFile
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
@@ -57,9 +57,11 @@ def choose(file: StackFile, backends: str | None, extras: str | None, base: str 
     stack = file.stack
     chosen = stack.backends if backends is None else _features(backends, "backend", BACKENDS, file)
     added = [] if extras is None else _features(extras, "extra", EXTRAS, file)
-    for extra in added:
-        if extra in THEANO_EXTRAS and "theano" not in chosen:
-            raise BadInput(f"The extra {extra} runs on Theano. Add theano to --backends.")
+    for extra in EXTRA_TABLE:
+        if extra.name in added and extra.backend and extra.backend not in chosen:
+            raise BadInput(
+                f"The extra {extra.name} runs on {extra.backend}. Add {extra.backend} to --backends."
+            )
     if base is not None and base.lower() == "nvidia":
         if stack.upstream is None:
             raise BadInput(f"{stack.name} records no NVIDIA image. Name one: --base REF")

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 import theano
-from dlstrata_runtime.workers import models
+from dlstrata_runtime.selftest import models
 
 models.convnet().train_on_batch(np.zeros((8, 28, 28, 1), "float32"), np.eye(8, 10, dtype="float32"))
 modules = glob.glob(theano.config.compiledir + "/*/*.so")

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from dlstrata import paths
-from dlstrata.build import base_image, build_cache, plan
+from dlstrata.build import base_image, build_cache, context, dockerfile, plan
 from dlstrata.graphs import needed_by
 from dlstrata.stacks import catalog, variant
 
@@ -126,3 +126,11 @@ def test_unnamed_cache_records_are_ours_only_within_our_chains():
     }
     records = [{"ID": id_, "Parent": parent, "Description": text} for id_, (parent, text) in chain.items()]
     assert build_cache.steps(records) == ["below-top", "copy", "interrupted", "run", "top", "workdir"]
+
+
+def test_only_the_chosen_extras_get_stages():
+    template = context.sources()["Dockerfile"].decode()
+    made = dockerfile.with_extras(template, ["python", "notebook", "jupyter"])
+    assert re.findall(r"COPY --from=(opencl|pymc3|notebook|jupyter) ", made) == ["notebook", "jupyter"]
+    assert "FROM python AS notebook\n" in made and "files/jupyter /opt/dlstrata/jupyter\n" in made
+    assert "# <" not in made

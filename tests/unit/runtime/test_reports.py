@@ -1,10 +1,6 @@
-import re
-
 import pytest
 from runtime.commands import bench, verify
-from runtime.common import cache, modes
-
-from dlstrata import paths
+from runtime.process import cache
 
 
 def row(mode, status="passed", kind="cpu", name="exp", **more):
@@ -45,13 +41,6 @@ def test_speed_up_is_over_the_same_backends_cpu_and_a_wrong_mode_cannot_win():
     bench.add_speedups(rows)
     assert [r.get("speedup") for r in rows] == [1, 1, 4.5, None, None]
     assert bench.fastest(rows) is rows[2]
-
-
-def test_the_images_flag_sets_are_the_modes():
-    in_image = re.findall(r"THEANO_FLAGS_(\w+)=(\S+)", (paths.IMAGES / "Dockerfile").read_text())
-    assert len(in_image) == 3
-    for name, flags in in_image:
-        assert modes.MODES["theano-" + name.lower().replace("_", "-")].theano_flags == flags
 
 
 def test_a_held_cache_slot_is_not_given_out_again(tmp_path):

@@ -3,9 +3,9 @@ import json
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from runtime.common import settings
-from runtime.common.choice import choose
-from runtime.common.errors import Refusal
+from runtime.devices import settings
+from runtime.devices.choice import choose
+from runtime.errors import Refusal
 from support.saved import SAVED_AS
 
 from dlstrata.build import plan

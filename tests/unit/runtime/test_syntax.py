@@ -5,8 +5,9 @@ import pytest
 
 from dlstrata import paths
 
+ON_PYTHON_3_ONLY = {"commands", "kit", "entry.py", "environment.py"}
 FOR_PYTHON_2 = [
-    path for folder in ("common", "workers") for path in (paths.IMAGES / "runtime" / folder).rglob("*.py")
+    path for path in (paths.IMAGES / "runtime").rglob("*.py") if not ON_PYTHON_3_ONLY & set(path.parts[-2:])
 ]
 
 

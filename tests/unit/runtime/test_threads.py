@@ -1,5 +1,5 @@
 import pytest
-from runtime.common import threads
+from runtime.process import threads
 from support.projects import write
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}

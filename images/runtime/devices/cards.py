@@ -1,0 +1,79 @@
+"""Whether a backend of this image may use the cards that the driver reports."""
+
+from .. import MYPY
+
+if MYPY:
+    from typing import Mapping, Optional, Sequence, Tuple  # noqa: F401
+
+    from ..manifest import Manifest  # noqa: F401
+    from .driver import Probe  # noqa: F401
+
+
+class Obstacle(object):
+    def __init__(self, cause, cure):
+        # type: (str, str) -> None
+        self.cause, self.cure = cause, cure
+
+
+def numeric(version):
+    # type: (str) -> Tuple[int, ...]
+    return tuple(int(part) for part in version.split("."))
+
+
+def hidden(env):
+    # type: (Mapping[str, str]) -> bool
+    visible = env.get("CUDA_VISIBLE_DEVICES")
+    return visible is not None and visible.strip().lower() in ("", "-1", "none", "nodevfiles")
+
+
+def first_usable(backend, probe, manifest, env):
+    # type: (str, Probe, Manifest, Mapping[str, str]) -> int
+    """The card for a script that names none. Where none will do, it is card 0, whose obstacle is told."""
+    indices = range(len(probe["cards"]))
+    return next((index for index in indices if not obstacle(backend, [index], probe, manifest, env)), 0)
+
+
+def obstacle(backend, indices, probe, manifest, env):
+    # type: (str, Sequence[int], Probe, Manifest, Mapping[str, str]) -> Optional[Obstacle]
+    """What keeps the backend from computing on the cards with these indices."""
+    cards = probe["cards"]
+    if probe.get("broken"):
+        return Obstacle(probe["problem"], "Check nvidia-smi on the host; after a driver upgrade, reboot.")
+    if not cards:
+        return Obstacle(probe["problem"], "Start it with `docker run --gpus all` (NVIDIA Container Toolkit).")
+    if max(indices) >= len(cards):
+        return Obstacle("there is no cuda%d" % max(indices), "The last card is cuda%d." % (len(cards) - 1))
+    if probe.get("cuda") and numeric(probe["cuda"]) < numeric(manifest["cuda"]):
+        cause = "the driver supports CUDA %s, and this image has %s" % (probe["cuda"], manifest["cuda"])
+        return Obstacle(cause, "Install NVIDIA driver %s or newer on the host." % manifest["driver"])
+    used = [cards[index] for index in indices]
+    # Theano touches only the cards that it is given. The others may use any that they see.
+    support, reached = manifest["support"][backend], used if backend == "theano" else cards
+    unsafe = [card for card in reached if support.get(card["capability"], "unsafe") == "unsafe"]
+    if unsafe and env.get("DLSTRATA_ALLOW_UNSAFE_GPU") != "1":
+        name, capability = unsafe[0]["name"], unsafe[0]["capability"]
+        cause = "%s on CUDA %s cannot safely use %s (compute %s)" % (
+            backend,
+            manifest["cuda"],
+            name,
+            capability,
+        )
+        option = manifest["alternatives"][backend].get(capability)
+        cure = "Use: invoke build %s." % option if option else "No stack runs %s on that card." % backend
+        if len(unsafe) < len(cards):
+            cure += " CUDA_VISIBLE_DEVICES can pick another card."
+        return Obstacle(
+            cause, cure + " DLSTRATA_ALLOW_UNSAFE_GPU=1 runs it anyway, perhaps with wrong numbers."
+        )
+    for card in used:
+        if "fault" in card:
+            cause = "%s does not compute (%s)" % (card["name"], card["fault"])
+            cure = "Check with nvidia-smi on the host that it is healthy, and has memory free."
+            return Obstacle(cause, cure + " CUDA_VISIBLE_DEVICES can pick another card." * (len(cards) > 1))
+    return None
+
+
+def cpu_name():
+    # type: () -> str
+    with open("/proc/cpuinfo") as lines:
+        return next((line.split(":", 1)[1].strip() for line in lines if line.startswith("model name")), "CPU")

@@ -1,0 +1,85 @@
+"""Wraps the frameworks' imports, to apply the user's settings and to stop a fall-back to the CPU.
+
+Every Python process in the image loads this file, so it imports the rest only when a framework comes.
+"""
+
+import sys
+
+from .. import MYPY
+
+if MYPY:
+    from typing import Any, Callable, Optional, Set  # noqa: F401
+
+# module -> (file, context manager around its import)
+_HOOKS = {
+    "theano": ("on_theano", "theano"),
+    "theano.configparser": ("on_theano", "configparser"),
+    "theano.gpuarray": ("on_theano", "gpuarray"),
+    "theano.tensor.signal": ("on_theano", "signal"),
+    "tensorflow": ("on_tensorflow", "tensorflow"),
+    "cntk": ("on_cntk", "cntk"),
+    "cntk.cntk_py_init": ("on_cntk", "start_checks"),
+    "keras": ("on_keras", "keras"),
+    "pymc3.sampling": ("on_pymc3", "sampling"),
+}
+
+
+class _Finder(object):
+    def __init__(self):
+        # type: () -> None
+        self._busy = set()  # type: Set[str]
+
+    def _plainly(self, name, action):
+        # type: (str, Callable[[], Any]) -> Any
+        self._busy.add(name)
+        try:
+            return action()
+        finally:
+            self._busy.discard(name)
+
+    def _hooked(self, name, action):
+        # type: (str, Callable[[], Any]) -> None
+        from importlib import import_module
+
+        from .guard import stopping
+
+        file, function = _HOOKS[name]
+        with stopping(), getattr(import_module("." + file, __name__), function)():
+            action()
+
+    def find_spec(self, name, path=None, target=None):
+        # type: (str, Any, Any) -> Any
+        if name not in _HOOKS or name in self._busy:
+            return None
+        from importlib.util import find_spec
+
+        if name == "keras":
+            from . import on_keras
+
+            on_keras.put_own_keras_first()
+        spec = self._plainly(name, lambda: find_spec(name))
+        if spec is not None and spec.origin and spec.origin.endswith(".py"):
+            execute = spec.loader.exec_module
+            spec.loader.exec_module = lambda module: self._hooked(name, lambda: execute(module))
+        return spec
+
+    # Python 2.7's protocol.
+
+    def find_module(self, name, path=None):
+        # type: (str, Any) -> Optional[_Finder]
+        if name not in _HOOKS or name in self._busy:
+            return None
+        import pkgutil
+
+        return self if self._plainly(name, lambda: pkgutil.find_loader(name)) else None
+
+    def load_module(self, name):
+        # type: (str) -> Any
+        self._hooked(name, lambda: self._plainly(name, lambda: __import__(name)))
+        return sys.modules[name]
+
+
+def install():
+    # type: () -> None
+    if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
+        sys.meta_path.insert(0, _Finder())

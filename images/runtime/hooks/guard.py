@@ -1,0 +1,133 @@
+"""What the hooks share: the choice of device, and the way out when it cannot be kept."""
+
+import ctypes
+import glob
+import os
+import sys
+from contextlib import contextmanager
+
+from .. import MYPY, manifest, notices, paths
+from ..devices import cards, choice, driver
+from ..errors import UNAVAILABLE, Refusal, say
+from ..process import started
+
+if MYPY:
+    from typing import Dict, Iterator, List, Mapping, Optional, Sequence, Tuple  # noqa: F401
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+# What each imported framework was given.
+CHOICES = {}  # type: Dict[str, choice.Choice]
+_probes = {}  # type: Dict[Tuple[object, ...], driver.Probe]
+_driver_owners = []  # type: List[int]  # the processes that started the driver; a fork inherits the list
+
+
+@contextmanager
+def stopping():
+    # type: () -> Iterator[None]
+    """Ends the process on a refusal. An exception would not do: old scripts catch everything, and go on."""
+    try:
+        yield
+    except Refusal as refusal:
+        sys.stdout.flush()
+        say(str(refusal))
+        if "ipykernel" in sys.modules:  # a dead kernel would not show the reason
+            raise
+        os._exit(refusal.status)
+
+
+def probe(try_context, env):
+    # type: (bool, Mapping[str, str]) -> driver.Probe
+    """Each answer is kept, since this process may itself have filled the card by the next question."""
+    if _is_forked():
+        return {"cards": [], "problem": "a forked process cannot use the GPU that its parent has started"}
+    view = (env.get("CUDA_VISIBLE_DEVICES"), env.get("CUDA_DEVICE_ORDER"))
+    if view + (True,) in _probes:
+        try_context = True
+    if view + (try_context,) not in _probes:
+        _probes[view + (try_context,)] = driver.probe(try_context, env)
+    return _probes[view + (try_context,)]
+
+
+def driver_starts():
+    # type: () -> None
+    _driver_owners.append(os.getpid())
+
+
+def _is_forked():
+    # type: () -> bool
+    return bool(_driver_owners) and _driver_owners[0] != os.getpid()
+
+
+def choose(framework=None, env=os.environ, used=None):
+    # type: (Optional[str], Mapping[str, str], Optional[Sequence[int]]) -> choice.Choice
+    # Theano sets this variable once it has a GPU.
+    parent_has_gpu = _is_forked() or (env.get("THEANO_GPU_IS_ALREADY_ACTIVE") == "Yes" and not _driver_owners)
+    chosen = choice.choose(
+        manifest.load(), env, lambda try_context: probe(try_context, env), framework, used, parent_has_gpu
+    )
+    notices.announce(chosen.notices)
+    if framework:
+        CHOICES[framework] = chosen
+        _keep_freed_memory()
+    return chosen
+
+
+def choose_again(chosen, env, used=()):
+    # type: (choice.Choice, Mapping[str, str], Sequence[int]) -> choice.Choice
+    """Vets the cards that a framework is about to use, which the script may have changed since the import."""
+    if chosen.asker and chosen.device == "cpu":
+        return chosen
+    if cards.hidden(env) and chosen.device == "gpu" and not started.is_child(env):
+        if chosen.asker:
+            raise failed(chosen, "it made no GPU device, since the script hid them in CUDA_VISIBLE_DEVICES")
+        announce_cpu(chosen.backend, "the script hid every GPU")
+    return choose(chosen.backend, env, used)
+
+
+def announce_cpu(framework, cause):
+    # type: (str, str) -> None
+    notices.announce([choice.on_the_cpu(framework, cause)])
+
+
+def _keep_freed_memory():
+    # type: () -> None
+    """glibc gives each step's arrays back to the kernel, and a third of the next step is page faults."""
+    if not any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ):
+        mallopt = ctypes.CDLL("libc.so.6").mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
+        mallopt(_M_TRIM_THRESHOLD, 512 << 20)
+
+
+def load_driver_stubs(framework):
+    # type: (str) -> None
+    """GPU wheels need the driver just to import. A stub is loaded only where the real library is missing."""
+    for stub in glob.glob("%s/stubs/%s/*" % (paths.HOME, framework)):
+        if not driver.present(os.path.basename(stub)):
+            ctypes.CDLL(stub)
+
+
+@contextmanager
+def environment(**values):
+    # type: (**str) -> Iterator[None]
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            os.environ.update({} if value is None else {name: value})
+
+
+def failed(chosen, cause):
+    # type: (choice.Choice, object) -> Refusal
+    text = " ".join(str(cause).split())[:400].rstrip(".")
+    return chosen.refusal(
+        "%s cannot use it (%s)" % (chosen.backend, text), "`verify` shows which part fails."
+    )
+
+
+def escaped(chosen):
+    # type: (choice.Choice) -> Refusal
+    message = "%s was to compute on the CPU, but the script has given it a GPU by a way that is not vetted. "
+    return Refusal(UNAVAILABLE, message % chosen.backend + "Start the container with no --gpus.")

@@ -1,0 +1,72 @@
+"""Keras: the chosen backend, and the user's keras.json even where Keras would not read it."""
+
+import json
+import os
+import sys
+from contextlib import contextmanager
+
+from .. import MYPY, paths
+from ..devices import settings
+from . import guard
+
+if MYPY:
+    from typing import Any, Iterator  # noqa: F401
+
+_PRIVATE = paths.HOME + "/private"
+
+
+def _under_tensorflow():
+    # type: () -> bool
+    """TensorFlow 2 imports the Keras that is part of it, whatever the backend of ours."""
+    frame = sys._getframe()  # type: Any
+    while frame and not frame.f_globals.get("__name__", "").startswith("tensorflow."):
+        frame = frame.f_back
+    return bool(frame)
+
+
+def put_own_keras_first():
+    # type: () -> None
+    """Where no one Keras drives every backend, a backend has its own in a folder apart."""
+    if os.path.isdir(_PRIVATE) and not _under_tensorflow():
+        with guard.stopping():
+            folder = os.path.join(_PRIVATE, guard.choose().backend)
+        if os.path.isdir(folder) and folder not in sys.path:
+            # Behind the script's folder and PYTHONPATH, as an installed package would be.
+            site = next(
+                (i for i, path in enumerate(sys.path) if path.endswith("site-packages")), len(sys.path)
+            )
+            sys.path.insert(site, folder)
+
+
+@contextmanager
+def keras():
+    # type: () -> Iterator[None]
+    if _under_tensorflow():
+        yield
+        return
+    backend = guard.choose().backend
+    config = dict(settings.keras_json(os.environ), backend=backend)
+    path = settings.keras_own_path(os.environ)
+    existed, load = os.path.exists(path), json.load
+
+    def load_cleanly(stream, *arguments, **options):
+        # type: (Any, *Any, **Any) -> Any
+        is_config = str(getattr(stream, "name", "")).endswith("keras.json")
+        return config if is_config else load(stream, *arguments, **options)
+
+    vars(json)["load"] = load_cleanly
+    try:
+        with guard.environment(KERAS_BACKEND=backend):
+            yield
+    finally:
+        vars(json)["load"] = load
+    module = sys.modules["keras"].backend
+    for key in ("floatx", "epsilon", "image_dim_ordering", "image_data_format"):
+        if key in config and hasattr(module, "set_" + key):
+            getattr(module, "set_" + key)(config[key])
+    # Keras saves its defaults, TensorFlow among them, which would pass for the user's choice next time.
+    if not existed and os.path.exists(path):
+        try:
+            os.remove(path)
+        except OSError:  # a parallel job was first
+            pass

@@ -1,0 +1,202 @@
+"""Keeps TensorFlow off unsafe cards, and off the CPU in a GPU mode unless the script asks for that.
+
+The devices are checked when the script itself first makes them. Making them sooner would fix the cards, the
+memory and the threads before the script could give its own settings.
+"""
+
+import functools
+import os
+import re
+import sys
+from contextlib import contextmanager
+from importlib import import_module
+
+from .. import MYPY
+from ..process import started
+from . import guard, numa, tensorflow_trace
+from .tensorflow_log import quietly
+
+if MYPY:
+    from typing import Any, Callable, Dict, Iterable, Iterator, Optional  # noqa: F401
+
+    from ..devices.choice import Choice  # noqa: F401
+
+
+class _Devices(object):
+    def __init__(self, chosen):
+        # type: (Choice) -> None
+        self.chosen = chosen
+        self._env = None  # type: Optional[Dict[str, str]]  # as it was when TensorFlow started the driver
+
+    def settle(self, config=None, makes_devices=True):
+        # type: (Any, bool) -> None
+        """Chooses again, by what the script has said since the import."""
+        first = self._env is None
+        if self._env is None:
+            self._env = dict(os.environ)
+        if first or self.chosen.device == "gpu":  # TensorFlow never looks again for cards that were hidden.
+            named = re.findall(r"\d+", config.gpu_options.visible_device_list) if config else []
+            every = range(len(guard.probe(False, self._env)["cards"]))
+            used = list(map(int, named) if named else every) if makes_devices and _wants_gpu(config) else []
+            self.chosen = guard.choose_again(self.chosen, self._env, used)
+        if first and self.chosen.device == "gpu":
+            guard.driver_starts()
+            if sys.modules["tensorflow"].__version__.startswith("1.12."):
+                numa.mend(guard.probe(False, self._env)["cards"])
+
+    @contextmanager
+    def calling_the_driver(self):
+        # type: () -> Iterator[None]
+        if self.chosen.device == "cpu":
+            with guard.environment(CUDA_VISIBLE_DEVICES="-1"), quietly(self.chosen):
+                yield
+            return
+        errors = sys.modules["tensorflow"].errors
+        try:
+            with quietly(self.chosen):
+                yield
+        except (errors.InternalError, errors.FailedPreconditionError, errors.UnknownError) as error:
+            raise guard.failed(self.chosen, error.message)
+
+    def check(self, names, deliberate=""):
+        # type: (Iterable[str], str) -> None
+        """Looks at the devices that were made. `deliberate` is the script's reason to have no GPU."""
+        has_gpu = any(re.search("[:/]gpu:", name.lower()) for name in names)
+        if self.chosen.device == "cpu":
+            if has_gpu:
+                raise guard.escaped(self.chosen)
+        elif not has_gpu:
+            if self.chosen.asker and not deliberate:
+                raise guard.failed(self.chosen, "it would compute on the CPU: it made no GPU device")
+            guard.announce_cpu("tensorflow", deliberate or "it made no GPU device")
+
+
+def _wants_gpu(config):
+    # type: (Any) -> bool
+    return config is None or config.device_count.get("GPU") != 0
+
+
+def _is_config(config):
+    # type: (Any) -> bool
+    """Anything else is left to TensorFlow, which says what is wrong with it."""
+    return config is None or hasattr(config, "device_count")
+
+
+def install(chosen):
+    # type: (Choice) -> None
+    devices = _Devices(chosen)
+    _guard_sessions(devices)
+    _guard_call(devices, import_module("tensorflow.python.client.device_lib"), "list_local_devices")
+    _guard_call(devices, import_module("tensorflow.python.training.server_lib").Server, "__init__")
+    try:
+        context = import_module("tensorflow.python.eager.context").Context
+    except ImportError:  # before 1.5
+        return
+    _guard_eager(devices, context)
+    if hasattr(context, "_initialize_physical_devices"):
+        _guard_listing(devices, context)
+
+
+def _guard_call(devices, owner, name):
+    # type: (_Devices, Any, str) -> None
+    """Wraps a function that makes devices, and may take a ConfigProto."""
+    original = getattr(owner, name)
+
+    @functools.wraps(original)
+    def guarded(*arguments, **options):
+        # type: (*Any, **Any) -> Any
+        configs = [value for value in list(arguments) + list(options.values()) if value and _is_config(value)]
+        with guard.stopping():
+            devices.settle(*configs[:1])
+            with devices.calling_the_driver():
+                return original(*arguments, **options)
+
+    setattr(owner, name, guarded)
+
+
+def _guard_sessions(devices):
+    # type: (_Devices) -> None
+    module = import_module("tensorflow.python.client.session")
+    original = module.BaseSession.__init__
+
+    @functools.wraps(original)
+    def init(session, target="", graph=None, config=None):
+        # type: (Any, str, Any, Any) -> None
+        if target or not _is_config(config):  # A remote session has its server's devices.
+            original(session, target, graph, config)
+            return
+        if config is None and not sys.modules["tensorflow"].__version__.startswith("1."):
+            config = import_module("tensorflow.python.eager.context").context().config
+        with guard.stopping():
+            devices.settle(config)
+            with devices.calling_the_driver():
+                original(session, target, graph, _completed(config, devices.chosen))
+                if hasattr(session, "list_devices"):
+                    made = session.list_devices()
+                else:
+                    made = import_module("tensorflow.python.client.device_lib").list_local_devices()
+            reason = "" if _wants_gpu(config) else "a Session has device_count={'GPU': 0}"
+            devices.check([device.name for device in made], reason)
+
+    module.BaseSession.__init__ = init
+    tensorflow_trace.install(module.BaseSession, lambda: devices.chosen.device == "gpu")
+
+
+def _completed(config, chosen):
+    # type: (Any, Choice) -> Any
+    """TensorFlow before 1.13 does not know two of our variables. A script's own options stand."""
+    ours = import_module("tensorflow.core.protobuf.config_pb2").ConfigProto()
+    if config is not None:
+        ours.CopyFrom(config)
+    if chosen.device == "cpu":
+        # Hiding the cards has no effect where another framework has started the driver.
+        ours.device_count["GPU"] = 0
+        ours.gpu_options.visible_device_list = ""
+    elif not ours.HasField("gpu_options"):
+        ours.gpu_options.allow_growth = os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
+    threads = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
+    if threads.isdigit() and not ours.intra_op_parallelism_threads:
+        ours.intra_op_parallelism_threads = int(threads)
+    return ours
+
+
+def _guard_eager(devices, kind):
+    # type: (_Devices, Any) -> None
+    name = "ensure_initialized" if hasattr(kind, "ensure_initialized") else "_initialize_handle_and_devices"
+    original = getattr(kind, name)
+
+    @functools.wraps(original)
+    def initialize(context):
+        # type: (Any) -> None
+        if context._context_handle is not None:
+            return
+        with guard.stopping():
+            config = context.config if hasattr(kind, "config") else context._config
+            devices.settle(config)
+            if devices.chosen.device == "cpu" and hasattr(kind, "set_visible_devices"):
+                context.set_visible_devices([], "GPU")
+            with devices.calling_the_driver():
+                original(context)
+            # This context serves the whole process, which the command itself may not move to the CPU.
+            allowed = started.is_child(os.environ) and not _wants_gpu(config)
+            devices.check(context.devices(), "the script hides every GPU from it" if allowed else "")
+
+    setattr(kind, name, initialize)
+
+
+def _guard_listing(devices, kind):
+    # type: (_Devices, Any) -> None
+    """Listing the physical devices starts the driver, but uses no card yet."""
+    original = kind._initialize_physical_devices
+
+    @functools.wraps(original)
+    def list_devices(context, *arguments, **options):
+        # type: (Any, *Any, **Any) -> None
+        if context._physical_devices is not None and not (arguments or options):
+            return
+        with guard.stopping():
+            devices.settle(makes_devices=False)
+            with devices.calling_the_driver():
+                original(context, *arguments, **options)
+
+    kind._initialize_physical_devices = list_devices

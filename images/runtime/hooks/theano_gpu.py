@@ -1,0 +1,68 @@
+"""Theano on a CUDA GPU: lets a script name its card after the import, and mends 3-D gradients in cuDNN."""
+
+import functools
+import os
+
+from .. import MYPY, notices
+from ..devices import cards, settings
+from . import guard
+
+if MYPY:
+    from typing import Any  # noqa: F401
+
+
+def install(gpuarray):
+    # type: (Any) -> None
+    _let_scripts_choose(gpuarray)
+    _allow_3d_gradients(gpuarray.dnn.GpuDnnConvGradW)
+
+
+def _let_scripts_choose(gpuarray):
+    # type: (Any) -> None
+    """`use` is written for a Theano that has no device yet, and ours has taken one at the import."""
+    original = gpuarray.use
+
+    @functools.wraps(original)
+    def use(device, force=False, *arguments, **options):
+        # type: (str, bool, *Any, **Any) -> None
+        if device.startswith("cuda") and not cards.hidden(os.environ):
+            contexts = gpuarray.init_dev.devmap
+            taken = next((name for name, context in contexts.items() if _is_default(gpuarray, context)), "")
+            if device == "cuda":  # That means any card.
+                device = taken or device
+            if device not in contexts:
+                flags = settings.format_flags({"device": device})
+                with guard.stopping():
+                    guard.choose("theano", dict(os.environ, THEANO_FLAGS=flags))
+                guard.driver_starts()
+                if taken:
+                    gpuarray.type._unreg_context(None)
+                    del contexts[taken]
+            force = force and device not in contexts
+        original(device, force, *arguments, **options)
+
+    gpuarray.use = use
+
+
+def _is_default(gpuarray, context):
+    # type: (Any, Any) -> bool
+    return None in gpuarray.type.list_contexts() and gpuarray.get_context(None) is context
+
+
+def _allow_3d_gradients(kind):
+    # type: (Any) -> None
+    original = kind.make_node
+
+    def make_node(op, images, *arguments, **options):
+        # type: (Any, Any, *Any, **Any) -> Any
+        if op.algo == "deterministic" and images.ndim == 5:
+            notices.announce(
+                [
+                    "Theano has no deterministic cuDNN gradient for the filters of a 3-D convolution, "
+                    "so its rounding may differ from run to run."
+                ]
+            )
+            op = kind(inplace=op.inplace, algo="none", num_groups=op.num_groups)
+        return original(op, images, *arguments, **options)
+
+    kind.make_node = make_node

@@ -1,0 +1,45 @@
+"""What the entrypoint did to the environment when it started the user's command."""
+
+import json
+import os
+
+from .. import MYPY
+
+if MYPY:
+    from typing import Dict, Mapping, MutableMapping  # noqa: F401
+
+_UNDO = "DLSTRATA_UNDO"
+_PID = "DLSTRATA_PID"
+
+
+def record(env, ours):
+    # type: (MutableMapping[str, str], Dict[str, str]) -> None
+    """Sets our variables, and notes what they replace. The command keeps this process's id."""
+    ours = dict(ours, **{_PID: str(os.getpid())})
+    env[_UNDO] = json.dumps({name: [env.get(name), value] for name, value in ours.items()})
+    env.update(ours)
+
+
+def undo(env):
+    # type: (MutableMapping[str, str]) -> None
+    """Takes back each of our variables that has not been changed since."""
+    for name, (before, ours) in json.loads(env.pop(_UNDO, "{}")).items():
+        if env.get(name) == ours:
+            del env[name]
+            env.update({} if before is None else {name: before})
+
+
+def users_value(env, name):
+    # type: (Mapping[str, str], str) -> str
+    """The variable without our additions, unless it has been changed since."""
+    before, ours = json.loads(env.get(_UNDO, "{}")).get(name, (None, None))
+    if ours is None or env.get(name) != ours:
+        return env.get(name, "")
+    value = before or ""
+    return value if isinstance(value, str) else value.encode("utf-8")
+
+
+def is_child(env):
+    # type: (Mapping[str, str]) -> bool
+    """Whether the command started this process, as it starts data loaders and evaluation helpers."""
+    return env.get(_PID, "") not in ("", str(os.getpid()))

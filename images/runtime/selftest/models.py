@@ -1,0 +1,96 @@
+"""The Keras models of the checks and the benchmark, on Keras 1 to 3, each with its twin in NumPy."""
+
+from __future__ import absolute_import, division
+
+import keras
+import numpy as np
+from keras import layers
+
+from .. import MYPY
+from . import reference
+
+if MYPY:
+    from typing import Any, List  # noqa: F401
+
+    Array = Any
+
+_KERAS_1 = keras.__version__.startswith("1.")
+
+
+def _conv(filters, activation):
+    # type: (int, str) -> Any
+    if _KERAS_1:
+        return layers.Convolution2D(filters, 3, 3, activation=activation)
+    return layers.Conv2D(filters, (3, 3), activation=activation)
+
+
+def _chain(shape, *stack):
+    # type: (Any, *Any) -> Any
+    first = last = layers.Input(shape=shape)
+    for layer in stack:
+        last = layer(last)
+    return keras.models.Model(first, last)
+
+
+def portable(weights):
+    # type: (List[Array]) -> List[Array]
+    """To or from this backend's own weights: Theano flips convolution kernels, and the others do not."""
+    flips = keras.backend.backend() == "theano"
+    return [w[::-1, ::-1].copy() if flips and w.ndim == 4 else w for w in weights]
+
+
+def _convolve(images, kernel, bias):
+    # type: (Array, Array, Array) -> Array
+    return reference.conv2d(images, kernel.transpose(3, 2, 0, 1)) + bias[:, None, None]
+
+
+def small():
+    # type: () -> Any
+    """Convolution, pooling, an RNN and a dense layer, with the same weights everywhere."""
+    model = _chain(
+        (8, 8, 2),
+        _conv(3, "tanh"),
+        layers.MaxPooling2D((2, 2)),
+        layers.Reshape((3, 9)),
+        layers.SimpleRNN(5, unroll=True),  # OpenCL has no scan
+        layers.Dense(4, activation="softmax"),
+    )
+    random = np.random.RandomState(7)
+    model.set_weights(
+        portable([random.uniform(-0.5, 0.5, w.shape).astype("float32") for w in model.get_weights()])
+    )
+    return model
+
+
+def small_in_numpy(images, kernel, kernel_bias, inward, recurrent, rnn_bias, dense, dense_bias):
+    # type: (Array, Array, Array, Array, Array, Array, Array, Array) -> Array
+    pooled = reference.max_pool(np.tanh(_convolve(images.transpose(0, 3, 1, 2), kernel, kernel_bias)))
+    steps = pooled.transpose(2, 0, 3, 1).reshape(3, len(images), 9)
+    return reference.softmax(reference.rnn(steps, inward, recurrent, rnn_bias)[-1].dot(dense) + dense_bias)
+
+
+def convnet():
+    # type: () -> Any
+    """The MNIST convnet that installation guides time."""
+    model = _chain(
+        (28, 28, 1),
+        _conv(32, "relu"),
+        _conv(64, "relu"),
+        layers.MaxPooling2D((2, 2)),
+        layers.Dropout(0.25),
+        layers.Flatten(),
+        layers.Dense(128, activation="relu"),
+        layers.Dropout(0.5),
+        layers.Dense(10, activation="softmax"),
+    )
+    # The rate is given because TensorFlow's own Keras lowered its default to 0.001.
+    model.compile(keras.optimizers.Adadelta(1.0), "categorical_crossentropy")
+    return model
+
+
+def convnet_in_numpy(images, *weights):
+    # type: (Array, *Array) -> Array
+    maps = np.maximum(0, _convolve(images.transpose(0, 3, 1, 2), *weights[0:2]))
+    maps = reference.max_pool(np.maximum(0, _convolve(maps, *weights[2:4])))
+    hidden = np.maximum(0, maps.transpose(0, 2, 3, 1).reshape(len(images), -1).dot(weights[4]) + weights[5])
+    return reference.softmax(hidden.dot(weights[6]) + weights[7])

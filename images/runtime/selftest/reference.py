@@ -1,0 +1,83 @@
+"""The right answers, in float64 NumPy. Images are (batch, channel, row, column)."""
+
+from __future__ import absolute_import, division
+
+import numpy as np
+
+from .. import MYPY
+
+if MYPY:
+    from typing import Any, Callable, List, Sequence  # noqa: F401
+
+    Array = Any
+
+
+class Wrong(Exception):
+    """A check's finding, as opposed to a crash."""
+
+
+def wide(arrays):
+    # type: (Sequence[Array]) -> List[Array]
+    return [np.array(array, dtype="float64") for array in arrays]
+
+
+def conv2d(images, kernels):
+    # type: (Array, Array) -> Array
+    """Valid cross-correlation; kernels are (out, in, row, column)."""
+    height, width = kernels.shape[2:]
+    rows, columns = images.shape[2] - height + 1, images.shape[3] - width + 1
+    return sum(
+        np.einsum("bchw,oc->bohw", images[:, :, i : i + rows, j : j + columns], kernels[:, :, i, j])
+        for i in range(height)
+        for j in range(width)
+    )
+
+
+def max_pool(images):
+    # type: (Array) -> Array
+    batch, channels, rows, columns = images.shape
+    return images.reshape(batch, channels, rows // 2, 2, columns // 2, 2).max(axis=(3, 5))
+
+
+def rnn(steps, inward, recurrent, bias=0):
+    # type: (Array, Array, Array, Array) -> Array
+    """Every state of a tanh RNN; steps are (time, batch, feature)."""
+    states = [np.zeros((steps.shape[1], len(recurrent)))]
+    for step in steps:
+        states.append(np.tanh(step.dot(inward) + states[-1].dot(recurrent) + bias))
+    return np.array(states[1:])
+
+
+def softmax(scores):
+    # type: (Array) -> Array
+    powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return powers / powers.sum(axis=-1, keepdims=True)
+
+
+def gradients(function, arrays):
+    # type: (Callable[..., float], List[Array]) -> List[Array]
+    """By central differences, which share no reasoning with any backend."""
+    step = 1e-6
+    found = [np.zeros_like(array) for array in arrays]
+    for array, gradient in zip(arrays, found):
+        for index in np.ndindex(*array.shape):
+            middle = array[index]
+            array[index] = middle + step
+            above = function(*arrays)
+            array[index] = middle - step
+            gradient[index] = (above - function(*arrays)) / (2 * step)
+            array[index] = middle
+    return found
+
+
+def compare(got, expected, tolerance):
+    # type: (Sequence[Array], Sequence[Array], float) -> float
+    """The worst error, relative to the largest value of its array."""
+    if [np.shape(a) for a in got] != [np.shape(a) for a in expected]:
+        raise Wrong(
+            "shapes %s, but NumPy has %s" % ([np.shape(a) for a in got], [np.shape(a) for a in expected])
+        )
+    error = float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in zip(got, expected)]))
+    if not error <= tolerance:  # NaN too
+        raise Wrong("off by a relative %.1e from NumPy; the limit is %.0e" % (error, tolerance))
+    return error

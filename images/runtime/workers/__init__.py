@@ -1,1 +1,0 @@
-"""Code that runs on the stack's Python, 2.7 included. Only this package imports frameworks."""
