@@ -46,7 +46,9 @@ class Facts:
     sources: dict[str, Source] = field(default_factory=dict)
     declared: list[Declared] = field(default_factory=list)
     backends: list[tuple[str, Evidence]] = field(default_factory=list)  # Keras's, as settings name it
-    keras_json: str | None = None
+    keras_json: str | None = None  # The file's path.
     theanorc: str | None = None
     day: date | None = None
     warnings: list[str] = field(default_factory=list)
+    keras_text: str = ""
+    theanorc_text: str = ""

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dlstrata.project import knowledge
 from dlstrata.project.facts import Evidence, Facts, Source
 from dlstrata.project.import_graph import Graph
+from dlstrata.stacks.features import EXTRA_PACKAGES
 
 Demand = tuple[str, str]  # a package, and its version range
 
@@ -13,6 +14,7 @@ class Needs:
     def __init__(self, facts: Facts, graph: Graph, script: str | None) -> None:
         """With `script`, only what it loads counts."""
         self._graph = graph
+        self._extra_packages: set[str] = set()
         self.scope = graph.reach([script], graph.loads) if script else set(facts.sources)
         self.demands: dict[Demand, list[Evidence]] = {}
         self.frameworks: dict[str, list[Evidence]] = {}  # optional imports too
@@ -24,6 +26,10 @@ class Needs:
         self.learning = graph.reach(importers, graph.loaded_by) & self.scope  # the files that use a framework
         self.scripts = {path for path in self.learning if graph.is_script(path)} or self.learning
 
+    def imports(self, package: str) -> bool:
+        """Tell whether the code imports the package of an extra."""
+        return package in self._extra_packages
+
     def broken_by(self, demands: Sequence[Demand]) -> set[str]:
         starts = (place.file for demand in demands for place in self.demands[demand])
         return self._graph.reach(starts, self._graph.loaded_by) & self.scope
@@ -31,6 +37,8 @@ class Needs:
     def _add(self, source: Source) -> None:
         for imported in source.imports:
             root = imported.name.partition(".")[0]
+            if root in EXTRA_PACKAGES and not self._graph.is_own(root, source.path):
+                self._extra_packages.add(root)
             framework = knowledge.FRAMEWORKS.get(root)
             if not framework and root not in knowledge.UNSERVED:
                 continue

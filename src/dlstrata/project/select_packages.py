@@ -2,18 +2,20 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from dlstrata.errors import BadInput
 from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.project.import_graph import Graph
-from dlstrata.stacks.features import BACKENDS
+from dlstrata.project.request import SAVED
+from dlstrata.stacks.features import BACKENDS, EXTRA_PACKAGES
 
-_OF_THE_STACK = {"python", "keras", "pygpu", "pymc3", *BACKENDS}
+_OF_THE_STACK = {"python", "keras", "pygpu", *BACKENDS, *EXTRA_PACKAGES}
 _STANDARD = {*sys.stdlib_module_names, *knowledge.PYTHON2_MODULES, "pkg_resources", "setuptools", "google"}
 _STANDARD |= {
     "imp",
@@ -33,6 +35,7 @@ class Additions:
     packages: dict[str, Declared] = field(default_factory=dict)
     guessed: set[str] = field(default_factory=set)  # the run goes on without those that do not resolve
     warnings: list[str] = field(default_factory=list)
+    left_out: set[str] = field(default_factory=set)  # by the user's --without
 
 
 def choose(facts: Facts, graph: Graph, held: Mapping[str, str], python: str) -> Additions:
@@ -76,6 +79,46 @@ def choose(facts: Facts, graph: Graph, held: Mapping[str, str], python: str) -> 
     if "lasagne" in found.packages or "lasagne" in by_package:
         _choose_lasagne(facts, found, imported.get("lasagne"))
     return found
+
+
+def compare_with_saved(wanted: Additions, locked: Mapping[str, str], left_out: Collection[str]) -> Additions:
+    """Add nothing to a saved stack, but warn about what the project has asked for since it was saved."""
+    warnings = []
+    for name, one in wanted.packages.items():
+        if name in locked and not _fits(one.specifier, locked[name]):
+            warnings.append(f"{one.evidence} is overruled: {SAVED} has {name} {locked[name]}.")
+        elif name not in locked and name not in left_out:
+            warnings.append(
+                f"{one.evidence} is not in {SAVED}, so it is not installed. "
+                f"Add {name} under [layers.packages.pypi] there, and run again with --save. "
+                f"To leave it out with no warning, write {name} = false."
+            )
+    return Additions(warnings=warnings)
+
+
+def adjust(
+    found: Additions, given: Sequence[Declared], without: Sequence[str], facts: Facts, held: Collection[str]
+) -> Additions:
+    """Apply --packages and --without."""
+    packages = found.packages | {one.name: one for one in given}
+    result = Additions(packages, found.guessed - {one.name for one in given}, list(found.warnings))
+    for text in without:
+        name = knowledge.PACKAGES.get(text, knowledge.package_name(text))
+        if name in packages:
+            result.left_out.add(name)
+        elif name in held:
+            result.warnings.append(f"--without {text} has no effect, because the stack itself has {name}.")
+        elif name not in _mentioned(facts):
+            added = ", ".join(sorted(packages)) or "none"
+            raise BadInput(f"--without {text}: the project asks for no such package. It adds: {added}.")
+    result.packages = {name: one for name, one in packages.items() if name not in result.left_out}
+    return result
+
+
+def _mentioned(facts: Facts) -> set[str]:
+    roots = {one.name.partition(".")[0] for source in facts.sources.values() for one in source.imports}
+    imported = {knowledge.PACKAGES.get(root, knowledge.package_name(root)) for root in roots}
+    return imported | {one.name for one in facts.declared}
 
 
 def _imports(facts: Facts, graph: Graph, python: str) -> tuple[dict[str, Evidence], set[str]]:

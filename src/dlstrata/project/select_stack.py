@@ -13,7 +13,7 @@ from dlstrata.project import knowledge, version_distance
 from dlstrata.project.facts import Evidence, Facts
 from dlstrata.project.needs import Demand, Needs
 from dlstrata.stacks import lockfile
-from dlstrata.stacks.features import BACKENDS
+from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
 
@@ -26,10 +26,14 @@ class Choice:
     file: StackFile | None = None
     backend: str | None = None
     backends: list[str] = field(default_factory=list)  # all that the code imports
-    pymc3: bool = False
+    extras: list[str] = field(default_factory=list)  # those whose package it imports
     channels_first: bool = False
     evidence: list[Evidence] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+
+    @property
+    def pymc3(self) -> bool:
+        return "pymc3" in self.extras
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,12 @@ def choose(
     gpus: Gpus,
     backend: str | None = None,
     forced: bool = False,
+    preferred: StackFile | None = None,
 ) -> Choice:
-    """`backend` is the user's own choice, and `forced` says that `stacks` is."""
+    """Choose among `stacks`. `backend` is the user's own choice, and `forced` means that the stack is too.
+
+    The `preferred` stack wins unless another one runs more of the code, or can use the GPU where it cannot.
+    """
     choice = Choice()
     named, why = _named_backend(facts, needs)
     options = [_option(needs, file, lock, b, gpus) for file, lock in stacks for b in file.stack.backends]
@@ -69,6 +77,7 @@ def choose(
             len(option.broken),
             sum(distance >= 1 for distance in distances),
             with_gpu and not option.on_gpu,
+            option.file is not preferred,
             sum(distances),
             option.backend != "tensorflow",
             not option.file.stack.default,
@@ -89,10 +98,14 @@ def choose(
 
     choice.file, choice.backend = best.file, best.backend
     wanted = {package for package, _ in needs.demands} | {best.backend}
+    # Code that sets KERAS_BACKEND itself gets that backend, whatever was asked for.
+    wanted |= {sign[0] for path in needs.scope if (sign := facts.sources[path].backend)}
     choice.backends = [name for name in best.file.stack.backends if name in wanted]
-    choice.pymc3 = "theano" in choice.backends and any(
-        place.text == "import pymc3" for place in needs.frameworks.get("theano", [])
-    )
+    choice.extras = [
+        extra.name
+        for extra in EXTRA_TABLE
+        if extra.package and extra.backend in (None, *choice.backends) and needs.imports(extra.package)
+    ]
     choice.evidence = [places[0] for demand, places in needs.demands.items() if demand not in best.unmet]
     choice.evidence += [why] if why and named == best.backend else []
     choice.evidence += [one.evidence for one in declared if one.evidence.line]

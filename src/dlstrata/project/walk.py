@@ -5,25 +5,16 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-LARGEST_SOURCE = 1_000_000
-LARGEST_NOTEBOOK = 50_000_000  # most of which is output
+from dlstrata.project.readers import READERS
+from dlstrata.project.readers.base import LARGEST_SOURCE as LARGEST_SOURCE
+from dlstrata.project.readers.notebook import LARGEST_NOTEBOOK as LARGEST_NOTEBOOK
+
 MOST_FILES = 50_000
 DATA_ENTRIES = 2_000
 DEEPEST = 30
 
-_KINDS = {
-    "setup": r"setup\.py",
-    "code": r".*\.pyw?",
-    "notebook": r".*\.ipynb",
-    "requirements": r".*requirements?.*\.(txt|in)",
-    "conda": r"(.*[-_.])?(env|environment|conda)([-_.].*)?\.ya?ml",
-    "readme": r"(readme|install(ation)?)(\.(md|rst|txt|markdown))?",
-    "keras": r"keras\.json",
-    "theanorc": r"\.?theanorc(\.txt)?",
-}
-_KIND = re.compile(
-    "|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()), re.IGNORECASE | re.S
-)
+_LARGEST = {reader.kind: reader.largest for reader in READERS}
+_KIND = re.compile("|".join(f"(?P<{r.kind}>{r.pattern})" for r in READERS), re.IGNORECASE | re.DOTALL)
 _NOT_THE_PROJECT = {"__pycache__", "node_modules", "site-packages", "dist-packages", "__MACOSX"}
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "bin/activate", "Scripts/activate.bat")
 
@@ -77,7 +68,7 @@ def _enter(folder: Path, prefix: str, found: Found) -> int:
 
 def _take(path: Path, name: str, kind: str, found: Found) -> None:
     if os.path.isfile(path):  # noqa: PTH113 - it never raises
-        if path.stat().st_size > (LARGEST_NOTEBOOK if kind == "notebook" else LARGEST_SOURCE):
+        if path.stat().st_size > _LARGEST[kind]:
             found.skipped.append(f"{name} (too large)")
         else:
             found.files.append((kind, name))

@@ -35,7 +35,7 @@ class Flattener:
         if path in children:
             raise BadInput(f"{path} extends itself, through {children[-1].name}. Remove one of the extends.")
         name = _shipped_name(path)
-        table = self.recorded[name] if name in self.recorded else _read(path)
+        table = self.recorded[name] if name in self.recorded else read(path)
         if name:
             self.parents[name] = table
         merged: Table = {}
@@ -70,7 +70,8 @@ def _extends(table: Table, path: Path) -> list[str]:
     return names
 
 
-def _read(path: Path) -> Table:
+def read(path: Path) -> Table:
+    """Return one file's own content."""
     try:
         table = _fold_case(_parse_toml(files.read_text(path)))
     except ValueError as error:

@@ -6,8 +6,8 @@ from support.projects import notebook, write
 from support.saved import SAVED_AS
 
 from dlstrata.gpus.cards import Gpus, card_named
-from dlstrata.project import walk
-from dlstrata.project.detect import detect
+from dlstrata.project import inputs, planner, walk
+from dlstrata.project.request import Request
 
 TF1 = "import tensorflow as tf\n\nnet = tf.contrib.slim\n"
 KERAS = "from keras.layers import Dense\n"
@@ -17,7 +17,7 @@ KERAS = "from keras.layers import Dense\n"
 def found(tmp_path):
     def run(files, day=None, gpu=None, **options):
         gpus = Gpus((card_named(gpu),)) if gpu else Gpus()
-        return detect(write(tmp_path, files, day), gpus, **options).to_json()
+        return planner.make(inputs.read(Request(write(tmp_path, files, day), **options), gpus)).to_json()
 
     return run
 
@@ -82,7 +82,7 @@ def test_what_no_stack_serves_is_said_plainly(found, files, message):
 def test_a_stray_script_is_a_warning_and_the_script_that_runs_decides(found):
     files = {"a.py": TF1, "b.py": TF1, "old.py": "import theano\nprint 'x'"}
     assert "Some files cannot run on cuda9.2-cudnn7. old.py:2" in said(found(files))
-    assert found(files, script="old.py")["stack"] == "cuda10.0-cudnn7-py27"
+    assert found(files, command=["python", "old.py"])["stack"] == "cuda10.0-cudnn7-py27"
 
 
 def test_early_keras_code_gets_the_image_layout_of_its_time(found):

@@ -3,13 +3,24 @@
 import json
 from contextlib import suppress
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from runtime.devices.settings import parse_theanorc
 from support import projects
 from support.saved import SAVED_AS
 
 from dlstrata import files
-from dlstrata.project.readers import notebook, python, requirements, theanorc
+from dlstrata.project.readers import (
+    conda_env,
+    notebook,
+    python,
+    readme,
+    requirements,
+    setup_py,
+    specs,
+    theanorc,
+)
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=200)
 NOISE = [
@@ -95,19 +106,19 @@ def test_every_listing_gives_the_same_pins(pinned, save, comment, case):
     assert read(requirements.from_requirements, "", "{}=={} \\\n --hash=sha256:00") == expected
     assert read(requirements.from_requirements, "# platform: win-64\n", "{}={}=py36_vc14_0") == expected
     assert read(requirements.from_requirements, "", "{}    {}    py36_0") == expected
-    assert read(requirements.from_conda, "dependencies:\n", "- defaults::{}={}=py36h8d_1") == expected
-    assert read(requirements.from_conda, "dependencies:\n- pip:\n", "  - {}=={}") == expected
-    assert read(requirements.from_setup, "setup(install_requires=[\n", "'{}=={}',") == expected
+    assert read(conda_env.from_conda, "dependencies:\n", "- defaults::{}={}=py36h8d_1") == expected
+    assert read(conda_env.from_conda, "dependencies:\n- pip:\n", "  - {}=={}") == expected
+    assert read(setup_py.from_setup, "setup(install_requires=[\n", "'{}=={}',") == expected
 
 
 @seeded
 @given(soup)
 def test_no_text_crashes_a_reader(text):
     assert all(0 < one.line <= text.count("\n") + 1 for one in python.read("a.py", text).imports)
-    found = requirements.from_requirements("f", text) + requirements.from_setup("f", text)
-    found += requirements.from_commands("f", [(1, text)])
+    found = requirements.from_requirements("f", text) + setup_py.from_setup("f", text)
+    found += readme.from_commands("f", [(1, text)])
     with suppress(ValueError):
-        found += requirements.from_conda("f", text)
+        found += conda_env.from_conda("f", text)
     assert all(one.name for one in found)
     portable = theanorc.read(text)
     assert theanorc.read(portable.text()).settings.keys() == portable.settings.keys()
@@ -155,3 +166,26 @@ def test_a_windows_theanorc_keeps_what_is_portable(save):
     }
     dropped = [change.split()[3].rstrip(",") for change in portable.changes if "dropped" in change]
     assert dropped == ["nvcc.flags", "nvcc.flags", "nvcc.compiler_bindir", "blas.ldflags"]
+
+
+def test_the_host_and_the_image_agree_on_continuation_lines():
+    text = "[global]\noptimizer_excluding =\n    fusion\n    inplace\n  mode = FAST_RUN\n"
+    expected = {"optimizer_excluding": "fusion inplace", "mode": "FAST_RUN"}
+    assert theanorc.read(text).settings == parse_theanorc(text, "f") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Keras=2.2", ("keras", "==2.2.*")),
+        ("keras=2.2.4", ("keras", "==2.2.4")),
+        ("conda-forge::keras >=1,<2", ("keras", "<2,>=1")),
+        ("keras[version='>=2']", ("keras", ">=2")),
+        ("keras 1.2|2.0", ("keras", "")),
+        ("see the wiki", None),
+        ("-r other.txt", None),
+    ],
+)
+def test_conda_specs(text, expected):
+    found = specs.conda(text, "f", 1)
+    assert (found and (found.name, found.specifier)) == expected

@@ -74,11 +74,14 @@ def _best_for(backend: str, verdicts: list[Verdict]) -> list[str]:
 
 
 def show_detection(found: dict[str, Any]) -> None:
-    print(f"stack:    {found['stack'] or 'none'}")
+    file = f" ({found['stack_file']})" if found.get("stack_file") else ""
+    print(f"stack:    {found['stack'] or 'none'}{file}")
     if found["stack"]:
         as_of = f" (as of {found['as_of']})" if found["as_of"] and found["packages"] else ""
         print(f"backend:  {found['backend']}")
-        print(f"packages: {', '.join(found['packages'] + found['extras']) or 'none'}{as_of}")
+        print(f"packages: {', '.join(found['packages']) or 'none'}{as_of}")
+    if found["extras"]:
+        print(f"extras:   {', '.join(found['extras'])}")
     if found["evidence"]:
         print("evidence:")
     for place in found["evidence"]:

@@ -18,15 +18,27 @@ def detect(
     gpu: list[str] | None = None,
     driver: str | None = None,
     json: bool = False,
+    mode: str | None = None,
+    cuda: str | None = None,
+    cudnn: str | None = None,
+    stack: str | None = None,
+    base: str | None = None,
+    extras: str | None = None,
+    packages: list[str] | None = None,
+    without: str | None = None,
+    workdir: str = ".",
+    env: list[str] | None = None,
 ) -> None:
-    """Tell which stack, backend and packages a project needs, with the evidence. Nothing is executed."""
+    """Show what `run` would use with the same options and command, with the evidence. Nothing is executed."""
     with running(c) as run:
-        from dlstrata.project import detect as detecting
+        from dlstrata.cli import project_options
+        from dlstrata.project import inputs, planner
 
-        folder = detecting.folder(project)
-        found = detecting.detect(folder, selection.other_machine(gpu, driver) or nvidia_smi.probe()).to_json()
-        if (folder / detecting.SAVED).exists():
-            found["warnings"].append(f"`run` uses the project's {detecting.SAVED}, and not this choice.")
+        request = project_options.request(
+            project, mode, cuda, cudnn, stack, base, extras, packages, without, workdir, env
+        )
+        gpus = selection.other_machine(gpu, driver) or nvidia_smi.probe()
+        found = planner.make(inputs.read(request, gpus)).to_json()
         run.statuses.append(0 if found["stack"] else Unavailable.status)
         if json:
             print_json(found)

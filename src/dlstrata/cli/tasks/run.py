@@ -1,11 +1,11 @@
 """`invoke run`."""
 
 import sys
+from dataclasses import replace
 
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from dlstrata.cli import selection
 from dlstrata.cli.options import task
 from dlstrata.cli.output.console import say
 from dlstrata.cli.running import running
@@ -34,36 +34,30 @@ def run(
 ) -> None:
     """Run the command after -- on a project, in the image that it needs. What is missing is built."""
     with running(c) as progress:
+        from dlstrata.cli import project_options
         from dlstrata.engine import connect
-        from dlstrata.project import detect as detecting
-        from dlstrata.project import request
+        from dlstrata.project import inputs, planner, saved_stack
         from dlstrata.project import run as runner
 
-        # Invoke's own remainder is joined with spaces.
-        command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-        if not command and not save:
-            raise BadInput("Put the command after --, as in: invoke run --project DIR -- python train.py")
-        asked = request.Request(
-            project=detecting.folder(project),
-            command=command,
-            mode=mode and mode.strip().lower(),
-            stack=selection.one_stack(cuda, cudnn, stack),
-            base=base,
-            extras=extras,
-            packages=selection.split_packages(packages or []),
-            without=(without or "").replace(",", " ").split(),
+        request = replace(
+            project_options.request(
+                project, mode, cuda, cudnn, stack, base, extras, packages, without, workdir, env
+            ),
             save=save,
-            workdir=workdir,
-            environment=env or [],
             mounts=mount or [],
             network=network,
             terminal=sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty(),
         )
+        if not request.command and not save:
+            raise BadInput("Put the command after --, as in: invoke run --project DIR -- python train.py")
+        if save:
+            saved_stack.relock(request, progress)
         gpus = nvidia_smi.probe()
-        chosen, found = request.prepare(asked, gpus, progress)
-        if command:
+        plan = planner.make(inputs.read(request, gpus))
+        image = runner.lock_image(plan, save, progress)
+        if request.command:
             with connect() as engine:
-                status, output = runner.run(engine, asked, chosen, found, gpus, progress)
+                status, output = runner.execute(engine, plan, image, gpus, progress)
             for known in failures.explain(output):
                 say(f"\n{known}")
             raise Exit(code=status)

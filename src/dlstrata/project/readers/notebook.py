@@ -6,6 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.project.readers import python, readme
+from dlstrata.project.readers.base import Reader
+
+LARGEST_NOTEBOOK = 50_000_000  # Most of a notebook is output.
 _PYTHON_CELLS = ("%%time", "%%capture", "%%prun")
 
 
@@ -18,7 +23,7 @@ class Notebook:
 
 
 def read(text: str) -> Notebook:
-    """Raises ValueError if it is none."""
+    """Raise ValueError if the text is not a notebook."""
     try:
         document = json.loads(text)
         cells = document.get("cells") or [
@@ -50,3 +55,16 @@ def _lines(cells: list[dict[str, Any]]) -> Iterator[tuple[str, bool]]:
             is_python = not text.lstrip().startswith("%%") or text.lstrip().startswith(_PYTHON_CELLS)
             for line in re.split(r"\r\n?|\n", text):
                 yield line, is_python and not line.lstrip().startswith("%%")
+
+
+def _read(path: str, text: str, facts: Facts) -> None:
+    cells = read(text)
+    facts.sources[path] = python.read(path, "\n".join(cells.code), cells.numbers)
+    readme.read_commands(path, cells.magics, facts)
+    if major := re.match(r"[23]\b", cells.python):
+        facts.declared.append(
+            Declared("python", f"=={major[0]}.*", Evidence(path, 0, f"Python {cells.python}"))
+        )
+
+
+READER = Reader("notebook", r".*\.ipynb", _read, LARGEST_NOTEBOOK)

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from dlstrata.project import knowledge
-from dlstrata.project.facts import Evidence, Import, Source
+from dlstrata.project.facts import Evidence, Facts, Import, Source
+from dlstrata.project.readers.base import Reader
+from dlstrata.stacks.features import BACKENDS
 
 _TEXT = re.compile(
     r"#[^\n]*"
@@ -20,7 +22,7 @@ _IMPORT = re.compile(
     r"[\n;]([ \t]*)(?:from[ \t]+([\w.]+)[ \t]*\bimport\b[ \t]*(\([^()]*\)|(?:\\\n|[^\n;])*)"
     r"|import[ \t]+((?:\\\n|[^\n;])*))"
 )
-_BACKEND = re.compile(r"""KERAS_BACKEND['"]\s*(?:\]\s*=|,)\s*['"](theano|tensorflow|cntk)['"]""")
+_BACKEND = re.compile(rf"""KERAS_BACKEND['"]\s*(?:\]\s*=|,)\s*['"]({"|".join(BACKENDS)})['"]""")
 _NVCC = re.compile(r"""['"]nvcc[ '"]""")
 _OLD_NAMES = re.compile(r"(xrange|raw_input|unicode|execfile)\(|\.has_key\(")
 _PORTABLE = re.compile(
@@ -151,3 +153,10 @@ def _is_python2_call(code: str, call: re.Match[str]) -> bool:
 def _in_code(pattern: re.Pattern[str], text: str, code: str, quote: int) -> re.Match[str] | None:
     """The first match that opens a string of its own, and so is in no comment or docstring."""
     return next((m for m in pattern.finditer(text) if code[m.start() + quote] in "'\""), None)
+
+
+def _read(path: str, text: str, facts: Facts) -> None:
+    facts.sources[path] = read(path, text)
+
+
+READER = Reader("code", r".*\.pyw?", _read)

@@ -1,7 +1,14 @@
 """Keeps what is portable of a .theanorc that was written for another machine."""
 
 import re
+import runpy
 from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from dlstrata import paths
+from dlstrata.project.facts import Facts
+from dlstrata.project.readers.base import Reader
 
 _RENAMED = {"lib.cnmem": "gpuarray.preallocate"}
 _OLD_BACK_END = ("nvcc.", "pycuda.", "dnn.conv.workmem", "gpu.local_elemwise_fusion")
@@ -19,19 +26,19 @@ class Portable:
 
 
 def read(text: str) -> Portable:
-    """Line by line, since configparser refuses a repeated key and takes an indented one for more value."""
-    found, section = Portable(), "global"
-    for number, raw in enumerate(text.split("\n"), 1):
-        line = re.sub(r"(^|\s)[#;].*", "", raw).strip()
-        setting = re.fullmatch(r"([A-Za-z_][\w.]*)\s*[=:]\s*(.*)", line, re.ASCII)
-        if header := re.fullmatch(r"\[\s*([\w.]+)\s*\]", line, re.ASCII):
-            section = header[1].lower()
-        elif setting:
-            key = (setting[1] if section in ("global", "default") else f"{section}.{setting[1]}").lower()
-            _take(found, number, key.replace("floatx", "floatX"), setting[2])
-        elif line:
-            found.changes.append(f"line {number}: dropped {line[:60]!r}, which is no setting")
+    found = Portable()
+    for number, key, value in _image_parser()["parse"](text):
+        if key:
+            _take(found, number, key.replace("floatx", "floatX"), value)
+        else:
+            found.changes.append(f"line {number}: dropped {value[:60]!r}, which is not a setting")
     return found
+
+
+@cache
+def _image_parser() -> dict[str, Any]:
+    """Load the image's own parser, so that `invoke run` and `docker run` read a file alike."""
+    return runpy.run_path(str(paths.IMAGES / "runtime/devices/theanorc.py"))
 
 
 def _take(found: Portable, number: int, key: str, value: str) -> None:
@@ -48,3 +55,11 @@ def _take(found: Portable, number: int, key: str, value: str) -> None:
         if (new_key, new_value) != (key, value):
             found.changes.append(f"line {number}: {key} = {value} is now {new_key} = {new_value}")
         found.settings[new_key] = new_value
+
+
+def _read(path: str, text: str, facts: Facts) -> None:
+    if not facts.theanorc:
+        facts.theanorc, facts.theanorc_text = path, text
+
+
+READER = Reader("theanorc", r"\.?theanorc(\.txt)?", _read)

@@ -1,0 +1,136 @@
+"""Makes the run plan. The same inputs always give the same plan, and wrong input shows before any build."""
+
+from dlstrata.errors import BadInput
+from dlstrata.project import container_settings, select_packages, select_stack
+from dlstrata.project.import_graph import Graph
+from dlstrata.project.inputs import Inputs
+from dlstrata.project.needs import Needs
+from dlstrata.project.readers import theanorc
+from dlstrata.project.request import SAVED
+from dlstrata.project.run_plan import RunPlan
+from dlstrata.project.select_packages import Additions
+from dlstrata.project.select_stack import Choice
+from dlstrata.stacks import variant
+from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE, MODES
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.lockfile import Package, importable
+from dlstrata.stacks.variant import Variant
+
+
+def make(inputs: Inputs) -> RunPlan:
+    graph = Graph(inputs.facts.sources)
+    choice = choose_stack(inputs, graph)
+    if choice.file is None:
+        warnings = (*choice.warnings, *inputs.facts.warnings)
+        return RunPlan(inputs.request.project, tuple(choice.evidence), warnings, inputs.facts.day)
+    image = choose_image(inputs, choice, choice.file)
+    return assemble(inputs, choice, image, choose_packages(inputs, graph, image))
+
+
+def choose_stack(inputs: Inputs, graph: Graph) -> Choice:
+    """Choose for the whole project. A script gets another stack only if that one serves it better."""
+    facts, forced = inputs.facts, inputs.request.stack or inputs.saved
+    whole = Needs(facts, graph, None)
+    own = Needs(facts, graph, inputs.script) if inputs.script in facts.sources else None
+    if own and not own.learning:  # It is a launcher, which finds its code at run time.
+        own = None
+    backend = _asked_backend(inputs, own or whole)
+    choice = select_stack.choose(facts, whole, inputs.candidates, inputs.gpus, backend, bool(forced))
+    if own:
+        usual = choice.file
+        choice = select_stack.choose(facts, own, inputs.candidates, inputs.gpus, backend, bool(forced), usual)
+        if usual and choice.file and choice.file is not usual:
+            choice.warnings.append(
+                f"{inputs.script} gets {choice.file.stack.name}, which serves it better than the "
+                f"project's usual {usual.stack.name}."
+            )
+    return choice
+
+
+def _asked_backend(inputs: Inputs, needs: Needs) -> str | None:
+    """Return the backend that the mode, KERAS_BACKEND or the stack file names, in that order."""
+    mode, forced = inputs.request.mode, inputs.request.stack or inputs.saved
+    variable = container_settings.keras_backend(inputs)
+    if mode is not None:
+        if mode not in MODES:
+            raise BadInput(f"There is no mode {mode!r}. Choose from: {', '.join(sorted(MODES))}.")
+        if variable not in ("", MODES[mode].backend):
+            raise BadInput(f"KERAS_BACKEND={variable} contradicts the mode {mode}. Drop one of them.")
+        backend: str | None = MODES[mode].backend
+    elif variable in BACKENDS and ("keras" in needs.frameworks or not needs.learning):
+        backend = variable
+    else:
+        backend = forced.stack.backend if forced else None
+    if forced and backend:
+        _require(inputs, forced, backend)
+        variant.choose(forced, backend, None, "any")
+    return backend
+
+
+def _require(inputs: Inputs, file: StackFile, feature: str) -> None:
+    if inputs.saved and feature not in file.stack.layers:
+        asker = ", which KERAS_BACKEND names" if feature == container_settings.keras_backend(inputs) else ""
+        raise BadInput(f"{file.path} leaves out {feature}{asker}. Delete it, and run this again with --save.")
+
+
+def choose_image(inputs: Inputs, choice: Choice, file: StackFile) -> Variant:
+    request = inputs.request
+    # KERAS_BACKEND is passed on even if no file imports Keras, so the image holds that backend if it can.
+    wanted = {*choice.backends, container_settings.keras_backend(inputs)}
+    backends = [name for name in file.stack.backends if name in wanted or inputs.saved]
+    extras = (request.extras or "").lower().replace(",", " ").split() + choice.extras
+    for extra in EXTRA_TABLE:
+        if request.command and request.command[0] in extra.commands:
+            extras.append(extra.name)
+        if request.mode and MODES[request.mode].extra == extra.name:
+            extras.append(extra.name)
+        if extra.name in extras:
+            _require(inputs, file, extra.name)
+    return variant.choose(file, ",".join(backends), ",".join(extras) or None, request.base)
+
+
+def choose_packages(inputs: Inputs, graph: Graph, image: Variant) -> Additions:
+    lock = next(lock for file, lock in inputs.candidates if file is image.file)
+    in_image = [package for package in lock.packages if set(image.layers).intersection(package.layers)]
+    python = image.file.stack.python
+    if inputs.saved:
+        pinned = [package for package in in_image if package.layers != ["packages"]]
+        wanted = select_packages.choose(inputs.facts, graph, _versions(pinned), python)
+        added = select_packages.compare_with_saved(wanted, _versions(lock.packages), inputs.left_out)
+    else:
+        added = select_packages.choose(inputs.facts, graph, _versions(in_image), python)
+    return select_packages.adjust(
+        added, inputs.packages, inputs.request.without, inputs.facts, _versions(in_image)
+    )
+
+
+def _versions(packages: list[Package]) -> dict[str, str]:
+    return {name.removesuffix("-gpu"): package.version for name, package in importable(packages).items()}
+
+
+def assemble(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -> RunPlan:
+    facts, request = inputs.facts, inputs.request
+    warnings = [*choice.warnings, *added.warnings, *container_settings.warnings(inputs, image)]
+    if inputs.has_saved_file and not inputs.saved:
+        warnings.insert(0, f"The project's {SAVED} is not used, because the command line names a stack.")
+    if facts.theanorc:
+        warnings += [f"{facts.theanorc}, {change}." for change in theanorc.read(facts.theanorc_text).changes]
+    container, refusal = None, None
+    try:
+        container = container_settings.make(inputs, choice, image)
+    except BadInput as error:  # `detect` can still tell the rest.
+        refusal = str(error)
+    return RunPlan(
+        project=request.project,
+        evidence=tuple(dict.fromkeys(choice.evidence + [one.evidence for one in added.packages.values()])),
+        warnings=(*warnings, *facts.warnings),
+        as_of=facts.day,
+        image=image,
+        is_saved=inputs.saved is not None,
+        backend=choice.backend,
+        packages=tuple(added.packages.values()),
+        guessed=frozenset(added.guessed),
+        left_out=frozenset(added.left_out),
+        container=container,
+        refusal=refusal,
+    )

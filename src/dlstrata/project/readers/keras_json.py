@@ -1,0 +1,31 @@
+"""Reads the project's keras.json. Of several, the one nearest to the top counts."""
+
+import json
+
+from dlstrata.project.facts import Evidence, Facts
+from dlstrata.project.readers.base import Reader
+from dlstrata.stacks.features import BACKENDS
+
+
+def keras_settings(text: str) -> dict[str, object]:
+    settings = json.loads(text.strip() or "{}")
+    if not isinstance(settings, dict):
+        raise ValueError("it holds no JSON object")
+    return {str(key).strip().lower(): value for key, value in settings.items()}
+
+
+def _read(path: str, text: str, facts: Facts) -> None:
+    if facts.keras_json:
+        return
+    facts.keras_json, facts.keras_text = path, text
+    backend = str(keras_settings(text).get("backend", "")).strip().lower()
+    if backend in BACKENDS:
+        line = text.count("\n", 0, text.lower().find('"backend"')) + 1
+        facts.backends.insert(0, (backend, Evidence(path, line, f"backend {backend}")))
+    elif backend:
+        facts.warnings.append(
+            f"{path} names the backend {backend!r}, which is ignored. Use one of: {', '.join(BACKENDS)}."
+        )
+
+
+READER = Reader("keras", r"keras\.json", _read)

@@ -1,0 +1,68 @@
+"""The plan for one command on a project. `detect` prints it, and `run` executes it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from dlstrata.downloads import mirrors
+from dlstrata.project.facts import Declared, Evidence
+from dlstrata.project.request import Mount
+from dlstrata.stacks.inheritance import SHIPPED
+from dlstrata.stacks.variant import Variant
+
+
+@dataclass(frozen=True)
+class Container:
+    command: tuple[str, ...]  # It starts with the mode, if there is one.
+    workdir: str
+    mounts: tuple[Mount, ...]
+    environment: Mapping[str, str]
+    files: Mapping[str, str]  # The settings files to put in the container: path -> text.
+    network: str | None
+    terminal: bool
+    port: int | None
+
+
+@dataclass(frozen=True)
+class RunPlan:
+    project: Path
+    evidence: tuple[Evidence, ...]
+    warnings: tuple[str, ...]
+    as_of: date | None
+    image: Variant | None = None  # None if no stack serves the code.
+    is_saved: bool = False  # Whether the image's stack is the project's dlstrata.toml.
+    backend: str | None = None
+    packages: tuple[Declared, ...] = ()  # To add on top of the image.
+    guessed: frozenset[str] = frozenset()  # The run goes on without those of these that do not resolve.
+    left_out: frozenset[str] = frozenset()
+    container: Container | None = None
+    refusal: str | None = None  # Why `run` must not start, although an image was chosen.
+
+    def to_json(self) -> dict[str, Any]:
+        file = self.image and self.image.file
+        stack, packages = file and file.stack.name, [requirement(one) for one in self.packages]
+        if file and self.is_saved:
+            stack = next((path.stem for path in reversed(file.ancestors) if path.parent == SHIPPED), stack)
+            layer = file.stack.layers.get("packages")
+            if layer:
+                saved = [name + specifier for name, specifier in layer.pypi.items()]
+                saved += [f"{name} @ {mirrors.without_login(source)}" for name, source in layer.git.items()]
+                packages = saved + [Path(wheel).name for wheel in layer.wheels] + packages
+        return {
+            "schema": 1,
+            "stack": stack,
+            "stack_file": str(file.path) if file and not file.shipped else None,
+            "backend": self.backend,
+            "backends": list(self.image.backends) if self.image else [],
+            "packages": packages,
+            "extras": list(self.image.extras) if self.image else [],
+            "as_of": self.as_of and str(self.as_of),
+            "evidence": [{"file": p.file, "line": p.line, "text": p.text} for p in self.evidence],
+            "warnings": list(self.warnings),
+        }
+
+
+def requirement(one: Declared) -> str:
+    return f"{one.name} @ {mirrors.without_login(one.origin)}" if one.origin else one.name + one.specifier
