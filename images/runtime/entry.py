@@ -53,7 +53,8 @@ def _dispatch(arguments: "List[str]") -> int:
     if arguments[0] in _COMMANDS:
         from importlib import import_module
 
-        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))  # so that workers go too
+        # Exit cleanly, so that the worker processes are stopped too.
+        signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         environment.settle()
         status: int = import_module(".commands." + arguments[0], __package__).main(mode, arguments[1:])
         return status
@@ -62,7 +63,7 @@ def _dispatch(arguments: "List[str]") -> int:
 
 
 def _names_a_mode(word: str) -> bool:
-    """A misspelt mode counts, so that it gets the list of modes. Programs such as theano-cache do not."""
+    """Tell whether a word is a mode, even a misspelt one. Programs such as theano-cache are not."""
     known = modes.known(manifest.load())
     if word.lower() in known:
         return True

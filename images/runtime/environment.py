@@ -9,15 +9,18 @@ from .process import cache, started, threads
 
 
 def leave_mode() -> None:
-    """Takes back what an outer mode set, so that `tensorflow-gpu CMD` works in a `theano-cpu` shell."""
+    """Undo what an outer mode set, so that `tensorflow-gpu CMD` works in a `theano-cpu` shell."""
     started.undo(os.environ)
 
 
 def enter(mode: str) -> None:
-    """With no mode nothing is fixed, so a keras.json that is written later still counts."""
+    """Set the mode's variables.
+
+    With no mode none is set, so a keras.json that is written later still counts.
+    """
     ours = {"DLSTRATA_MODE": mode} if mode else {}
     chosen = choice.choose(manifest.load(), dict(os.environ, **ours), driver.probe)
-    # Where nothing was asked for, the framework that the script imports names its own device.
+    # If no device was asked for, the notice waits until the script imports a framework.
     if chosen.asker:
         notices.announce(chosen.notices)
     if mode:

@@ -39,5 +39,8 @@ def from_os_error(error: OSError) -> Unavailable:
 
 
 def worst(statuses: Iterable[int]) -> int:
-    """The exit status of several runs: a failure outranks bad input, which outranks a lack."""
+    """Return the exit status of several runs.
+
+    A failure outranks bad input, which outranks a missing resource.
+    """
     return min((status for status in statuses if status), default=0)

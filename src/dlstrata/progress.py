@@ -1,4 +1,4 @@
-"""How operations tell the task layer what they are doing. This base class stays silent."""
+"""The interface through which long operations report progress. This base class prints nothing."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -6,12 +6,12 @@ from contextlib import contextmanager
 
 class Progress:
     def note(self, message: str) -> None:
-        """A line of our own."""
+        """Show a message of dlstrata's own."""
 
     def output(self, line: str) -> None:
-        """A line from a build or a container."""
+        """Show a line from a build or a container."""
 
     @contextmanager
     def transfer(self, name: str, size: int) -> Iterator[Callable[[int], None]]:
-        """One download; yields a function that takes the bytes held so far."""
+        """Track one download. Yield a function that takes the number of bytes received so far."""
         yield lambda held: None

@@ -1,10 +1,11 @@
 import os
 import pty
+import shutil
 import signal
 import subprocess
 
 import pytest
-from support.cli import INVOKE, invoke
+from support.cli import INVOKE, ROOT, invoke
 from support.projects import wheel, write
 from support.saved import SAVED_AS
 
@@ -105,3 +106,24 @@ def test_input_signals_and_a_terminal_pass_through(run, plain):
     assert subprocess.run([*words, "test -t 0 -a -t 1"], stdin=far, stdout=far).returncode == 0
     os.close(near)
     os.close(far)
+
+
+def test_the_image_is_the_planned_one_although_the_full_one_exists(run, tmp_path):
+    project = write(tmp_path, {"a.py": "import keras"})
+    script = "import json, keras; print(json.load(open('/opt/dlstrata/manifest.json'))['backends'])"
+    done = run(project, "--", "python", "-c", script, env={"KERAS_BACKEND": "theano"})
+    assert done.expect(0, "Using Theano backend").out == "['theano']\n"
+
+
+def test_a_project_that_the_first_release_saved_runs_unchanged(run, tmp_path):
+    project = shutil.copytree(ROOT / "tests/released/b5ea685/saved-project", tmp_path / "project")
+    before = {path: path.read_bytes() for path in project.iterdir()}
+    run(project, "--", "python", "main.py").expect(0, "RESULT theano 2.2")
+    assert {path: path.read_bytes() for path in project.iterdir()} == before
+
+
+@pytest.mark.matrix
+def test_a_stack_that_the_first_release_locked_builds_unchanged(containers, build):
+    tag = build("--stack", ROOT / "tests/released/b5ea685/own-stack/mine.toml", "--tag", containers.tag())
+    script = "import keras, toolz; print(toolz.__version__)"
+    assert containers.run(tag, "tensorflow-cpu", "python", "-c", script).expect(0).out == "0.10.0\n"

@@ -13,7 +13,7 @@ from . import linking, tree
 from .shell import fail, run
 
 PREFIX = "/opt/conda"
-# pip, blind to the files that the stack removes anyway. In CNTK's wheel they are three fifths of the bytes.
+# This runs pip without installing the files that the stack removes anyway: three fifths of CNTK's wheel.
 _PIP = """
 import fnmatch, json, runpy, sys, zipfile
 unwanted, read = json.loads(sys.argv.pop(1)), zipfile.ZipFile._RealGetContents
@@ -87,13 +87,13 @@ class Layer:
         if files:
             offline = ("--no-index", "--no-deps", "--no-build-isolation", "--no-cache-dir", "--no-compile")
             paths = (os.path.join(self.folder, file) for file in files)
-            # Libraries only: pip itself may want a wheel's other files.
+            # Only libraries are skipped, since pip itself may need a wheel's other files.
             unwanted = [p[len("{site}/") :] for p in self.plan["remove"] if re.match(r"{site}/.*\.so", p)]
             pip = ["-c", _PIP, json.dumps(unwanted)] if unwanted and not options else ["-m", "pip"]
             run(tree.PYTHON, *pip, "install", "--disable-pip-version-check", *offline, *options, *paths)
 
     def _unpack(self, wheel: str, members: Dict[str, str]) -> None:
-        """Like `cp -R MEMBER FOLDER`. The wheel's licence files come along."""
+        """Copy files out of a wheel, like `cp -R MEMBER FOLDER`, together with its licence files."""
         with zipfile.ZipFile(os.path.join(self.folder, wheel)) as archive:
             names = [name for name in archive.namelist() if not name.endswith(("/", "__init__.py"))]
             licences = "/usr/local/share/licenses/" + "-".join(wheel.split("-")[:2])

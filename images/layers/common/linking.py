@@ -30,12 +30,18 @@ class Needs:
                 self.symbols.update(re.findall(r" UND (\w+)(?:@(\S+))?", text))
 
     def versioned(self, soname: str) -> List[str]:
-        """NVIDIA names a library's symbol version after its soname."""
+        """Return the symbols that are expected from one library.
+
+        NVIDIA names their version after its soname.
+        """
         return sorted(name for name, version in self.symbols if version == soname)
 
 
 def driver_stubs(needs: Needs, folder: str) -> None:
-    """Lets GPU wheels import with no driver. `folder` is on no search path, so these can shadow nothing."""
+    """Build stubs that let GPU wheels import with no driver.
+
+    `folder` is on no search path, so the stubs never hide the real driver.
+    """
     for soname, (pattern, no_driver) in _DRIVER.items():
         if soname in needs.sonames:
             functions = [
@@ -48,7 +54,10 @@ def driver_stubs(needs: Needs, folder: str) -> None:
 
 
 def forwarder(path: str, target: str, symbols: Iterable[str] = ()) -> None:
-    """A library that stands for `target`. Only versioned symbols need code: the loader finds the others."""
+    """Build a library that passes calls on to `target`.
+
+    Only versioned symbols need code, since the loader finds the others itself.
+    """
     soname, symbols = os.path.basename(path), list(symbols)
     jumps = "\n".join(
         '__asm__(".text; .globl from_{0}; .type from_{0}, @function; from_{0}: jmp to_{0}@PLT;'
@@ -66,7 +75,8 @@ def library(
     with tempfile.TemporaryDirectory() as scratch:
         options = ["-shared", "-fPIC", "-s", "-O1", "-Wl,-soname," + soname, "-Wl,-rpath,/opt/conda/lib"]
         if needs[0]:
-            # Linking to a likeness keeps this layer independent of the one that holds the real library.
+            # Linking against a dummy of the library keeps this layer independent of the one with the real
+            # library.
             likeness = os.path.join(scratch, needs[0])
             library(likeness, "\n".join("void %s(void) {}" % name for name in needs[1]), needs[1])
             options += ["-Wl,--no-as-needed", likeness]

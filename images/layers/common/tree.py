@@ -88,7 +88,7 @@ def export(before: Set[str], also: Iterable[str] = ()) -> None:
 
 
 def _with_bytecode(paths: List[str]) -> Set[str]:
-    """The paths as they are after `_compile`. This spares a second walk over the layers below."""
+    """Return the paths with the bytecode that `_compile` adds, without walking the layers below again."""
     sources = [path for path in paths if path.endswith(".py")]
     caches = {os.path.join(os.path.dirname(path), "__pycache__") for path in sources}
     beside = {path + "c" for path in sources}  # Python 2.7's
@@ -96,7 +96,7 @@ def _with_bytecode(paths: List[str]) -> Set[str]:
 
 
 def _compile(paths: List[str]) -> None:
-    """Bytecode holds its source's time, and a read-only image could not renew it."""
+    """Write the bytecode now. It records its source's time, and a read-only image could not update it."""
     sources: Dict[str, List[str]] = {}
     for path in paths:
         if path.endswith((".pyc", ".pyo")):

@@ -51,7 +51,7 @@ def _check_requirements() -> None:
 
 
 def _index_libraries(more: List[str]) -> None:
-    """Through ld.so.cache, CUDA is still found when the user sets LD_LIBRARY_PATH."""
+    """Put the libraries in ld.so.cache, so that CUDA is found even if the user sets LD_LIBRARY_PATH."""
     folders = ["/usr/local/nvidia/lib", "/usr/local/nvidia/lib64", "/usr/local/cuda/lib64", *more]
     folders.append("/usr/local/cuda/extras/CUPTI/lib64")  # TensorFlow 1 aborts a trace that cannot load it.
     tree.write(_LOADER[0], "\n".join(folders) + "\n")
@@ -59,7 +59,10 @@ def _index_libraries(more: List[str]) -> None:
 
 
 def _gather_cudnn(major: int) -> None:
-    """Gives Theano cuDNN in folders of its own. A base has it among the system's, which break conda's g++."""
+    """Link cuDNN into folders of its own for Theano.
+
+    A base has it in the system's folders, and adding those to the search path breaks conda's g++.
+    """
     found = re.search(r"libcudnn\.so\.{} .*=> (.*)".format(major), run("/sbin/ldconfig", "-p"))
     if not found:
         raise fail(
@@ -78,7 +81,7 @@ def _gather_cudnn(major: int) -> None:
 
 
 def _write_kernels(manifest: Dict[str, Any]) -> None:
-    """A kernel for each mode, and one with no mode under the name that old notebooks ask for."""
+    """Write a Jupyter kernel for each mode, and one with no mode under the name that old notebooks use."""
     programs = {mode.name: mode.name for mode in modes.available(manifest)}
     programs["python" + manifest["python"][0]] = "dlstrata"
     for name, program in programs.items():

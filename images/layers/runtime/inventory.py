@@ -30,7 +30,7 @@ def _installed_licences() -> Dict[str, str]:
                 c.split(" :: ")[-1] for c in fields.get_all("Classifier", []) if c.startswith("License")
             ]
             stated = fields.get("License-Expression") or fields.get("License", "")
-            # Some put the whole text there.
+            # Some packages put the whole licence text in this field.
             brief = stated if stated != "UNKNOWN" and "\n" not in stated else ""
             found[re.sub(r"[-_.]+", "-", fields.get("Name", "")).lower()] = brief or ", ".join(classes)
     return found

@@ -1,6 +1,6 @@
 """Makes the C code of Theano 1.0.5 quicker to compile and to run.
 
-These are not a stack's `edits`, which must fit: a stack with another Theano only goes without them.
+Unlike a stack's `edits`, these changes are optional: a stack with another Theano builds without them.
 """
 
 import os
@@ -27,7 +27,7 @@ _CHANGES: Dict[str, List[Tuple[str, str, int]]] = {
             1,
         )
     ],
-    # The next two branch on the data, which the CPU guesses wrong half the time. sgn is ReLU's gradient.
+    # The next two remove branches on the data, which the CPU mispredicts. sgn is ReLU's gradient.
     "scalar/basic.py": [
         (
             r"\(%\(x\)s > 0\) \? 1\. : \(\(%\(x\)s < 0\) \? -1\. : \(isnan\(%\(x\)s\) \? NAN : 0\.\)\);",
@@ -79,7 +79,7 @@ _CHANGES: Dict[str, List[Tuple[str, str, int]]] = {
 
 
 def apply(theano: str) -> None:
-    """A file takes all of its changes, or none."""
+    """Apply the changes. A file gets all of its changes, or none."""
     for name, changes in _CHANGES.items():
         path = os.path.join(theano, name)
         text = _read(path) if os.path.isfile(path) else ""

@@ -29,7 +29,7 @@ def main(folder: str, runtime: str) -> None:
             shutil.copytree(entry, target, ignore=shutil.ignore_patterns("*.cpp", "*.pyc", "__pycache__"))
     modules = sorted(glob.glob(_SHIPPED + "/*/*.so"))
     run("x86_64-conda-linux-gnu-strip", "--strip-unneeded", *modules)
-    # A kept cache links to these modules, so each image must get a folder of its own in it.
+    # A cache volume links to these modules, so each image needs its own folder there. This id names it.
     tree.write(_SHIPPED + "/id", hashlib.sha256("\n".join(modules).encode()).hexdigest()[:12])
     tree.export(before)
 

@@ -74,13 +74,14 @@ def _run(
         if mode.name in obstacles:
             yield from output.skipped(mode.name, names, obstacles[mode.name])
             continue
-        for name in names:  # a process each, so that every first step starts from nothing
+        # Each workload gets a new process, so that every first step is timed from a cold start.
+        for name in names:
             for row in jobs.rows(Job(mode.name, mode.name, "benchmarks", [name], settings), timeout):
                 yield dict(row, name=name)
 
 
 def add_speedups(rows: Sequence[Row]) -> None:
-    """Over the same backend's CPU mode, where that ran too."""
+    """Add each row's speed-up over the same backend's CPU mode, if that ran too."""
     rates = {(row["mode"], row["name"]): row["samples_per_s"] for row in rows if row["status"] == "passed"}
     for row in rows:
         on_cpu = rates.get((row["mode"].partition("-")[0] + "-cpu", row["name"]))
@@ -89,7 +90,7 @@ def add_speedups(rows: Sequence[Row]) -> None:
 
 
 def fastest(rows: Sequence[Row]) -> Optional[Row]:
-    """At the workload most like real training. A mode that was wrong anywhere cannot win."""
+    """Return the fastest row of the workload most like real training. A mode with any failure cannot win."""
     wrong = {row["mode"] for row in rows if row["status"] == "failed"}
     scored = [row for row in rows if row["status"] == "passed" and row["mode"] not in wrong]
     return min(

@@ -16,7 +16,7 @@ from ..devices import choice, modes, settings
 Row = Dict[str, Any]
 
 PYTHON = paths.PREFIX + "/bin/python"
-# What is measured is the image, so the user's own settings stay out. `theano_flags` brings some back.
+# The user's settings are removed, so that the image itself is measured. `theano_flags` keeps some.
 _USER_SETTINGS = ("KERAS_BACKEND", "THEANO_FLAGS", "PYTHONPATH", "DLSTRATA_SAID", "DLSTRATA_KERAS_JSON")
 
 _FIXED_FLAGS = ("floatX", "dnn.enabled", "optimizer_including", "device", "init_gpu_device", "contexts")
@@ -41,7 +41,7 @@ def clean_environment(scratch: str) -> Dict[str, str]:
 
 
 def theano_flags(mode: str) -> Dict[str, str]:
-    """The user's THEANO_FLAGS, without those that make the mode what it is. A card may still be named."""
+    """Return the user's THEANO_FLAGS, without those that define the mode. They may still name a card."""
     chosen = modes.named(mode, manifest.load())
     if chosen.backend != "theano":
         return {}
@@ -58,7 +58,7 @@ def theano_flags(mode: str) -> Dict[str, str]:
 
 
 def rows(job: Job, timeout: float) -> Iterator[Row]:
-    """One row a task; or, for a mode that cannot even start, one failed row in all."""
+    """Yield a row for each task, or a single failed row if the mode cannot start."""
     pending = list(job.tasks)
     while pending:
         with _worker(job, pending, timeout) as events:
@@ -114,7 +114,7 @@ def _events(process: "subprocess.Popen[bytes]", reader: int, timeout: float, log
     buffered = b""
     deadline = time.monotonic() + timeout
     while True:
-        # In short waits, since a child of the worker may hold the pipe open after a crash.
+        # Wait in short steps, since a child of the worker may hold the pipe open after a crash.
         if select.select([reader], [], [], 0.5)[0]:
             chunk = os.read(reader, 65536)
             *lines, buffered = (buffered + chunk).split(b"\n")

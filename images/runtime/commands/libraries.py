@@ -43,7 +43,7 @@ _GROUPS = {
 def check(manifest: Mapping[str, Any]) -> Dict[str, Any]:
     hosts = {path: host for pattern, host in _GROUPS.items() for path in _find(pattern)}
     stubs = [s for s in glob.glob(paths.HOME + "/stubs/*/*") if not _loads(os.path.basename(s))]
-    # As in a process that has imported the framework: Python's folder is searched, and the stubs are in.
+    # Imitate a process that has imported the framework: search Python's folder, and load the driver stubs.
     folders = [os.environ.get("LD_LIBRARY_PATH", ""), paths.PREFIX + "/lib", *map(os.path.dirname, stubs)]
     env = dict(os.environ, LD_LIBRARY_PATH=":".join(filter(None, folders)))
 
@@ -75,7 +75,7 @@ def check(manifest: Mapping[str, Any]) -> Dict[str, Any]:
 
 
 def _find(pattern: str) -> List[str]:
-    """Each file once, by any one of its names."""
+    """Return the matching libraries. A file with several names is listed once."""
     found = [path for path in glob.glob(pattern, recursive=True) if re.search(r"\.so(\.\d+)*$", path)]
     return sorted({os.path.realpath(path): path for path in found}.values())
 
@@ -86,7 +86,7 @@ def _loads(soname: str) -> bool:
 
 
 def _trace(path: str, env: Mapping[str, str]) -> Tuple[List[str], List[str]]:
-    """The libraries and the symbols that `path` lacks. This is `ldd -r`, which runs none of its code."""
+    """Return the libraries and symbols that `path` lacks. Like `ldd -r`, this runs none of its code."""
     done = subprocess.run(
         ["/lib64/ld-linux-x86-64.so.2", path],
         stdout=subprocess.PIPE,

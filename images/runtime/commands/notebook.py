@@ -39,7 +39,7 @@ def main(outer: str, arguments: List[str]) -> int:
         env["JUPYTER_TOKEN"] = secrets.token_hex(24)
         say("Open http://127.0.0.1:{}/lab?token={}".format(given.port, env["JUPYTER_TOKEN"]))
     command = [_JUPYTER, "lab", "--no-browser", "--allow-root", "--ip", given.ip, "--port", str(given.port)]
-    # Another port would not be the one that was published.
+    # Jupyter must not move to another port, since only this one is published.
     command += ["--ServerApp.port_retries=0", "--LabApp.extension_manager=readonly"]
     if outer:
         command.append("--MappingKernelManager.default_kernel_name=" + outer)

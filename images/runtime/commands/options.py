@@ -50,7 +50,7 @@ def pick(values: Optional[Sequence[str]], known: Sequence[str], what: str) -> Li
 
 
 def pick_modes(outer: str, names: List[str], manifest: "Manifest") -> List[modes.Mode]:
-    """`outer` is the mode before the command, as in `theano-cpu verify`."""
+    """Return the modes to run. `outer` is the mode before the command, as in `theano-cpu verify`."""
     chosen = [modes.named(name, manifest).name for name in names or ([outer] if outer else [])]
     if outer and chosen != [outer]:
         raise Refusal(USAGE, "--mode contradicts the mode {}. Drop one of them.".format(outer))
@@ -58,7 +58,10 @@ def pick_modes(outer: str, names: List[str], manifest: "Manifest") -> List[modes
 
 
 def obstacles(chosen: Sequence[modes.Mode], manifest: "Manifest") -> Mapping[str, str]:
-    """Mode -> why it cannot run. A card that is there but does not compute is no obstacle: its rows fail."""
+    """Return the modes that cannot run, with the reason.
+
+    A card that is present but broken is not a reason to skip: its checks run, and fail.
+    """
     on_gpu = [mode for mode in chosen if mode.device == "gpu"]
     answer = driver.probe() if on_gpu else {}
     found = {}

@@ -30,7 +30,7 @@ def print_json(stack: str, status: int, rows: Sequence[Row], **more: Any) -> Non
 
 
 def folded(rows: Sequence[Row]) -> List[Row]:
-    """A mode that was skipped whole, for one reason, takes one line."""
+    """Merge the rows of a mode that was skipped entirely, for one reason, into one row."""
     kept = []
     for row in rows:
         peers = [other for other in rows if other["mode"] == row["mode"]]

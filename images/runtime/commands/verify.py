@@ -73,7 +73,7 @@ def _gpu_path(manifest: Mapping[str, Any]) -> List[Job]:
         tasks.append("cudnn:" + backend)
         if backend == "theano":
             tasks += ["dnn-ops:" + group for group in _DNN_OPS] + ["kernels:" + group for group in _KERNELS]
-            # The mode's own flags, but for the device.
+            # These are the mode's own flags, except for the device.
             flags = settings.format_flags(
                 dict(settings.parse_flags(modes.known(manifest)["theano-gpu-dnn"].theano_flags), device="cpu")
             )
@@ -99,7 +99,7 @@ def _run(
 
 
 def conclude(rows: Sequence[Row], require_gpu: bool) -> Tuple[int, str]:
-    """The exit status, and a line that says why."""
+    """Return the exit status, and a line that explains it."""
     counts = output.count(rows)
     passed = [row for row in rows if row["status"] == "passed"]
     on_gpu = [row for row in passed if row["device"]["kind"] == "gpu"]

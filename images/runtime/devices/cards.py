@@ -28,14 +28,17 @@ def hidden(env):
 
 def first_usable(backend, probe, manifest, env):
     # type: (str, Probe, Manifest, Mapping[str, str]) -> int
-    """The card for a script that names none. Where none will do, it is card 0, whose obstacle is told."""
+    """Return the first card that the backend can use.
+
+    If there is none, return 0, so that its fault is reported.
+    """
     indices = range(len(probe["cards"]))
     return next((index for index in indices if not obstacle(backend, [index], probe, manifest, env)), 0)
 
 
 def obstacle(backend, indices, probe, manifest, env):
     # type: (str, Sequence[int], Probe, Manifest, Mapping[str, str]) -> Optional[Obstacle]
-    """What keeps the backend from computing on the cards with these indices."""
+    """Return why the backend cannot use the cards with these indices, or None if it can."""
     cards = probe["cards"]
     if probe.get("broken"):
         return Obstacle(probe["problem"], "Check nvidia-smi on the host; after a driver upgrade, reboot.")

@@ -54,7 +54,7 @@ def named_cards(flags):
 
 def _kind(flags, source):
     # type: (Flags, str) -> Optional[str]
-    """The kind of device that Theano flags ask for, if any."""
+    """Return the kind of device that Theano flags ask for, if any."""
     device = flags.get("device")
     if device is not None and not re.match(r"(cpu\d*|(gpu|cuda)\d*|opencl\d+:\d+)$", device):
         raise Refusal(USAGE, "%s has device=%s. Use cpu, cuda, cudaN or openclP:D." % (source, device))
@@ -79,9 +79,10 @@ def choose(
     parent_has_gpu=False,  # type: bool
 ):
     # type: (...) -> Choice
-    """`framework` is the one being imported; without it, the choice is for Keras.
+    """Choose for `framework`, which is being imported, or else for Keras.
 
-    `used` is given when the framework is about to take its cards. It is empty if any one will do.
+    `used` lists the cards that the framework is about to take. It is empty if any card will do, and None if
+    the framework takes none yet.
     """
     mode = modes.named(env["DLSTRATA_MODE"], manifest) if env.get("DLSTRATA_MODE") else None
     notices = []  # type: List[str]
@@ -203,7 +204,7 @@ def _find_card(choice, manifest, env, probe, used, required):
     card = answer["cards"][choice.card]
     choice.name = card["name"]
     passed_over = None if named else cards.obstacle(choice.backend, [0], answer, manifest, env)
-    if passed_over and choice.backend != "tensorflow":  # That one takes every card that it sees.
+    if passed_over and choice.backend != "tensorflow":  # TensorFlow takes every card that it sees.
         choice.notices.append(
             "%s takes card %d, since %s." % (choice.backend, choice.card, passed_over.cause)
         )
@@ -224,7 +225,7 @@ def _add_theano_defaults(choice, env, mode, parent_has_gpu):
     defaults = in_mode or modes.PLAIN_THEANO_FLAGS[choice.device]
     from_file = settings.theanorc(env)
     if choice.device == "cpu" and (_kind(choice.flags, "THEANO_FLAGS") == "gpu" or (mode and not in_mode)):
-        # A child process has its parent's flags, and with that optimizer Theano raises at a convolution.
+        # A child inherits its parent's flags, and with the cudnn optimizer a convolution on the CPU raises.
         choice.flags.update((key, "") for key in _DEVICE_FLAGS if key in choice.flags)
         choice.flags["device"] = "cpu"
         if choice.flags.get("optimizer_including") == "cudnn":

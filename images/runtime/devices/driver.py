@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 
-MYPY = False  # not imported: this file also runs alone
+MYPY = False  # It is not imported, since this file also runs as a script.
 if MYPY:
     from typing import Any, Dict, Mapping, Optional  # noqa: F401
 
@@ -30,9 +30,10 @@ def present(soname="libcuda.so.1"):
 
 def probe(try_context=False, env=None):
     # type: (bool, Optional[Mapping[str, str]]) -> Probe
-    """Lists the cards. With `try_context`, also tries them in turn until one computes.
+    """List the cards. With `try_context`, also try them in turn until one computes.
 
-    This runs in a process of its own: cuInit would pin CUDA_VISIBLE_DEVICES, and spoil CUDA for forks.
+    This runs in a separate process, since cuInit would freeze CUDA_VISIBLE_DEVICES and break CUDA in forked
+    children.
     """
     if not present():
         return {"cards": [], "problem": _NO_DRIVER}

@@ -49,7 +49,10 @@ def _home(env):
 
 def keras_path(env):
     # type: (Mapping[str, str]) -> str
-    """KERAS_HOME also moves Keras's downloads, so DLSTRATA_KERAS_JSON can name the file alone."""
+    """Return the path of keras.json.
+
+    KERAS_HOME also moves Keras's downloads, so DLSTRATA_KERAS_JSON can name the file alone.
+    """
     return env.get("DLSTRATA_KERAS_JSON") or keras_own_path(env)
 
 
@@ -60,13 +63,16 @@ def keras_own_path(env):
 
 def keras_json(env):
     # type: (Mapping[str, str]) -> Dict[str, Any]
-    """Keras itself silently ignores a file that it cannot parse, or that lies in a read-only home."""
+    """Read and check keras.json.
+
+    Keras itself silently ignores a file that it cannot parse, or that is in a read-only home.
+    """
     path = keras_path(env)
     text = read_text(path) if os.path.exists(path) else ""
     try:
         found = json.loads(text.strip() or "{}")
     except ValueError as error:
-        raise Refusal(USAGE, "%s is not valid JSON (%s). Mend it or remove it." % (path, error))
+        raise Refusal(USAGE, "%s is not valid JSON (%s). Correct it or remove it." % (path, error))
     if not isinstance(found, dict):
         raise Refusal(USAGE, '%s must hold an object, such as {"backend": "theano"}.' % path)
     settings = {str(key).strip().lower(): value for key, value in found.items()}

@@ -27,13 +27,14 @@ _OPENING = (
     "#include <numpy/arrayobject.h>\n#include <numpy/arrayscalars.h>\n"
 )
 _HEADERS = _OPENING + "#include <vector>\n#include <algorithm>\n"
-_WORTH_HEADERS = 4  # precompiling takes as long as it saves on three modules
+_WORTH_HEADERS = 4  # Precompiling the headers takes as long as it saves on three modules.
 _GOLD = paths.PREFIX + "/bin/x86_64-conda-linux-gnu-ld.gold"
-# None changes the code. gold links three times as fast, but unasked lets LD_LIBRARY_PATH beat the rpath.
+# These do not change the code. gold links three times as fast, but by default it lets LD_LIBRARY_PATH
+# override the rpath.
 _QUICKER = ["-pipe", "--param=ggc-min-heapsize=262144"]
 _QUICKER += ["-fuse-ld=gold", "-Wl,--disable-new-dtags"] * os.path.exists(_GOLD)
 
-# By compile flags, for the life of the process: a model is several functions.
+# The precompiled headers, by compile flags. They last for the process, since a model has several functions.
 _compiled = collections.Counter()  # type: Counter[Words]
 _precompiled = {}  # type: Dict[Words, str]
 
@@ -114,7 +115,7 @@ class Compilers(object):
     def close(self):
         # type: () -> None
         for job in self._running:
-            job.process.wait()  # as a rule, only the headers are left
+            job.process.wait()  # Usually only the job that precompiles the headers is still running.
             job.ended()
         if self._scratch:
             shutil.rmtree(self._scratch, ignore_errors=True)
@@ -143,11 +144,12 @@ class Compilers(object):
 
 def _identity(command):
     # type: (List[str]) -> Words
-    """The command without its folder. A module's file is named after the hash of its source."""
+    """Return the command without its folder. That identifies a module, whose name is its source's hash."""
     at = command.index("-o") if "-o" in command[:-2] else 0
     if not at or os.path.basename(command[at + 2]) != "mod.cpp":
         return ()
-    if not re.match(r"m?[0-9a-f]{64}\.so$", os.path.basename(command[at + 1])):  # no m on Python 2
+    # Python 2's module names do not start with m.
+    if not re.match(r"m?[0-9a-f]{64}\.so$", os.path.basename(command[at + 1])):
         return ()
     if not command[0].startswith(paths.PREFIX + "/bin/"):  # another compiler may not know our flags
         return ()

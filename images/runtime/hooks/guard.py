@@ -1,4 +1,4 @@
-"""What the hooks share: the choice of device, and the way out when it cannot be kept."""
+"""What the hooks share: the chosen device, and stopping the process when that device cannot be used."""
 
 import ctypes
 import glob
@@ -24,20 +24,23 @@ _driver_owners = []  # type: List[int]  # the processes that started the driver;
 @contextmanager
 def stopping():
     # type: () -> Iterator[None]
-    """Ends the process on a refusal. An exception would not do: old scripts catch everything, and go on."""
+    """End the process on a refusal.
+
+    An exception is not enough, since old scripts catch everything and go on.
+    """
     try:
         yield
     except Refusal as refusal:
         sys.stdout.flush()
         say(str(refusal))
-        if "ipykernel" in sys.modules:  # a dead kernel would not show the reason
+        if "ipykernel" in sys.modules:  # Jupyter would show only that the kernel died, without the reason.
             raise
         os._exit(refusal.status)
 
 
 def probe(try_context, env):
     # type: (bool, Mapping[str, str]) -> driver.Probe
-    """Each answer is kept, since this process may itself have filled the card by the next question."""
+    """Ask the driver once and keep the answer, since this process may later fill the card itself."""
     if _is_forked():
         return {"cards": [], "problem": "a forked process cannot use the GPU that its parent has started"}
     view = (env.get("CUDA_VISIBLE_DEVICES"), env.get("CUDA_DEVICE_ORDER"))
@@ -74,7 +77,7 @@ def choose(framework=None, env=os.environ, used=None):
 
 def choose_again(chosen, env, used=()):
     # type: (choice.Choice, Mapping[str, str], Sequence[int]) -> choice.Choice
-    """Vets the cards that a framework is about to use, which the script may have changed since the import."""
+    """Check the cards that a framework is about to use. The script may have changed them."""
     if chosen.asker and chosen.device == "cpu":
         return chosen
     if cards.hidden(env) and chosen.device == "gpu" and not started.is_child(env):
@@ -91,16 +94,16 @@ def announce_cpu(framework, cause):
 
 def _keep_freed_memory():
     # type: () -> None
-    """glibc gives each step's arrays back to the kernel, and a third of the next step is page faults."""
+    """Make glibc keep freed memory. Otherwise a third of each training step is spent on page faults."""
     if not any(name.startswith("MALLOC_") or name == "GLIBC_TUNABLES" for name in os.environ):
         mallopt = ctypes.CDLL("libc.so.6").mallopt
-        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it takes
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # This is the largest threshold that glibc accepts.
         mallopt(_M_TRIM_THRESHOLD, 512 << 20)
 
 
 def load_driver_stubs(framework):
     # type: (str) -> None
-    """GPU wheels need the driver just to import. A stub is loaded only where the real library is missing."""
+    """Load a stub for each missing driver library, since GPU wheels cannot even be imported without them."""
     for stub in glob.glob("%s/stubs/%s/*" % (paths.HOME, framework)):
         if not driver.present(os.path.basename(stub)):
             ctypes.CDLL(stub)
@@ -129,5 +132,5 @@ def failed(chosen, cause):
 
 def escaped(chosen):
     # type: (choice.Choice) -> Refusal
-    message = "%s was to compute on the CPU, but the script has given it a GPU by a way that is not vetted. "
+    message = "%s was to compute on the CPU, but the script has given it a GPU in a way that dlstrata cannot check. "
     return Refusal(UNAVAILABLE, message % chosen.backend + "Start the container with no --gpus.")

@@ -103,7 +103,7 @@ class _Devices(object):
 
     def _use_default(self):
         # type: () -> None
-        """Left alone, CNTK would take the CPU where no card suits it."""
+        """Select the chosen device. By itself, CNTK would fall back to the CPU if no card suits it."""
         self._list()
         if self._has_default:
             return
@@ -131,7 +131,10 @@ class _Devices(object):
 @contextmanager
 def start_checks():
     # type: () -> Iterator[None]
-    """They warn of any system but Ubuntu 16.04, and of libraries that the wheel itself carries."""
+    """Silence CNTK's start-up checks.
+
+    They warn about any system but Ubuntu 16.04, and about libraries that the wheel itself carries.
+    """
     yield
     vars(sys.modules["cntk.cntk_py_init"]).update(
         cntk_check_distro_info=lambda: None, cntk_check_libs=lambda: None

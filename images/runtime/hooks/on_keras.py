@@ -17,7 +17,7 @@ _PRIVATE = paths.HOME + "/private"
 
 def _under_tensorflow():
     # type: () -> bool
-    """TensorFlow 2 imports the Keras that is part of it, whatever the backend of ours."""
+    """Tell whether TensorFlow 2 is importing its own Keras, which it does whatever the chosen backend."""
     frame = sys._getframe()  # type: Any
     while frame and not frame.f_globals.get("__name__", "").startswith("tensorflow."):
         frame = frame.f_back
@@ -26,12 +26,12 @@ def _under_tensorflow():
 
 def put_own_keras_first():
     # type: () -> None
-    """Where no one Keras drives every backend, a backend has its own in a folder apart."""
+    """Put the backend's private Keras on the path, in stacks where no single Keras supports every backend."""
     if os.path.isdir(_PRIVATE) and not _under_tensorflow():
         with guard.stopping():
             folder = os.path.join(_PRIVATE, guard.choose().backend)
         if os.path.isdir(folder) and folder not in sys.path:
-            # Behind the script's folder and PYTHONPATH, as an installed package would be.
+            # It goes after the script's folder and PYTHONPATH, as an installed package would.
             site = next(
                 (i for i, path in enumerate(sys.path) if path.endswith("site-packages")), len(sys.path)
             )
@@ -64,9 +64,10 @@ def keras():
     for key in ("floatx", "epsilon", "image_dim_ordering", "image_data_format"):
         if key in config and hasattr(module, "set_" + key):
             getattr(module, "set_" + key)(config[key])
-    # Keras saves its defaults, TensorFlow among them, which would pass for the user's choice next time.
+    # Keras would save its defaults, with TensorFlow as the backend, and they would look like the user's
+    # choice.
     if not existed and os.path.exists(path):
         try:
             os.remove(path)
-        except OSError:  # a parallel job was first
+        except OSError:  # A parallel job has already made it.
             pass

@@ -31,7 +31,8 @@ def sampling():
                 ["PyMC3 runs its chains in one process, since a forked one cannot use the device."]
             )
         if cores and options.get("chains") is None:
-            options["chains"] = max(2, cores)  # as many as it would have run
+            # Keep the number of chains that PyMC3 would have run in parallel.
+            options["chains"] = max(2, cores)
         return original(**dict(options, cores=1))
 
     module["sample"] = sample

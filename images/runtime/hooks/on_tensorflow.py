@@ -34,7 +34,7 @@ def tensorflow():
 
 def _follow_tf32_override():
     # type: () -> None
-    """Only NVIDIA's libraries read that variable. XLA's own kernels go by TensorFlow's switch."""
+    """Apply NVIDIA_TF32_OVERRIDE to TensorFlow's own kernels, since only NVIDIA's libraries read it."""
     config = sys.modules.get("tensorflow.python.framework.config")
     switch = getattr(config, "enable_tensor_float_32_execution", None)  # It came with 2.4.
     if switch and os.environ.get("NVIDIA_TF32_OVERRIDE") == "0":

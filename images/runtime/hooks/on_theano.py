@@ -16,7 +16,7 @@ if MYPY:
     from typing import Iterator, List  # noqa: F401
 
 _DEFAULTS = {
-    # Explicit, since Theano's search for a BLAS fails quietly where TMPDIR is noexec.
+    # It is set explicitly, since Theano's search for a BLAS fails silently where TMPDIR is noexec.
     "blas.ldflags": "-L%s/lib -lblas" % paths.PREFIX,
     # With -march=native the shipped cache would miss on other CPUs, and a kept one could crash on them.
     "gcc.cxxflags": "-march=nehalem -mtune=haswell -g0",
@@ -34,7 +34,7 @@ _file_settings = {}  # type: settings.Flags
 
 
 class _Failures(logging.Filter):
-    """Takes the error that Theano would only log before going on, on the CPU."""
+    """Catches the error that Theano would only log before it falls back to the CPU."""
 
     def __init__(self):
         # type: () -> None
@@ -62,14 +62,14 @@ def theano():
     own.update(flags)
     if "compiledir" not in own and "compiledir_format" not in own:
         root = os.path.expanduser(own.get("base_compiledir", ""))
-        # A base_compiledir with %(USER)s and the like is Theano's to expand.
+        # Theano itself expands %(USER)s and the like in a base_compiledir.
         if "%(" not in root:
             _file_settings["compiledir"] = cache.claim_theano_slot(root or cache.require(os.environ))
     _leave_noexec_tmp()
     _restore_numpy_names()
-    if chosen.device == "opencl":  # PoCL, too, loads what it compiles
+    if chosen.device == "opencl":  # PoCL also needs a folder from which it can load compiled code.
         os.environ.setdefault("POCL_CACHE_DIR", os.path.join(cache.require(os.environ), "pocl"))
-    # Theano 1.0.5 says so of any cuDNN from 7.2 on. `verify` checks each pair.
+    # Theano 1.0.5 warns about every cuDNN from 7.2 on. `verify` checks each pair instead.
     warnings.filterwarnings("ignore", "Your cuDNN version is more recent than Theano")
 
     # Theano refuses the GPU to every child of a process that has one, although only a forked one must fail.
@@ -87,7 +87,7 @@ def theano():
     if sys.modules["theano"].__version__.startswith("1.0."):
         parallel_compile.install(sys.modules["theano"])
     _restore_scipy_names()
-    __import__("theano.ifelse")  # Theano did so itself up to 0.9, and Keras 1 counts on it
+    __import__("theano.ifelse")  # Theano imported this itself up to 0.9, and Keras 1 relies on that.
     if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):
         raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
 
@@ -105,7 +105,7 @@ def gpuarray():
 
 def _restore_numpy_names():
     # type: () -> None
-    """Theano, Keras 2.3, PyMC3 and their users' code call on names that NumPy 1.23 and 1.24 dropped."""
+    """Restore the names that NumPy 1.23 and 1.24 dropped, which Theano, Keras 2.3, PyMC3 and old code use."""
     import numpy
 
     for kind in (bool, int, float, complex, object, str):
@@ -115,7 +115,10 @@ def _restore_numpy_names():
 
 def _restore_scipy_names():
     # type: () -> None
-    """Theano's convolution in Python, as in FAST_COMPILE and DebugMode, wants what SciPy 1.8 moved."""
+    """Restore the names that SciPy 1.8 moved.
+
+    Theano's convolution needs them in FAST_COMPILE and DebugMode.
+    """
     tools = sys.modules.get("scipy.signal._signaltools")
     for name in ("theano.tensor.nnet.conv", "theano.tensor.nnet.abstract_conv"):
         if tools and name in sys.modules:
@@ -128,7 +131,7 @@ def _restore_scipy_names():
 
 def _leave_noexec_tmp():
     # type: () -> None
-    """Theano runs test programs from the temporary folder. Where it cannot, it takes OpenMP to be broken."""
+    """Avoid a noexec temporary folder, where Theano's test programs fail and it turns OpenMP off."""
     folder = cache.find(os.environ)
     usable = cache.runs_code(os.environ.get("TMPDIR") or "/tmp")
     if not usable and folder and cache.runs_code(os.path.join(folder, "tmp")):
@@ -146,7 +149,7 @@ def configparser():
         for parser in (module.theano_cfg, module.theano_raw_cfg):
             if not parser.has_section(section or "global"):
                 parser.add_section(section or "global")
-            # Past the check for a stray %, as when reading a file.
+            # This skips the check for a stray %, as reading a file does.
             module.ConfigParser.RawConfigParser.set(parser, section or "global", option, value)
 
 

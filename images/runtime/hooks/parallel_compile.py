@@ -1,7 +1,7 @@
-"""Theano compiles a function's modules one by one. At the first that it lacks, this starts on them all.
+"""Compiles all of a Theano function's C modules in parallel, as soon as the first one is missing.
 
-Theano still asks for each module in its own way, and takes ours only if its command is the very same.
-Whatever fails here is compiled again by Theano, which reports the error.
+Theano still asks for each module in turn, and gets ours only if the command is exactly the same. A module
+that fails here is compiled again by Theano, which reports the error.
 """
 
 from __future__ import absolute_import
@@ -26,7 +26,7 @@ class _State(threading.local):
     @contextmanager
     def working(self, compiledir):
         # type: (str) -> Iterator[Compilers]
-        """Calls nest: scan links a function within a function."""
+        """Yield the compiler pool. Calls can nest, since scan links a function inside a function."""
         outer = self.compilers
         compilers = self.compilers = outer or Compilers(compiledir)
         try:
@@ -77,7 +77,7 @@ def _look_ahead(gof, linker, compilers):
     # type: (Any, Any, Compilers) -> None
     cache = gof.cc.get_module_cache()
     for node in linker.schedule(linker.fgraph):
-        # Users' own ops might mind being asked for their code twice.
+        # Users' own ops are skipped, since asking twice for their code may have side effects.
         owner = next(kind for kind in type(node.op).__mro__ if "make_thunk" in vars(kind))
         if owner is not gof.Op or not type(node.op).__module__.startswith("theano."):
             continue
@@ -98,5 +98,5 @@ def _look_ahead(gof, linker, compilers):
                     single.compile_args(),
                     py_module=False,
                 )
-        except Exception:  # an op with no C code, mostly
+        except Exception:  # Usually the op has no C code.
             continue

@@ -30,7 +30,7 @@ class _Devices(object):
 
     def settle(self, config=None, makes_devices=True):
         # type: (Any, bool) -> None
-        """Chooses again, by what the script has said since the import."""
+        """Choose the device again, since the script may have changed its environment after the import."""
         first = self._env is None
         if self._env is None:
             self._env = dict(os.environ)
@@ -60,7 +60,7 @@ class _Devices(object):
 
     def check(self, names, deliberate=""):
         # type: (Iterable[str], str) -> None
-        """Looks at the devices that were made. `deliberate` is the script's reason to have no GPU."""
+        """Check the devices that TensorFlow made. `deliberate` is the script's own reason to have no GPU."""
         has_gpu = any(re.search("[:/]gpu:", name.lower()) for name in names)
         if self.chosen.device == "cpu":
             if has_gpu:
@@ -78,7 +78,7 @@ def _wants_gpu(config):
 
 def _is_config(config):
     # type: (Any) -> bool
-    """Anything else is left to TensorFlow, which says what is wrong with it."""
+    """Tell whether this is a ConfigProto. TensorFlow itself reports what is wrong with anything else."""
     return config is None or hasattr(config, "device_count")
 
 
@@ -144,7 +144,10 @@ def _guard_sessions(devices):
 
 def _completed(config, chosen):
     # type: (Any, Choice) -> Any
-    """TensorFlow before 1.13 does not know two of our variables. A script's own options stand."""
+    """Return the session's config with our settings added, where the script has not set them.
+
+    TensorFlow before 1.13 does not read two of our environment variables.
+    """
     ours = import_module("tensorflow.core.protobuf.config_pb2").ConfigProto()
     if config is not None:
         ours.CopyFrom(config)
@@ -177,7 +180,7 @@ def _guard_eager(devices, kind):
                 context.set_visible_devices([], "GPU")
             with devices.calling_the_driver():
                 original(context)
-            # This context serves the whole process, which the command itself may not move to the CPU.
+            # This context serves the whole process, and the top-level command may not fall back to the CPU.
             allowed = started.is_child(os.environ) and not _wants_gpu(config)
             devices.check(context.devices(), "the script hides every GPU from it" if allowed else "")
 
@@ -186,7 +189,7 @@ def _guard_eager(devices, kind):
 
 def _guard_listing(devices, kind):
     # type: (_Devices, Any) -> None
-    """Listing the physical devices starts the driver, but uses no card yet."""
+    """Wrap the listing of physical devices, which starts the driver but uses no card yet."""
     original = kind._initialize_physical_devices
 
     @functools.wraps(original)

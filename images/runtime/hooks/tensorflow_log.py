@@ -1,4 +1,4 @@
-"""Drops the lines that TensorFlow logs at every start, about things that are as they should be."""
+"""Drops the harmless lines that TensorFlow logs at every start."""
 
 import logging
 import os
@@ -36,14 +36,14 @@ _sieving = threading.Lock()
 def quietly(chosen):
     # type: (Choice) -> Iterator[None]
     """Drops only known noise. TF_CPP_MIN_LOG_LEVEL would hide real errors, and the placement log."""
-    # One at a time: threads that swapped stderr in turns would leave it pointing at a closed pipe.
+    # Only one thread may redirect stderr at a time, or it would end up on a closed pipe.
     if "TF_CPP_MIN_LOG_LEVEL" in os.environ or not _sieving.acquire(False):
         yield
         return
     noise = "|".join(_ALWAYS + (_ON_THE_CPU if chosen.device == "cpu" else []))
     sys.stderr.flush()
     real = os.dup(2)
-    # In another process, so that a message still comes out when TensorFlow aborts.
+    # The filter is another process, so that a message still comes out when TensorFlow aborts.
     sieve = subprocess.Popen(
         ["/bin/grep", "--line-buffered", "-avE", noise], stdin=subprocess.PIPE, stdout=real
     )

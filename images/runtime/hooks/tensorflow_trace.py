@@ -56,7 +56,7 @@ def _cupti_starts(soname):
 
 def _wrap(kind, possible):
     # type: (Any, Callable[[Any], Any]) -> None
-    """There are three ways to give a Session its options. Keras takes the last."""
+    """Wrap each of the three ways in which a Session takes its options. Keras uses the last."""
     run, make_callable = kind.run, kind.make_callable
     from_options = getattr(kind, "_make_callable_from_options", None)
 

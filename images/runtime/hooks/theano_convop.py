@@ -49,7 +49,7 @@ def _spread(maps, given, wanted, from_start):
 
 def _as_gradient(images, filters):
     # type: (Any, Any) -> Any
-    """These filters are nearly as large as the images, and gradient kernels are made for that case."""
+    """Compute it as a gradient, since those kernels suit filters that are nearly as large as the images."""
     swap = (1, 0, 2, 3)
     gradient = abstract_conv.AbstractConv2d_gradWeights(filter_flip=False)
     size = images.shape[2:] - filters.shape[2:] + 1

@@ -1,4 +1,4 @@
-"""Theano on a CUDA GPU: lets a script name its card after the import, and mends 3-D gradients in cuDNN."""
+"""Theano on a CUDA GPU: lets a script name its card after the import, and corrects cuDNN's 3-D gradients."""
 
 import functools
 import os
@@ -19,7 +19,7 @@ def install(gpuarray):
 
 def _let_scripts_choose(gpuarray):
     # type: (Any) -> None
-    """`use` is written for a Theano that has no device yet, and ours has taken one at the import."""
+    """Let a script call `use`, which expects no device yet, although one was taken at the import."""
     original = gpuarray.use
 
     @functools.wraps(original)

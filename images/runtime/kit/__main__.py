@@ -19,7 +19,7 @@ from . import machine
 Row = Dict[str, Any]
 
 _GPU_MODES = ("theano-gpu", "theano-gpu-dnn")
-# The most telling steps come first, in case the time runs out.
+# The most important steps come first, in case the time runs out.
 _STEPS = [
     *((mode, "verify", "--require-gpu") for mode in _GPU_MODES),
     *((mode, "bench", "--epochs", "1") for mode in (*_GPU_MODES, "theano-cpu")),
@@ -65,7 +65,7 @@ def main() -> int:
 
 
 def _driver(probe: Row) -> Row:
-    """The driver's library is named after its version."""
+    """Return the driver's version, which is in the name of its library."""
     driver.present()
     with open("/proc/self/maps") as maps:
         version = re.search(r"/libcuda\.so\.(\d+\.[\d.]+)", maps.read())
@@ -84,7 +84,7 @@ def _introduction(facts: Row, probe: Row) -> str:
 
 
 def _step(mode: str, command: str, more: List[str], seconds: float) -> List[Row]:
-    """The rows of one command. One that gives no report gets a failed row, and the kit goes on."""
+    """Run one command and return its rows. If it gives no report, return a failed row."""
     reason = "the time ran out; give more with --seconds"
     if seconds > 0:
         words = [sys.executable, "-I", "-c", _ENTRY, mode, command, "--json", "--timeout", "150", *more]

@@ -12,7 +12,7 @@ from typing import Dict, List, Optional, Sequence
 from .. import manifest, paths
 from ..errors import UNAVAILABLE, Refusal
 
-# Each is taken, with the files that belong to it, from the first folder that has it.
+# Each library is taken, with its related files, from the first folder that has it.
 _LIBRARIES = {"NVRTC": "libnvrtc", "cuBLAS": "libcublas", "cuDNN": "libcudnn"}
 _HEADERS = {"cudnn.h": "cudnn*.h", "cuda_runtime_api.h": "*.h*", "crt/host_config.h": "crt"}
 _WHEELS = "import sys; print(*sys.path, sep='\\n')"
@@ -43,14 +43,14 @@ def adopt(given: Sequence[str]) -> Dict[str, Library]:
 
 
 def _output(*command: str) -> str:
-    """What a program prints, or nothing if this machine lacks it."""
+    """Return what a program prints, or nothing if this machine lacks it."""
     if not shutil.which(command[0]):
         return ""
     return subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL).stdout
 
 
 def _roots(given: Sequence[str]) -> List[str]:
-    """The user's folders, the toolkit, the loader's folders, and NVIDIA's wheels in the machine's Python."""
+    """List where to search: the user's folders, the toolkit, the loader's folders and NVIDIA's wheels."""
     roots = [*given, *(os.environ.get(name, "") for name in ("CUDA_HOME", "CUDA_PATH", "CUDNN_HOME"))]
     nvcc = shutil.which("nvcc")
     roots += [os.path.realpath(nvcc) + "/../.." if nvcc else "", "/usr/local/cuda"]
@@ -113,7 +113,7 @@ def _link_headers(header: str, family: str, roots: Sequence[str]) -> None:
 
 
 def _set_environment() -> None:
-    """As in the image, with the compile cache inside the kit."""
+    """Set the environment as in the image, with the compile cache inside the kit."""
     for name in ("PYTHONHOME", "PYTHONPATH"):  # They are meant for the machine's own Python.
         os.environ.pop(name, None)
     os.environ["PYTHONNOUSERSITE"] = "1"
@@ -124,14 +124,14 @@ def _set_environment() -> None:
 
 
 def _describe(name: str, path: Optional[str]) -> Library:
-    """The library itself is asked, in a process of its own, since it may not load."""
+    """Ask a library for its version. That happens in another process, since it may not load."""
     script = "import sys; from ctypes import *; library = CDLL(sys.argv[1]); " + _VERSIONS[name]
     version = _output(sys.executable, "-c", script, path) if path else ""
     return {"path": path and os.path.realpath(path), "version": ".".join(version.split()) or None}
 
 
 def _record(found: Dict[str, Library]) -> None:
-    """The runtime compares the driver with the manifest's CUDA, so that must be this machine's."""
+    """Write this machine's CUDA version into the manifest, which the runtime compares with the driver."""
     image = dict(manifest.load())
     image["cuda"] = found["NVRTC"]["version"] or image["cuda"]
     image["cudnn"] = found["cuDNN"]["version"] or image["cudnn"]

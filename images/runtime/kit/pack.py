@@ -75,7 +75,7 @@ def _needed_libraries(files: Set[str]) -> Set[str]:
 
 
 def _copy(path: str, root: str) -> None:
-    """A link brings its target along."""
+    """Copy a file into the kit. For a link, copy its target too."""
     copy, target = root + path, os.path.realpath(path)
     if os.path.lexists(copy):
         return

@@ -12,7 +12,8 @@ if MYPY:
     from typing import Mapping, Optional  # noqa: F401
 
 SHIPPED = paths.HOME + "/theano-cache"
-SCRATCH = "tmp-ahead-"  # in a compiledir. Theano itself removes old folders that begin with tmp.
+# The prefix of our folders in a compiledir. Theano removes old ones that begin with tmp.
+SCRATCH = "tmp-ahead-"
 _NOEXEC = 8  # ST_NOEXEC, which Python 2.7 does not name
 
 
@@ -58,9 +59,10 @@ def require(env):
 
 def claim_theano_slot(root, shipped=SHIPPED):
     # type: (str, str) -> str
-    """The first free compiledir under `root`, held until this process ends.
+    """Claim the first free compiledir under `root`, until this process ends.
 
-    Theano's own lock goes by host name and pid, which containers repeat, and makes jobs wait for each other.
+    Theano's own lock uses the host name and pid, which repeat across containers, and makes jobs wait for each
+    other.
     """
     names = os.listdir(shipped) if os.path.isdir(shipped) else []
     image = "cold"

@@ -22,7 +22,7 @@ def record(env, ours):
 
 def undo(env):
     # type: (MutableMapping[str, str]) -> None
-    """Takes back each of our variables that has not been changed since."""
+    """Restore each variable that we set, unless it has been changed since."""
     for name, (before, ours) in json.loads(env.pop(_UNDO, "{}")).items():
         if env.get(name) == ours:
             del env[name]
@@ -31,7 +31,7 @@ def undo(env):
 
 def users_value(env, name):
     # type: (Mapping[str, str], str) -> str
-    """The variable without our additions, unless it has been changed since."""
+    """Return a variable as the user set it, without our additions."""
     before, ours = json.loads(env.get(_UNDO, "{}")).get(name, (None, None))
     if ours is None or env.get(name) != ours:
         return env.get(name, "")
@@ -41,5 +41,5 @@ def users_value(env, name):
 
 def is_child(env):
     # type: (Mapping[str, str]) -> bool
-    """Whether the command started this process, as it starts data loaders and evaluation helpers."""
+    """Tell whether this is a child of the user's command, such as a data loader."""
     return env.get(_PID, "") not in ("", str(os.getpid()))

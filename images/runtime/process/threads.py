@@ -1,4 +1,4 @@
-"""Thread pools go by the host's core count, and then fight over a container's CPU quota."""
+"""Sizes thread pools to the container's CPU quota. By default they use the host's core count."""
 
 import os
 
@@ -13,7 +13,7 @@ _VARIABLES = ("OMP_NUM_THREADS", "TF_NUM_INTRAOP_THREADS", "POCL_MAX_PTHREAD_COU
 
 def quota(root="/sys/fs/cgroup"):
     # type: (str) -> Optional[int]
-    """The cores that `--cpus` allows, rounded up."""
+    """Return the number of cores that `--cpus` allows, rounded up."""
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):  # cgroup 2, then 1
         try:
             allowed, period = [float(word) for name in names for word in _read(root + "/" + name).split()]
@@ -33,11 +33,11 @@ def fit(env, cores):
 
 def compilers(env, root="/sys/fs/cgroup"):
     # type: (Mapping[str, str], str) -> int
-    """How many may run at once: one a core, and one for each 500 MB of the memory limit."""
+    """Return how many compilers may run at once. Each needs a core and 500 MB of the memory limit."""
     from multiprocessing import cpu_count
 
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else cpu_count()
-    limits = [16, cores, quota(root) or cores]  # 16 bounds the memory where no limit does
+    limits = [16, cores, quota(root) or cores]  # The cap of 16 bounds the memory use if there is no limit.
     if env.get("OMP_NUM_THREADS", "").isdigit():
         limits.append(int(env["OMP_NUM_THREADS"]))
     for name in ("memory.max", "memory/memory.limit_in_bytes"):

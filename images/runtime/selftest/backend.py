@@ -15,7 +15,7 @@ if MYPY:
     from typing import Any, Callable, Dict, List, Sequence, Tuple  # noqa: F401
 
     Array = Any
-    # Each op of a graph, and whether it ran off the host's own CPU path.
+    # Each op of a graph, and whether it ran on a device other than the host's CPU.
     Placement = List[Tuple[str, bool]]
 
 
@@ -40,7 +40,7 @@ class Backend(object):
         self.name = self.mode.backend
         self.ops = import_module(".ops_" + self.name, __name__.rpartition(".")[0])  # type: Any
         if self.mode.device == "gpu":
-            self.ops.take_the_gpu()  # So a card that does not compute fails the start, and passes no row.
+            self.ops.take_the_gpu()  # A broken card must fail at the start, so that no check passes on it.
         if self.mode.device == "opencl":
             from . import opencl
 

@@ -27,7 +27,7 @@ _LEARNT = 0.75  # one epoch on the baked-in digits gives well over this
 
 
 class Clock(object):
-    """Times steps. The first counts from the start of the process, and stays out of the rate."""
+    """Times steps. The first is timed from the start of the process, and does not count towards the rate."""
 
     def __init__(self, started, alive):
         # type: (float, Callable[[], None]) -> None

@@ -73,10 +73,10 @@ def exp(backend):
 
 def matmul(backend):
     # type: (Backend) -> Row
-    """The guides' example, then one large enough for the library's real kernels."""
+    """Multiply a small pair of matrices, and then a pair large enough for the library's real kernels."""
     numbers = np.arange(1, 7, dtype="float32")
     _against(backend, "matmul", [numbers.reshape(2, 3), numbers.reshape(3, 2)], lambda a, b: [a.dot(b)])
-    # einsum, since dot would trust the very BLAS that is being checked.
+    # The reference uses einsum, since dot would rely on the BLAS that is being checked.
     return _against(
         backend, "matmul", _random((192, 256), (256, 160)), lambda a, b: [np.einsum("ij,jk", a, b)]
     )

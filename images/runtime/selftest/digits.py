@@ -80,7 +80,8 @@ def _idx(path):
     # type: (str) -> Array
     with open(path, "rb") as stream:
         data = stream.read()
-    if data[:2] == b"\x1f\x8b":  # by content: browsers unpack these and keep the .gz
+    # The content decides, since browsers unpack these files but keep the .gz name.
+    if data[:2] == b"\x1f\x8b":
         data = zlib.decompress(data, 16 + zlib.MAX_WBITS)
     if data[:3] != b"\0\0\x08":
         raise ValueError("%s is not an idx file" % os.path.basename(path))

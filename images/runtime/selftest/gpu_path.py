@@ -43,7 +43,7 @@ def nvrtc(backend):
 
 def cudnn(backend, _):
     # type: (Backend, str) -> Row
-    """With the backend imported, and all that it opens later, the process holds one cuDNN: the stack's."""
+    """Check that the backend, with all that it loads later, uses one cuDNN, and that it is the stack's."""
     image = manifest.load()
     major = image["cudnn"].split(".")[0]
     library = ctypes.CDLL("libcudnn.so." + major)

@@ -34,7 +34,10 @@ def _chain(shape, *stack):
 
 def portable(weights):
     # type: (List[Array]) -> List[Array]
-    """To or from this backend's own weights: Theano flips convolution kernels, and the others do not."""
+    """Convert weights to or from this backend's layout.
+
+    Theano flips convolution kernels; the others do not.
+    """
     flips = keras.backend.backend() == "theano"
     return [w[::-1, ::-1].copy() if flips and w.ndim == 4 else w for w in weights]
 

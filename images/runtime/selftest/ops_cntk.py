@@ -35,7 +35,7 @@ def _placement(function, batch):
 
 def _computation(build, batch, need, variable=cntk.input_variable):
     # type: (Callable[[Any], Any], Array, str, Callable[..., Any]) -> Computation
-    """The data goes in as an input: CNTK would not compute again what depends on parameters alone."""
+    """Feed the data as an input, since CNTK would cache a result that depends only on parameters."""
     x = variable(batch.shape[1:] if variable is cntk.input_variable else batch.shape[2:])
     function, value = build(x), cntk.Value.create(x, batch)
     return Computation(

@@ -37,7 +37,7 @@ def _placement(session, outputs, feed):
 def _computation(build, arrays, *needs):
     # type: (Callable[..., List[Any]], List[Array], *str) -> Computation
     with tf.Graph().as_default():
-        # Variables, since constants would be folded on the CPU.
+        # These are variables, since constants would be folded on the CPU.
         outputs = build(*[tf.Variable(array) for array in arrays])
         session = tf.Session()
         session.run(tf.global_variables_initializer())
@@ -142,7 +142,7 @@ def of_keras(model, inputs):
             return _placement(backend.get_session(), model.output, feed)
         found, value = [], tensorflow.constant(inputs)
         for layer in model.layers[1:]:
-            if "RNN" in type(layer).__name__:  # Keras 2.3's runs only in a graph
+            if "RNN" in type(layer).__name__:  # Keras 2.3's RNN runs only in graph mode.
                 value = tensorflow.zeros((len(inputs), layer.units))
                 continue
             value = layer(value)

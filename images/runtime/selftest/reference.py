@@ -13,7 +13,7 @@ if MYPY:
 
 
 class Wrong(Exception):
-    """A check's finding, as opposed to a crash."""
+    """A check found a wrong result, as opposed to crashing."""
 
 
 def wide(arrays):
@@ -56,7 +56,7 @@ def softmax(scores):
 
 def gradients(function, arrays):
     # type: (Callable[..., float], List[Array]) -> List[Array]
-    """By central differences, which share no reasoning with any backend."""
+    """Compute gradients by central differences, which is independent of every backend's own method."""
     step = 1e-6
     found = [np.zeros_like(array) for array in arrays]
     for array, gradient in zip(arrays, found):

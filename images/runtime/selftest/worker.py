@@ -1,6 +1,6 @@
 """Runs tasks for the controller in this process, and reports each as a line of JSON.
 
-usage: serve.py DESCRIPTOR SUITE OPTIONS TASK...
+usage: worker.py DESCRIPTOR SUITE OPTIONS TASK...
 """
 
 from __future__ import absolute_import

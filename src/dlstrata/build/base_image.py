@@ -1,4 +1,4 @@
-"""Provides the image that a build stands on: the plain OS, or a base that already holds CUDA."""
+"""Provides the image that a build starts from: the plain OS, or a base that already holds CUDA."""
 
 import os
 import re
@@ -16,6 +16,7 @@ from dlstrata.errors import BadInput, Unavailable
 from dlstrata.progress import Progress
 from dlstrata.stacks.schema import Stack
 from dlstrata.stacks.variant import reference
+from dlstrata.versions import numeric
 
 OS_TAG = "dlstrata-os:bookworm"
 BUNDLED = "dlstrata-os:bundled-"
@@ -74,7 +75,7 @@ def _make_os(engine: Engine, progress: Progress) -> None:
         else:
             engine.copy_with_label(source, OS_TAG, f"{OS_LABEL}=pulled")
             if had is None:
-                engine.remove_image(source)  # only the name goes
+                engine.remove_image(source)  # This removes the tag and keeps the image.
             return
     _bootstrap(engine, progress)
 
@@ -114,8 +115,8 @@ def check_base(engine: Engine, name: str, stack: Stack) -> None:
 
 
 def base_problem(listing: str, stack: Stack) -> str | None:
-    """Judges what layers/base/inspect.sh printed."""
-    # From 11.0 on, libcudart's soname stands still, but its file name goes on naming the release.
+    """Return why a base does not fit the stack, from the output of layers/base/inspect.sh."""
+    # From 11.0 on, libcudart's soname omits the minor version, so its file name is used.
     cuda = sorted(set(re.findall(r"/libcudart\.so\.(\d+\.\d+)", listing)))
     cudnn = sorted(set(re.findall(r"/libcudnn\.so\.(\d+)", listing)))
     if cuda != [stack.cuda] or cudnn != [stack.cudnn_major]:
@@ -132,6 +133,6 @@ def base_problem(listing: str, stack: Stack) -> str | None:
     ]:
         return f"lacks {', '.join(lacking)}, which Theano compiles with. Use its -devel image, not -runtime."
     glibc = re.search(r"^glibc (\d+)\.(\d+)", listing, re.MULTILINE)
-    if glibc and (int(glibc[1]), int(glibc[2])) < tuple(map(int, stack.glibc.split("."))):
+    if glibc and numeric(f"{glibc[1]}.{glibc[2]}") < numeric(stack.glibc):
         return f"has {glibc[0]}, and the packages of {stack.name} need {stack.glibc}. Use a newer system."
     return None

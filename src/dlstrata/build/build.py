@@ -50,8 +50,8 @@ class Built:
 
 @dataclass(frozen=True)
 class Parent:
-    name: str  # as the user knows it
-    local: str  # as the engine does
+    name: str  # The name that the user gave.
+    local: str  # Its tag in this engine.
     image: Image
 
 
@@ -119,7 +119,8 @@ def build_on(
                     engine.build(folder, [*flags, f"--tag={draft}"], show)
 
     try:
-        attempt(check_first=apart or bool(options.cache_to))  # what has left this engine cannot be taken back
+        # An exported cache or a separate builder would keep a damaged file, so check all files first.
+        attempt(check_first=apart or bool(options.cache_to))
     except DamagedFile:
         attempt(check_first=True)
     image = engine.image(tag)
@@ -149,13 +150,14 @@ def _builder_flags(engine: Engine, parent: Parent, name: str | None, apart: bool
             digest = oci_layout.write_layout(saved, folder.parent / under)
         flags.append(f"--build-context={under}=oci-layout://{folder.parent / under}@{digest}")
     elif engine.image(base_image.OS_TAG):
-        builder = base_image.OS_TAG  # layers do not depend on what is under them, so bases share steps
+        # Layers do not depend on the base, so builds on different bases can share their steps.
+        builder = base_image.OS_TAG
     return [*flags, f"--build-arg=OS_IMAGE={under}", f"--build-arg=BUILDER_IMAGE={builder}"]
 
 
 @contextmanager
 def _drafted(engine: Engine, tag: str) -> Iterator[str]:
-    """Yields a name to build under. The image gets `tag` only if the block ends well."""
+    """Yield a temporary tag to build under. The image gets `tag` only if the block succeeds."""
     draft = f"{DRAFT}:{uuid4().hex[:12]}"
     try:
         yield draft
@@ -166,12 +168,15 @@ def _drafted(engine: Engine, tag: str) -> Iterator[str]:
 
 
 def is_ours(engine: Engine, image: Image, inputs: str | None = None) -> bool:
-    """Images built FROM ours inherit its labels, but their history does not end with our last line."""
+    """Tell whether dlstrata built this image.
+
+    An image built FROM ours inherits its labels, but its history does not end with our last instruction.
+    """
     mark = inputs or image.labels.get(INPUTS_LABEL)
     return bool(mark) and f"LABEL {INPUTS_LABEL}={mark}" in engine.last_instruction(image)
 
 
 def _fingerprint(texts: dict[str, bytes], arguments: dict[str, str], labels: dict[str, str]) -> str:
-    """Covers all that goes into the image; the packages count through the lock's hash among the labels."""
+    """Hash all that goes into the image. The packages are covered by the lock's hash, which is a label."""
     hashes = {path: hashlib.sha256(content).hexdigest() for path, content in texts.items()}
     return hashlib.sha256(json.dumps([hashes, arguments, labels], sort_keys=True).encode()).hexdigest()

@@ -1,4 +1,4 @@
-"""Tells dlstrata's records in the engine's build cache from other people's. They carry no labels."""
+"""Finds dlstrata's records in the engine's build cache, which has no labels to tell them by."""
 
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -10,21 +10,21 @@ from dlstrata.engine import Engine
 
 Record = Mapping[str, Any]
 
-_MARK = "/dlstrata-build/"  # every RUN and COPY of the Dockerfile names this folder
+_MARK = "/dlstrata-build/"  # Every RUN and COPY of the Dockerfile names this folder.
 _LAST_RUN = "layers.runtime.build"
-_UNNAMED = "fileop target"  # all that Engine 20.10 says of a COPY
+_UNNAMED = "fileop target"  # Engine 20.10 describes a COPY by this word alone.
 _PROBE = f"FROM scratch\nCOPY . {_MARK}\n"
 
 
 def steps(records: Sequence[Record]) -> list[str]:
-    """The ids of our steps: those that say so, and the unnamed ones in the same chains."""
+    """Return the ids of our build steps: those that name our folder, and the unnamed ones linked to them."""
     text = {r["ID"]: r.get("Description", "") for r in records}
     parent = {r["ID"]: (r.get("Parents") or [r.get("Parent")])[0] for r in records}
     unnamed = {
         id_ for id_, description in text.items() if description == _UNNAMED or "] WORKDIR /" in description
     }
     ours = {id_ for id_, description in text.items() if _MARK in description}
-    # An image ends with a sibling of the last RUN, and a WORKDIR. What lies on that was built FROM it.
+    # Our image ends with a COPY beside the last RUN, and a WORKDIR. Later steps belong to the user's images.
     below_end = {parent[id_] for id_ in ours if _LAST_RUN in text[id_]}
     tops = {id_ for id_ in text if parent.get(parent[id_]) in below_end - {None}}
     while True:
@@ -36,7 +36,10 @@ def steps(records: Sequence[Record]) -> list[str]:
 
 
 def prune_contexts(engine: Engine) -> None:
-    """The engine's copies of our context are those that a build with the same folder name takes up."""
+    """Remove the engine's copies of our build context.
+
+    They are found by starting a build from a folder of the same name, which reuses one.
+    """
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, context.NAME)
         folder.mkdir()

@@ -42,11 +42,12 @@ def write(engine: Engine, variant: Variant, options: build.Options, output: Path
         folder = Path(scratch)
         flat = variant.file.stack.model_dump(mode="json", exclude_defaults=True)
         for layer in flat["layers"].values():
-            layer["wheels"] = [Path(path).name for path in layer.get("wheels", [])]  # no path of this host
+            # The bundle must not reveal this host's paths.
+            layer["wheels"] = [Path(path).name for path in layer.get("wheels", [])]
             layer["git"] = {name: mirrors.without_login(at) for name, at in layer.get("git", {}).items()}
         (folder / STACK).write_text(json.dumps(flat, indent=1))
         (folder / LOCK).write_text(lock.dumps())
-        # By id, so that loading it moves none of the user's tags.
+        # The image is saved by its id, so that loading it changes none of the user's tags.
         with engine.saved(system.id) as saved, (folder / SYSTEM).open("wb") as stream:
             shutil.copyfileobj(saved, stream, _CHUNK)
 
@@ -91,7 +92,7 @@ class Opened:
 
 @contextmanager
 def opened(path: Path, progress: Progress) -> Iterator[Opened]:
-    """Checks every byte, and puts the packages in the store."""
+    """Open a bundle, check every file against its hash, and put the packages in the store."""
     if not path.is_file():
         raise BadInput(f"--bundle {path} is not a file. Name one that `invoke bundle` wrote.")
     store = Store(paths.cache(), progress)
@@ -104,11 +105,11 @@ def opened(path: Path, progress: Progress) -> Iterator[Opened]:
                 index = _unpack(archive, folder, store)
             flat = json.loads((folder / STACK).read_bytes())
         except (tarfile.TarError, EOFError, ValueError) as error:
-            raise BadInput(f"{path} is damaged, or is no bundle: {error}. {_CURE}") from None
+            raise BadInput(f"{path} is damaged, or is not a bundle: {error}. {_CURE}") from None
         check_format(flat, schema.FORMAT, str(path))
         file = StackFile(folder / "stack.toml", parse(schema.Stack, flat, f"The stack in {path}", _CURE), ())
         if loader.read_lock(file.lock_path, _CURE).inputs != file.stack.inputs_hash():
-            raise BadInput(f"The lock in {path} is not its stack's. {_CURE}")
+            raise BadInput(f"The lock in {path} does not belong to its stack. {_CURE}")
         if index.dlstrata != __version__:
             progress.note(
                 f"dlstrata {index.dlstrata} wrote this bundle. Only that version gives the same layers."
@@ -117,7 +118,7 @@ def opened(path: Path, progress: Progress) -> Iterator[Opened]:
 
 
 def _unpack(archive: tarfile.TarFile, folder: Path, store: Store) -> Index:
-    """No name from the archive reaches the file system unless the index, with its closed alphabet, has it."""
+    """Extract a bundle. Only the names that its validated index lists reach the file system."""
     index, pending = None, {}
     for entry in archive:
         source = archive.extractfile(entry) if entry.isfile() else None
@@ -151,7 +152,7 @@ def _read_index(source: IO[bytes], name: str) -> Index:
 
 
 def chosen(source: Opened, backends: str | None, extras: str | None) -> Variant:
-    """With no `backends` or `extras`, the image that was bundled."""
+    """Return the image to build, which is the bundled one unless `backends` or `extras` is given."""
     index = source.index
     if backends is None and extras is None:
         extras = ",".join(index.extras) or None
@@ -171,7 +172,9 @@ def rebuild(
     for package in plan.make(variant, lock).packages.values():
         if f"packages/{package.sha256}" not in source.index.members:
             holds = ", ".join(source.index.backends + source.index.extras)
-            raise BadInput(f"The bundle lacks {package.name}: it was made for {holds}. Ask for no more.")
+            raise BadInput(
+                f"The bundle lacks {package.name}: it was made for {holds}. Choose among those, or make a new bundle."
+            )
     system = engine.load(source.system)
     local = f"{base_image.BUNDLED}{system.id[7:19]}"  # BuildKit needs a name to build FROM
     engine.tag(system, local)

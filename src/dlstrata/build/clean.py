@@ -18,7 +18,7 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
     done = Cleaned()
     for container in engine.containers():
         name = container["Labels"][CONTAINER_LABEL]
-        # A committed container passes its labels on, but not its name.
+        # A container that was made from a committed one inherits its labels, so the name is checked too.
         if f"/{name}" in container["Names"] and container["State"] != "running":
             done.removed.append(f"container {name}")
             if not dry_run:
@@ -30,7 +30,8 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
         else:
             done.removed.append(f"image {name}")
 
-    if engine.has_volume(CACHE_VOLUME) and downloads:  # it also holds the data sets that Keras fetched
+    # The volume also holds the data sets that Keras downloaded.
+    if engine.has_volume(CACHE_VOLUME) and downloads:
         reason = None if dry_run else engine.remove_volume(CACHE_VOLUME)
         (done.kept if reason else done.removed).append(
             f"volume {CACHE_VOLUME}" + (f": {reason}" if reason else "")
@@ -42,7 +43,7 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
             engine.prune_build_cache(records)
             build_cache.prune_contexts(engine)
 
-    # Named one by one: DLSTRATA_CACHE may be a folder that holds other things.
+    # Only our own subfolders are removed, since DLSTRATA_CACHE may hold other things.
     for folder in ["repodata", "downloads", "projects"] if downloads else []:
         if (path := paths.cache() / folder).is_dir():
             done.removed.append(f"folder {path}")

@@ -17,7 +17,7 @@ NAME = "dlstrata-context"
 
 
 def sources() -> dict[str, bytes]:
-    """The Dockerfile, the layers' steps and the runtime, by their paths in the context."""
+    """Return the Dockerfile, the layers' scripts and the runtime, by their paths in the context."""
     found = [
         paths.IMAGES / "Dockerfile",
         *(paths.IMAGES / "layers").rglob("*"),
@@ -32,8 +32,8 @@ def sources() -> dict[str, bytes]:
 
 @contextmanager
 def staged(texts: dict[str, bytes]) -> Iterator[Path]:
-    """The folder, as yet without packages."""
-    # Beside the store, so that packages are linked and not copied.
+    """Yield a temporary build context that holds `texts`. The packages are added later."""
+    # It is next to the store, so that packages can be hard-linked and need no copy.
     with tempfile.TemporaryDirectory(prefix="context-", dir=paths.cache()) as scratch:
         root = Path(scratch, NAME)
         for folder in ["tools", *(f"files/{layer}" for layer in LAYERS)]:
@@ -41,7 +41,7 @@ def staged(texts: dict[str, bytes]) -> Iterator[Path]:
         for path, content in texts.items():
             (root / path).parent.mkdir(parents=True, exist_ok=True)
             (root / path).write_bytes(content)
-        # Modes are part of BuildKit's cache keys, so the user's umask must not show.
+        # File modes are part of BuildKit's cache keys, so they must not depend on the user's umask.
         for item in root.rglob("*"):
             item.chmod(0o755 if item.is_dir() else 0o644)
         yield root

@@ -1,4 +1,4 @@
-"""Turns what `docker save` writes into an OCI layout, which a BuildKit of its own can build FROM."""
+"""Turns what `docker save` writes into an OCI layout, which a separate BuildKit can build FROM."""
 
 import hashlib
 import json
@@ -14,7 +14,10 @@ _TYPE = "application/vnd.oci.image."
 
 
 def write_layout(saved: IO[bytes], folder: Path) -> str:
-    """Returns the digest of the image's manifest. Engines before 25 save no layout themselves."""
+    """Write the layout, and return the digest of the image's manifest.
+
+    Engines before 25 do not save an OCI layout themselves.
+    """
     blobs = folder / "blobs" / "sha256"
     blobs.mkdir(parents=True)
     found: dict[str, Path] = {}

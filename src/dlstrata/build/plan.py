@@ -27,7 +27,7 @@ class Plan:
 
 
 def assign(lock: Lock, layers: list[str]) -> dict[str, list[Package]]:
-    """Each package goes to the lowest of `layers` that needs it, so that the layers' trees are disjoint."""
+    """Give each package to the lowest of `layers` that needs it, so that no file is in two layers."""
     assigned: dict[str, list[Package]] = {name: [] for name in layers}
     for package in lock.packages:
         owner = next((name for name in layers if name in package.layers), None)
@@ -105,7 +105,7 @@ def _layer_plan(name: str, stack: Stack, members: list[Package]) -> dict[str, ob
         "private": [p.file for p in members if p.use == "private"],
         "unpack": {p.file: layer.unpack[p.name].files for p in members if p.use == "unpack"},
     }
-    # Only layers that depend on the CUDA version may see it: the others are shared between stacks.
+    # Only a layer that depends on the CUDA version is told it, so that stacks can share the others.
     if name == "cuda" or layer.steps or "{cuda}" in json.dumps(plan):
         plan["cuda"] = stack.cuda
     return plan
@@ -136,14 +136,17 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
 
 
 def _alternatives(stack: Stack, backends: tuple[str, ...]) -> dict[str, dict[str, str]]:
-    """Backend -> capability -> the option that picks the oldest stack to serve it, on this Python if any."""
+    """For each backend and compute capability, return the option that picks the oldest stack to serve it.
+
+    A stack with the same major version of Python is preferred.
+    """
     found: dict[str, dict[str, str]] = {backend: {} for backend in backends}
     candidates = [file for file in catalog.shipped() if not file.stack.needs_base]
     for file in sorted(candidates, key=lambda f: f.stack.python[0] != stack.python[0]):
         try:
             verdicts = support.support(file.stack, file.lock())
         except BadInput:
-            continue  # another stack's stale lock must not stop this build
+            continue  # Another stack's stale lock must not stop this build.
         for backend, options in found.items():
             for card, verdict in verdicts.get(backend, {}).items():
                 if verdict != "unsafe":

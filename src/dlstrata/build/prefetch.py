@@ -1,4 +1,4 @@
-"""Gets the packages into the context, so that the engine works while they are downloaded and checked."""
+"""Adds the packages to the build context, so that the engine can work while they download."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,12 +10,12 @@ from dlstrata.downloads.store import Store
 from dlstrata.errors import Failed
 from dlstrata.stacks.lockfile import Package
 
-# Stage -> the layer whose packages it adds. These take a tenth of the bytes, and much of the time.
+# Stage -> the layer whose packages it installs. These hold a tenth of the bytes, but take long to build.
 _EARLY = {"python": "python", "compiler": "compiler", "keras": "keras", "theano-cache": "theano"}
 
 
 class DamagedFile(Exception):
-    """A stored file was damaged. The store is sound again, but the context may hold the old file."""
+    """A stored file was damaged. It was downloaded again, but the context may hold the damaged copy."""
 
 
 class Prefetcher:
@@ -25,7 +25,7 @@ class Prefetcher:
         self._held = [(p, stamp) for p in packages if (stamp := store.stamp(p))]
         held = {p.sha256 for p, _ in self._held}
         self._new = [p for p in packages if p.sha256 not in held]
-        # A partial context makes the engine forget the rest of the last one, so most must be new anyway.
+        # A partial context makes the engine drop its copy of the last one, which only pays if most is new.
         mostly_new = 2 * sum(p.size for p in self._new) >= sum(p.size for p in packages)
         self._early = {
             stage: members
@@ -44,7 +44,7 @@ class Prefetcher:
         self._running.__exit__(None, None, None)
 
     def early_stages(self) -> Iterator[str]:
-        """Yields each stage once its packages are in the context, for as long as downloads last."""
+        """Yield each early stage once its packages are in the context, until the downloads finish."""
         for stage, members in self._early.items():
             self._fetching.wait([self._plan.installer, *members.values()])
             if self._fetching.done:
@@ -58,7 +58,10 @@ class Prefetcher:
 
     @contextmanager
     def added_while_checking(self) -> Iterator[None]:
-        """What the store already had is checked again during the block, which fails unless all was sound."""
+        """Add the packages at once, and check the stored ones during the block.
+
+        Raise DamagedFile if one fails.
+        """
         self._fetching.wait([self._plan.installer, *self._new])
         try:
             self._add(self._plan.packages)
@@ -69,13 +72,13 @@ class Prefetcher:
         self._confirm()
 
     def poll(self) -> None:
-        """Spares the rest of a build that is in vain."""
+        """Stop the build early if a stored file failed its checksum."""
         if self._held and self._fetching.done:
             self._confirm()
 
     def _confirm(self) -> None:
         self._fetching.wait()
-        # By stamp, since another build may have been the one to replace it.
+        # Stamps are compared, since another build may have replaced the damaged file.
         if any(self._store.stamp(package) != stamp for package, stamp in self._held):
             raise DamagedFile
         self._held = []

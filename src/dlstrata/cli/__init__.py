@@ -3,6 +3,6 @@
 import atexit
 import gc
 
-# A task's objects mostly come from imports and live to its end, so the collector need not go over them.
+# Most objects come from imports and live until the task ends, so garbage collection only costs time.
 gc.set_threshold(100_000)
 atexit.register(gc.freeze)

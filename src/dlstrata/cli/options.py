@@ -57,7 +57,7 @@ def task(body: Callable[..., None]) -> Task[Callable[..., None]]:
     options = body.__code__.co_varnames[1 : body.__code__.co_argcount]
     return Task(
         body,
-        auto_shortflags=False,  # they would take -h
+        auto_shortflags=False,  # Automatic short flags would take -h.
         help={option: HELP[option] for option in options},
         iterable=[option for option in options if option in _REPEATED],
     )

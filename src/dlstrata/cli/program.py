@@ -12,7 +12,7 @@ _parse_tasks = Program.parse_tasks
 
 
 def _parse_tasks_strictly(program: Program) -> None:
-    """Invoke exits 1 on wrong usage, which here means a failed check."""
+    """Exit 2 on wrong usage. Invoke's own status is 1, which here means a failed check."""
     try:
         _parse_tasks(program)
     except ParseError as error:

@@ -22,7 +22,8 @@ def request(
 ) -> Request:
     return Request(
         project=project_folder(project),
-        command=sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else [],  # Invoke would join it.
+        # Invoke's own copy of these words is joined with spaces.
+        command=sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else [],
         mode=mode.strip().lower() if mode else None,
         stack=selection.one_stack(cuda, cudnn, stack),
         base=base,

@@ -1,4 +1,4 @@
-"""What every task shares: the design's exit statuses, and errors without tracebacks."""
+"""What every task shares: exit statuses, and errors without tracebacks."""
 
 import os
 import signal
@@ -33,7 +33,7 @@ class Run(Terminal):
         return known
 
     def each(self, items: Sequence[T], work: Callable[[T], R], failed: Callable[[T, str], R]) -> list[R]:
-        """One item's failure does not hide the rest."""
+        """Do the work for each item, and go on after one fails."""
         results = []
         for item in items:
             try:
@@ -54,18 +54,19 @@ def running(context: Context, has_dry_run: bool = False) -> Iterator[Run]:
     # CI cancels with SIGTERM, and containers must go then too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        # Invoke swallows --dry as its own flag, and the task would go on for real.
+        # Invoke takes --dry as its own flag, and the task would then run for real.
         if context.config.run.dry and not has_dry_run:
             raise errors.BadInput("This task has no dry run. Leave out --dry.")
         yield run
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # the reader has left, as `head` does
+        # The reader closed the pipe, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (errors.DlstrataError, OSError) as error:
         run.fail(error)
     except KeyboardInterrupt:
         run.close()
         say("Interrupted. Earlier images are untouched, and downloads resume on the next run.")
         sys.stdout.flush()
-        os._exit(errors.INTERRUPTED)  # a normal exit would wait for stalled download threads
+        os._exit(errors.INTERRUPTED)  # A normal exit would wait for stalled download threads.
     if status := errors.worst(run.statuses):
         raise Exit(code=status)

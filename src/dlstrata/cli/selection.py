@@ -13,7 +13,7 @@ from dlstrata.stacks.loader import StackFile
 @dataclass(frozen=True)
 class Target:
     name: str
-    image: Callable[[], str]  # put off, so that one stack's lack of a backend does not hide the others
+    image: Callable[[], str]  # It is called later, so that an error for one stack does not stop the others.
     cure: str
 
 
@@ -54,12 +54,12 @@ def targets(
 
 def os_image(os: str | None, base: str | None) -> str | None:
     if base is not None and os is not None:
-        raise BadInput("--base brings its own system, so --os has no place. Leave one of them out.")
+        raise BadInput("--base brings its own system, so it cannot go with --os. Leave one of them out.")
     return None if os is None else variant.reference(os, "--os")
 
 
 def split_packages(given: list[str]) -> list[str]:
-    """At the commas between requirements, and not at those of a>1,<2 or a[x,y]."""
+    """Split at the commas between requirements, but not at those in a>1,<2 or a[x,y]."""
     return [one for text in given for one in re.split(r",(?=\s*[A-Za-z./])(?![^\[]*\])", text)]
 
 

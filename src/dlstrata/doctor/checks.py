@@ -1,16 +1,18 @@
-"""Judges a machine. Each finding that is not fine has a remedy."""
+"""The checks of `doctor`. Each is a function in CHECKS, and gives a remedy with each fault that it finds."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
+
+from packaging.version import InvalidVersion, Version
+from rich.filesize import decimal
 
 from dlstrata.doctor import failures
 from dlstrata.doctor.host import EngineFacts, Host
 from dlstrata.gpus.cards import Gpus
-from dlstrata.versions import numeric
 
-_GB = 10**9
-_ENGINE_NEEDS, _STORE_NEEDS = 12 * _GB, 2 * _GB  # for the first build of CUDA 9.2, with its build cache
+# The bytes that a first build of CUDA 9.2 takes, with its build cache.
+_ENGINE_NEEDS, _STORE_NEEDS = 12_000_000_000, 2_000_000_000
 
 
 @dataclass(frozen=True)
@@ -22,29 +24,90 @@ class Finding:
 
 
 def of_host(host: Host) -> Iterator[Finding]:
+    for check in CHECKS:
+        yield from check(host)
+
+
+def _engine(host: Host) -> Iterator[Finding]:
     engine = host.engine
     if isinstance(engine, str):
         yield Finding("engine", "problem", "none answers", engine)
+    elif _is_too_old(engine.version):
+        yield Finding("engine", "problem", engine.version, "Upgrade to Docker Engine 20.10 or newer.")
+    elif engine.is_local:
+        yield Finding("engine", "ok", engine.version)
     else:
-        yield from _of_engine(engine, host.gpus)
-    architecture = host.architecture if isinstance(engine, str) else engine.architecture
+        remedy = "The GPUs and AVX below are this machine's. Ask about the engine's cards with --gpu."
+        yield Finding("engine", "warning", f"{engine.version}, on another machine", remedy)
+
+
+def _is_too_old(version: str) -> bool:
+    try:
+        return Version(version.partition("-")[0]) < Version("20.10")  # Old ones end in -ce or -ee.
+    except InvalidVersion:  # A development build has no number.
+        return False
+
+
+def _buildx(host: Host) -> Iterator[Finding]:
+    if not isinstance(host.engine, EngineFacts):
+        return
+    if host.engine.builds:
+        yield Finding("buildx", "ok", "present")
+    else:
+        yield Finding("buildx", "problem", "absent", "Install docker-buildx, or run scripts/engine.")
+
+
+def _gpu_toolkit(host: Host) -> Iterator[Finding]:
+    if not isinstance(host.engine, EngineFacts):
+        return
+    if host.engine.gpu_support:
+        yield Finding("gpu toolkit", "ok", host.engine.gpu_support)
+    else:
+        is_needed = host.gpus.cards and host.engine.is_local
+        remedy = "For a GPU, install the NVIDIA Container Toolkit, and restart Docker."
+        yield Finding("gpu toolkit", "problem" if is_needed else "warning", "absent", remedy)
+
+
+def _engine_disk(host: Host) -> Iterator[Finding]:
+    if isinstance(host.engine, EngineFacts) and host.engine.free is not None:
+        yield _disk(
+            "engine disk", host.engine.free, _ENGINE_NEEDS, "`invoke clean` frees what dlstrata holds."
+        )
+
+
+def _architecture(host: Host) -> Iterator[Finding]:
+    architecture = host.architecture if isinstance(host.engine, str) else host.engine.architecture
     if architecture.lower() in ("x86_64", "amd64"):
         yield Finding("architecture", "ok", architecture)
     else:
-        yield Finding(
-            "architecture",
-            "warning",
-            architecture,
-            "The images are x86-64. Emulation is slow and has no GPU; use an x86-64 host.",
-        )
+        remedy = "The images are x86-64. Emulation is slow and has no GPU; use an x86-64 host."
+        yield Finding("architecture", "warning", architecture, remedy)
+
+
+def _avx(host: Host) -> Iterator[Finding]:
     if host.avx is False:
         yield Finding(
             "avx", "warning", "absent", "TensorFlow needs AVX. Use Theano or CNTK, or another host."
         )
     else:
         yield Finding("avx", "ok", "present" if host.avx else "not known here; the image checks it")
-    yield _of_disk("store disk", host.store_free, _STORE_NEEDS, "Set DLSTRATA_CACHE to a larger disk.")
-    yield from of_gpus(host.gpus)
+
+
+def _store_disk(host: Host) -> Iterator[Finding]:
+    yield _disk("store disk", host.store_free, _STORE_NEEDS, "Set DLSTRATA_CACHE to a larger disk.")
+
+
+def _disk(name: str, free: int, needed: int, remedy: str) -> Finding:
+    found = f"{decimal(free, precision=0)} free"
+    if free >= needed:
+        return Finding(name, "ok", found)
+    return Finding(
+        name, "warning", found, f"A first build takes about {decimal(needed, precision=0)} here. {remedy}"
+    )
+
+
+def _gpus(host: Host) -> Iterator[Finding]:
+    return of_gpus(host.gpus)
 
 
 def of_gpus(gpus: Gpus) -> Iterator[Finding]:
@@ -70,32 +133,14 @@ def of_gpus(gpus: Gpus) -> Iterator[Finding]:
             yield Finding(f"gpu {index}", "warning", card.name, remedy)
 
 
-def _of_engine(engine: EngineFacts, gpus: Gpus) -> Iterator[Finding]:
-    release = ".".join(engine.version.split("+")[0].split("-")[0].split(".")[:2])
-    if release.replace(".", "").isdigit() and numeric(release) < (20, 10):
-        yield Finding("engine", "problem", engine.version, "Upgrade to Docker Engine 20.10 or newer.")
-    elif engine.is_local:
-        yield Finding("engine", "ok", engine.version)
-    else:
-        remedy = "The GPUs and AVX below are this machine's. Ask about the engine's cards with --gpu."
-        yield Finding("engine", "warning", f"{engine.version}, on another machine", remedy)
-    if engine.builds:
-        yield Finding("buildx", "ok", "present")
-    else:
-        yield Finding("buildx", "problem", "absent", "Install docker-buildx, or run scripts/engine.")
-    if engine.gpu_support:
-        yield Finding("gpu toolkit", "ok", engine.gpu_support)
-    else:
-        remedy = "For a GPU, install the NVIDIA Container Toolkit, and restart Docker."
-        yield Finding(
-            "gpu toolkit", "problem" if gpus.cards and engine.is_local else "warning", "absent", remedy
-        )
-    if engine.free is not None:
-        yield _of_disk("engine disk", engine.free, _ENGINE_NEEDS, "`invoke clean` frees what dlstrata holds.")
-
-
-def _of_disk(name: str, free: int, needed: int, remedy: str) -> Finding:
-    found = f"{free / _GB:.0f} GB free"
-    if free >= needed:
-        return Finding(name, "ok", found)
-    return Finding(name, "warning", found, f"A first build takes about {needed // _GB} GB here. {remedy}")
+# The findings are shown in this order.
+CHECKS: tuple[Callable[[Host], Iterator[Finding]], ...] = (
+    _engine,
+    _buildx,
+    _gpu_toolkit,
+    _engine_disk,
+    _architecture,
+    _avx,
+    _store_disk,
+    _gpus,
+)

@@ -13,7 +13,7 @@ _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 @dataclass(frozen=True)
 class Failure:
     name: str
-    says: str  # a pattern
+    says: str  # A regular expression.
     cause: str
     cure: str
     source: str
@@ -30,7 +30,7 @@ def known() -> list[Failure]:
 
 
 def explain(log: str) -> list[Failure]:
-    """In the order of the log, since the first error often brings on the others."""
+    """Return the known failures in the order of the log, since the first often causes the others."""
     plain = _COLOURS.sub("", log).lower()
     # Terminals and mail wrap lines anywhere.
     found = [(re.search(failure.says.replace(" ", r"\s+"), plain), failure) for failure in known()]

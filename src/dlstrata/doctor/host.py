@@ -27,7 +27,7 @@ class EngineFacts:
 
 @dataclass(frozen=True)
 class Host:
-    engine: EngineFacts | str  # or why there is none
+    engine: EngineFacts | str  # A string says why no engine answers.
     gpus: Gpus
     avx: bool | None
     architecture: str
@@ -51,7 +51,7 @@ def _engine() -> EngineFacts | str:
         return str(error).partition("\n")[0]
     free = None
     if is_local:
-        with suppress(OSError):  # Docker Desktop's is inside its virtual machine
+        with suppress(OSError):  # Docker Desktop keeps this folder inside its virtual machine.
             free = shutil.disk_usage(info["DockerRootDir"]).free
     support = None
     if "nvidia.com/gpu" in str(info.get("DiscoveredDevices")):

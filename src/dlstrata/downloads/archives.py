@@ -15,7 +15,7 @@ from dlstrata.errors import BadInput
 
 
 def extract(archive: Path, filename: str, wanted: Callable[[str], bool], folder: Path) -> None:
-    """Writes the regular files whose base names are `wanted` straight into `folder`."""
+    """Write the regular files whose base names are `wanted` directly into `folder`."""
     folder.mkdir(parents=True, exist_ok=True)
 
     def keep(member: str, opened: Callable[[], IO[bytes] | None]) -> None:
@@ -27,7 +27,7 @@ def extract(archive: Path, filename: str, wanted: Callable[[str], bool], folder:
     if filename.endswith(".conda"):
         from rattler.package_streaming import extract as extract_conda
 
-        # rattler goes by the file's ending, and unpacks everything.
+        # rattler needs the file's extension, and can only unpack the whole package.
         whole = folder / ".whole"
         whole.mkdir()
         (whole / filename).symlink_to(archive)
@@ -49,7 +49,7 @@ def extract(archive: Path, filename: str, wanted: Callable[[str], bool], folder:
 
 
 def requirements(archive: Path, filename: str) -> list[str]:
-    """What a wheel or a source package says that it needs."""
+    """Return the requirements that a wheel or a source package declares."""
     wanted = re.compile(r"[^/]+/(METADATA|PKG-INFO|setup\.py|(?:[^/]+/)?[^/]+\.egg-info/requires\.txt)")
     try:
         if zipfile.is_zipfile(archive):

@@ -26,7 +26,7 @@ def _git(folder: Path | str, *words: str, protocols: str = "") -> subprocess.Com
 
 
 def last_change(project: Path) -> date | None:
-    """Of its code: a README that was touched years later says nothing of the packages."""
+    """Return the date of the last commit to the code. A later change to the README does not count."""
     if not shutil.which("git"):
         return None
     stamp = _git(project, "rev-list", "-1", "--timestamp", "HEAD", "--", "*.py", "*.ipynb").stdout.split()
@@ -34,7 +34,7 @@ def last_change(project: Path) -> date | None:
 
 
 def archive(url: str, revision: str, target: Path) -> str:
-    """Writes the revision's files as a tar, the same bytes each time, and returns its commit."""
+    """Write the revision's files as a reproducible tar, and return its commit."""
     if not shutil.which("git"):
         raise Unavailable(f"The package at {mirrors.redact(url)} needs git. Install it.")
     with tempfile.TemporaryDirectory() as folder:

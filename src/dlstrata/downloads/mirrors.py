@@ -24,7 +24,7 @@ TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 @dataclass(frozen=True)
 class Source:
     url: str
-    setting: str  # what to change, for error messages
+    setting: str  # The setting to change, for error messages.
     ca: str | None
     proxies: dict[str, str]
 
@@ -36,7 +36,7 @@ class Source:
         return session
 
     def environment(self) -> dict[str, str]:
-        """The same settings for the solvers, which bring their own HTTP clients."""
+        """Return these settings as variables for the solvers, which have their own HTTP clients."""
         found = {f"{scheme.upper()}_PROXY": proxy for scheme, proxy in self.proxies.items()}
         if self.ca:
             found["SSL_CERT_DIR" if Path(self.ca).is_dir() else "SSL_CERT_FILE"] = self.ca
@@ -45,7 +45,7 @@ class Source:
 
 class _Session(requests.Session):
     def request(self, *args: Any, **kwargs: Any) -> requests.Response:
-        # Per request, or else requests lets its own environment variables beat the chosen bundle.
+        # The CA is set on each request, or else requests would prefer its own environment variables.
         kwargs.setdefault("verify", self.verify)
         kwargs["timeout"] = kwargs.get("timeout") or (15, 120)
         return super().request(*args, **kwargs)
@@ -120,7 +120,7 @@ def _existing(candidates: list[str | Path | None]) -> Iterator[Path]:
 
 
 def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
-    """Later files win, as in pip."""
+    """Read pip's configuration files. Later files win, as in pip."""
     if env.get("PIP_CONFIG_FILE") == os.devnull:
         return {}
     name = "pip.ini" if os.name == "nt" else "pip.conf"
@@ -133,7 +133,7 @@ def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
             parser.read_string(files.read_text(path), path.name)
         except configparser.Error as error:
             cause = redact(" ".join(str(error).split()))
-            raise BadInput(f"{path} is not a valid pip configuration: {cause}. Mend that line.") from None
+            raise BadInput(f"{path} is not a valid pip configuration: {cause}. Correct that line.") from None
         sections = {section.strip().lower(): section for section in parser.sections()}
         for section in ("global", "install", "download"):
             if section in sections:
@@ -155,7 +155,7 @@ def _conda_config(env: Mapping[str, str]) -> dict[str, Any]:
             found = yaml.safe_load(files.read_text(path)) or {}
         except yaml.YAMLError as error:
             raise BadInput(
-                f"{path} is not valid YAML: {redact(' '.join(str(error).split()))}. Mend it."
+                f"{path} is not valid YAML: {redact(' '.join(str(error).split()))}. Correct it."
             ) from None
         if not isinstance(found, dict):
             raise BadInput(f"{path} holds no conda settings. Write them as `key: value` lines.")

@@ -8,7 +8,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 
 def lenient(text: str) -> Requirement | None:
-    """Old metadata has version ranges that are no longer legal. Their names still count."""
+    """Parse a requirement. If its version range is no longer legal, keep the name alone."""
     starless = re.sub(r"([<>]=?\s*[\d.]+?)\.\*", r"\1", text)
     for attempt in (text, starless, re.sub(r"^([^;<>=!~(]*)[^;]*", r"\1", text)):
         with suppress(InvalidRequirement):
@@ -17,7 +17,7 @@ def lenient(text: str) -> Requirement | None:
 
 
 def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
-    """In an image, whatever the host is."""
+    """Tell whether the requirement's marker holds inside an image with this Python."""
     image = {
         "python_version": ".".join(python.split(".")[:2]),
         "python_full_version": python,
@@ -37,7 +37,7 @@ def applies(requirement: Requirement, python: str, extra: str = "") -> bool:
 
 
 def from_egg_info(text: str) -> Iterator[str]:
-    """requires.txt keeps extras and markers in section headers."""
+    """Read a requires.txt, which keeps extras and markers in its section headers."""
     condition = ""
     for line in map(str.strip, text.splitlines()):
         if line.startswith("["):
@@ -50,7 +50,10 @@ def from_egg_info(text: str) -> Iterator[str]:
 
 
 def from_setup(text: str) -> Iterator[tuple[int, str]]:
-    """(line, requirement) for a literal install_requires. By pattern, since Python 2 does not parse."""
+    """Return (line, requirement) for a literal install_requires.
+
+    It is matched by pattern, since this Python cannot parse Python 2.
+    """
     text = re.sub(r"""(?m)^((?:[^#'"\n]|'[^'\n]*'|"[^"\n]*")*)#.*""", r"\1", text)
     names = ["install_requires", *re.findall(r"\binstall_requires\s*=\s*([A-Za-z_]\w*)", text)]
     literal = r"""'[^'\n]*'|"[^"\n]*\""""

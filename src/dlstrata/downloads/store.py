@@ -46,7 +46,7 @@ class Fetching:
         return all(future.done() for future in self._futures.values())
 
     def wait(self, packages: Iterable[Package] | None = None) -> None:
-        """Until these are checked, or all. Any package's failure ends the wait."""
+        """Wait until these packages, or all, are downloaded and checked. Any failure ends the wait."""
         everything = set(self._futures.values())
         awaited = everything if packages is None else {self._futures[p.sha256] for p in packages}
         for future in as_completed(everything):
@@ -67,7 +67,7 @@ class Store:
         return self.folder / package.sha256
 
     def stamp(self, package: Package) -> tuple[int, int] | None:
-        """It changes when the file is replaced."""
+        """Return a value that changes when the stored file is replaced."""
         try:
             found = self.path(package).stat()
         except FileNotFoundError:
@@ -78,13 +78,13 @@ class Store:
         return self.path(package).exists() and sha256_of(self.path(package)) == package.sha256
 
     def fetch(self, packages: Iterable[Package]) -> None:
-        """On return, each package is in the store and has been checked against its hash."""
+        """Download the packages that the store lacks, and check all of them against their hashes."""
         with self.fetching(packages) as fetching:
             fetching.wait()
 
     @contextmanager
     def fetching(self, packages: Iterable[Package], first: Iterable[Package] = ()) -> Iterator[Fetching]:
-        """The same in the background, until the block ends."""
+        """Do what `fetch` does in the background, until the block ends."""
         self.folder.mkdir(parents=True, exist_ok=True)
         stop = threading.Event()
         ordered = {p.sha256: p for p in [*first, *sorted(packages, key=lambda p: -p.size)]}
@@ -92,12 +92,12 @@ class Store:
         try:
             yield Fetching({name: pool.submit(self._fetch, p, stop) for name, p in ordered.items()})
         finally:
-            # No waiting: a stalled socket must not hold up Ctrl-C, and a partial file is safe to leave.
+            # A stalled socket must not delay Ctrl-C, and a partial file is safe to leave, so do not wait.
             stop.set()
             pool.shutdown(wait=False, cancel_futures=True)
 
     def program(self, package: Package) -> Path:
-        """The program that a fetched package is named after. It is unpacked once, and named by its hash."""
+        """Return the path of the program in a package of the same name. It is unpacked only once."""
         for path in self.folder.glob(f"{package.sha256}.program-*"):
             if path.name.endswith(sha256_of(path)):
                 return path
@@ -108,7 +108,7 @@ class Store:
             return path.replace(self.folder / f"{package.sha256}.program-{sha256_of(path)}")
 
     def adopt(self, package: Package, supplied: Path) -> None:
-        """Stores a file that the user supplies, unless the store has it."""
+        """Copy a file that the user supplies into the store, unless it is there."""
         path = self.path(package)
         if self.holds(package):
             return
@@ -140,7 +140,7 @@ class Store:
                     self._download(package, stop)
                     return
             except Timeout:
-                continue  # another build is fetching it
+                continue  # Another build is downloading it.
 
     def _download(self, package: Package, stop: threading.Event) -> None:
         part = self.path(package).with_suffix(".part")
@@ -158,7 +158,7 @@ class Store:
                     part.replace(self.path(package))
                     return
                 except (requests.RequestException, _Corrupt) as error:
-                    # A connection that keeps breaking is still worth resuming while it makes headway.
+                    # A connection that keeps breaking is resumed for as long as it makes progress.
                     failures = 0 if _size(part) > held else failures + 1
                     if failures >= (2 if isinstance(error, _Corrupt) else _ATTEMPTS) or _is_final(error):
                         raise _explain(error, package, source) from None

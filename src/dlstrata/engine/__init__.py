@@ -41,9 +41,9 @@ class Engine(Images, Sessions, BuildKit):
 
 @contextmanager
 def connect(timeout: int = 600) -> Iterator[Engine]:
-    """Follows DOCKER_HOST and the current context, and turns the SDK's errors into ours."""
+    """Connect to the engine of DOCKER_HOST or the current context, and turn the SDK's errors into ours."""
     try:
-        # With the ssh program, as the docker client does, so that the user's ssh settings count.
+        # The ssh program is used, as in the docker client, so that the user's ssh settings apply.
         client = docker.from_env(timeout=timeout, use_ssh_client=True)
     except (DockerException, OSError, ValueError) as error:
         raise _no_engine(error) from None

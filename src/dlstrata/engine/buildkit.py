@@ -13,7 +13,7 @@ from typing import Any
 from dlstrata.engine.connection import PLATFORM, Connected, client_program, explain
 from dlstrata.errors import BadInput, Failed, Unavailable
 
-_HAS_BUILDX: dict[str, bool] = {}  # by client, since asking one takes 0.15 s
+_HAS_BUILDX: dict[str, bool] = {}  # The answers are kept for each client program, since asking takes 0.15 s.
 
 
 class BuildKit(Connected):
@@ -31,7 +31,7 @@ class BuildKit(Connected):
         return False
 
     def builds_apart(self, builder: str | None) -> bool:
-        """Whether the builder is a BuildKit of its own, which cannot see this engine's images."""
+        """Tell whether the builder is a separate BuildKit, which cannot see this engine's images."""
         command = [client_program(), "buildx", "inspect", *(["--", builder] if builder else [])]
         done = subprocess.run(command, capture_output=True, text=True)
         if driver := re.search(r"^Driver: +(\S+)", done.stdout, re.MULTILINE):
@@ -65,7 +65,7 @@ class BuildKit(Connected):
                     tail.append(line.rstrip())
                     on_output(tail[-1])
             except BaseException:
-                # The whole group: the client does not pass signals on to its buildx plugin.
+                # Signal the whole group, since the client does not pass signals on to its buildx plugin.
                 with suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
                 raise

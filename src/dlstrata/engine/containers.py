@@ -30,12 +30,12 @@ class Job:
     entrypoint: Sequence[str] | None = None
     gpus: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
-    # Copied in, not mounted, so that it works on a remote engine too. The target must be in a volume.
+    # These are copied in and not mounted, so that a remote engine works. The target must be in a volume.
     upload: tuple[Path, str] | None = None
 
 
 def container_name() -> str:
-    """Known before the container is made, so that Ctrl-C cannot orphan it."""
+    """Choose a name before the container is made, so that it can be removed even after Ctrl-C."""
     return f"dlstrata-{uuid4().hex[:12]}"
 
 
@@ -75,7 +75,8 @@ class Containers(Connected):
         devices = [device.get("ID") for device in self.info.get("DiscoveredDevices") or []]
         if "nvidia.com/gpu=all" in devices:
             return DeviceRequest(driver="cdi", device_ids=["nvidia.com/gpu=all"])
-        return DeviceRequest(count=-1, capabilities=[["gpu"]])  # the default count, 0, injects nothing
+        # The default count, 0, would give the container no GPU.
+        return DeviceRequest(count=-1, capabilities=[["gpu"]])
 
     def _upload(self, container: str, source: Path, target: str) -> None:
         folder, _, name = target.rpartition("/")

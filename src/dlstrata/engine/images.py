@@ -19,7 +19,7 @@ from dlstrata.errors import Failed, Unavailable
 
 
 class PushRefused(Exception):
-    """Holds the engine's own words."""
+    """The engine refused a push. The message is the engine's own."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,8 @@ class Images(Connected):
     def config_digest(self, image: Image) -> str:
         if "io.containerd.snapshotter" not in str(self.info.get("DriverStatus")):
             return image.id
-        # In the containerd store an image's id is its manifest's digest, and only a saved copy has both.
+        # In the containerd store, an image's id is its manifest's digest. The config's is only in a saved
+        # copy.
         with self.saved(image.id) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
             for member in archive:
                 if member.name == "manifest.json" and (manifest := archive.extractfile(member)):
@@ -92,7 +93,7 @@ class Images(Connected):
 
     @contextmanager
     def saved(self, reference: str) -> Iterator[IO[bytes]]:
-        """The image as `docker save` writes it, streamed."""
+        """Yield a stream of the image, as `docker save` writes it."""
         # The SDK's get_image gives chunks, and tarfile wants a file.
         url = self._api._url("/images/{0}/get", reference)
         with self._api.get(url, stream=True, timeout=None) as response:
@@ -112,7 +113,7 @@ class Images(Connected):
         raise Failed(f"The engine loaded no image: {said}")
 
     def import_root(self, archive: Path, tag: str, label: str) -> None:
-        # The SDK's import takes no platform, and would stamp the host's on it.
+        # The SDK's import takes no platform, and would label the image with the host's.
         options = [f"--platform={PLATFORM}", f"--change=LABEL {label}"]
         done = subprocess.run(
             [client_program(), "import", *options, str(archive), tag], capture_output=True, text=True
@@ -128,7 +129,7 @@ class Images(Connected):
             self._api.remove_container(container, v=True)
 
     def remove_image(self, reference: str) -> str | None:
-        """Returns the engine's reason if it keeps the image, as it does while a container uses it."""
+        """Remove an image. If the engine refuses, as it does while a container uses it, return the reason."""
         try:
             self._api.remove_image(reference)
         except NotFound:

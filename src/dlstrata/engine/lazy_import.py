@@ -1,4 +1,4 @@
-"""Keeps a library's slow import from the start of every task."""
+"""Delays a library's slow import until it is used."""
 
 import importlib
 import sys
@@ -10,7 +10,8 @@ from types import ModuleType
 class _Postponed(ModuleType):
     def __getattr__(self, name: str) -> object:
         if sys.modules.get(self.__name__) is self:
-            if name.startswith("__"):  # the import statement's own questions
+            # The import statement itself asks for these, which must not trigger the real import.
+            if name.startswith("__"):
                 raise AttributeError(name)
             del sys.modules[self.__name__]
         return getattr(importlib.import_module(self.__name__), name)
@@ -18,7 +19,7 @@ class _Postponed(ModuleType):
 
 @contextmanager
 def postponed(name: str) -> Iterator[None]:
-    """Whoever imports `name` in the block gets a stand-in, which imports it on first use."""
+    """Inside the block, importing `name` gives a placeholder that imports the real module on first use."""
     stand_in = sys.modules.setdefault(name, _Postponed(name))
     try:
         yield

@@ -1,4 +1,4 @@
-"""Runs a user's command with their terminal. The client does the attaching, which it knows best."""
+"""Runs a user's command on their terminal. The docker client attaches to the container."""
 
 import io
 import signal
@@ -46,7 +46,7 @@ class Sessions(Containers):
         return any(v["Name"] == name for v in self._api.volumes({"name": name}).get("Volumes") or [])
 
     def remove_volume(self, name: str) -> str | None:
-        """Returns the engine's reason if it keeps the volume."""
+        """Remove a volume. If the engine refuses, return the reason."""
         try:
             self._api.remove_volume(name)
         except APIError as error:
@@ -105,7 +105,7 @@ class Sessions(Containers):
 
         before = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
         try:
-            # In a session of its own the client misses Ctrl-C, which would otherwise arrive twice.
+            # The client gets its own process session, or else the command would receive Ctrl-C twice.
             command = [client_program(), "start", "--attach", "--interactive", name]
             subprocess.run(command, start_new_session=not terminal)
         finally:

@@ -19,7 +19,7 @@ _PTX, _SASS = 1, 2
 
 
 def read_all(library: Path) -> dict[str, DeviceCode]:
-    """Lists the library's compiled kernels under its name, and its generated ones under a name apart.
+    """List the library's compiled kernels under its name, and its generated kernels under a second name.
 
     TensorFlow 2 generates over a thousand kernels, for fewer cards than the rest, and keeps them as plain
     data, where `cuobjdump` does not look. NVIDIA's libraries keep only optional kernels there.
@@ -31,7 +31,7 @@ def read_all(library: Path) -> dict[str, DeviceCode]:
 
 
 def read(library: Path, section_name: str = ".nv_fatbin") -> DeviceCode:
-    """By default, the lists that `cuobjdump -lelf` and `-lptx` print."""
+    """Return the architectures in a library. By default they are those of `cuobjdump -lelf` and `-lptx`."""
     with library.open("rb") as stream:
         try:
             spans = [
@@ -51,7 +51,7 @@ def read(library: Path, section_name: str = ".nv_fatbin") -> DeviceCode:
 
 
 def entries(data: bytes | mmap.mmap, start: int, end: int) -> set[tuple[int, int]]:
-    """(kind, architecture) of each entry of each fat binary in `data[start:end]`."""
+    """Yield (kind, architecture) for each entry of each fat binary in `data[start:end]`."""
     found = set()
     while (start := data.find(_FATBIN, start, end)) >= 0:
         entry = start + 16

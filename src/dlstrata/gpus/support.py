@@ -33,7 +33,7 @@ FAMILIES = {
 }
 
 # The libraries whose kernels decide whether a backend computes. Optional ones (NCCL, NPP) do not.
-# Nor does cuFFT: from CUDA 12 on it packs its kernels in a form of its own, which cannot be listed.
+# cuFFT is left out too, since from CUDA 12 on its kernels are in a format that cannot be listed.
 _MATH = ("libcublas", "libcudnn", "libcurand", "libcusparse", "libcusolver.")
 _DECISIVE = {
     "theano": ("libcublas", "libcudnn"),
@@ -43,12 +43,12 @@ _DECISIVE = {
 
 
 def nvrtc_targets(stack: Stack, lock: Lock) -> list[str]:
-    """As measured; a stack that needs --base has no toolkit to measure, and declares them."""
+    """Return the targets that NVRTC accepted. A stack that needs --base has no toolkit, and declares them."""
     return next((p.gpu.nvrtc for p in lock.packages if p.gpu and p.gpu.nvrtc), stack.architectures)
 
 
 def judge(capability: str, libraries: Iterable[DeviceCode], targets: list[str], compiles: bool) -> Support:
-    """`compiles` marks a backend that makes its kernels through NVRTC, for exactly this card."""
+    """Tell how the libraries serve a card. `compiles` marks a backend that builds its kernels with NVRTC."""
     card, known = numeric(capability), [numeric(target) for target in targets]
     # Old PTX does load on a newer card, but users report NaNs and wrong output there.
     if not known or not min(known) <= card <= max(known) or (compiles and card not in known):
@@ -64,7 +64,7 @@ def judge(capability: str, libraries: Iterable[DeviceCode], targets: list[str], 
 
 
 def support(stack: Stack, lock: Lock) -> dict[str, dict[str, Support]]:
-    """Backend -> capability -> verdict."""
+    """Return a verdict for each backend and compute capability."""
     targets = nvrtc_targets(stack, lock)
     table = {}
     for backend in stack.backends:
@@ -81,7 +81,7 @@ def support(stack: Stack, lock: Lock) -> dict[str, dict[str, Support]]:
 
 
 def describe(verdicts: dict[str, Support]) -> str:
-    """For example `3.5-7.0, JIT 7.5`."""
+    """Summarise the verdicts, as in `3.5-7.0, JIT 7.5`."""
     runs: list[tuple[Support, list[str]]] = []
     for card, verdict in verdicts.items():
         if runs and runs[-1][0] == verdict:

@@ -19,20 +19,21 @@ class Verdict:
     @property
     def driver_is_too_old(self) -> bool:
         have = numeric(self.host.driver) if self.host.driver else ()
-        return have < numeric(self.file.stack.driver)[: len(have)]  # `--driver 535` is the whole series
+        # `--driver 535` stands for the whole 535 series.
+        return have < numeric(self.file.stack.driver)[: len(have)]
 
     @property
     def serves(self) -> bool:
-        """With no card, every stack serves the CPU."""
+        """Tell whether any backend can use a card. With no card, every stack serves the CPU."""
         return any(self.problem(backend) is None for backend in self.support)
 
     def usable(self, backend: str) -> list[int]:
-        """The cards, by their index."""
+        """Return the indices of the cards that the backend can use."""
         safe = [index for index, verdict in enumerate(self.support[backend]) if verdict != "unsafe"]
         return [] if self.driver_is_too_old else safe
 
     def problem(self, backend: str) -> str | None:
-        """Why no card serves, if there is one."""
+        """Return why the backend can use none of the cards, or None if it can."""
         stack, cards = self.file.stack, self.host.cards
         if not cards or self.usable(backend):
             return None
@@ -41,7 +42,7 @@ class Verdict:
         return f"{backend} on CUDA {stack.cuda} cannot safely use {_names(cards)}"
 
     def advice(self, backends: list[str] | tuple[str, ...]) -> list[str]:
-        """Each problem with its cure."""
+        """Return a line for each problem, with its cure."""
         lines = []
         for backend in backends:
             usable = self.usable(backend)

@@ -15,7 +15,7 @@ from dlstrata.stacks.schema import Stack
 
 
 def add(stack: Stack, packages: list[Package], progress: Progress) -> list[Package]:
-    """Adds the packages layer's PyPI packages, wheels and git revisions. Nothing else moves."""
+    """Add the packages layer's PyPI packages, wheels and git revisions. No pinned version changes."""
     layer, store = stack.layers["packages"], Store(paths.cache(), progress)
     own = [local_sources.wheel(stack, Path(path), store) for path in layer.wheels]
     own += [local_sources.revision(name, source, store) for name, source in layer.git.items()]

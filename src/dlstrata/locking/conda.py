@@ -31,7 +31,7 @@ def solve(
 
 
 def newest(name: str, cache: Path) -> Package:
-    """For this machine, and without its dependencies."""
+    """Return the newest version of a package for this machine, without its dependencies."""
     with _channel() as channel:
         found = asyncio.run(
             _gateway(cache).query([channel], [rattler.Subdir.current()], [name], recursive=False)
@@ -69,7 +69,7 @@ async def _solve(
     gateway, channels = _gateway(cache), [channel]
     files = {package.file for package in preferred}
     known = await gateway.query(channels, _SUBDIRS, [p.name for p in preferred], recursive=False)
-    # The machine that runs the image, not the one that locks it.
+    # These describe the machine that runs the image, which may not be the one that locks it.
     system = {"__unix": "0", "__linux": "3.10", "__glibc": stack.glibc, "__cuda": stack.cuda}
     return await rattler.solve(
         channels,

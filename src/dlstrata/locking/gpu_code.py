@@ -19,7 +19,7 @@ _SMALLEST = 10_000_000  # no package with GPU kernels in it is smaller
 
 
 def measure(packages: list[Package], known: Mapping[str, Survey], progress: Progress) -> list[Package]:
-    """`known` holds earlier measurements by hash; those packages are not downloaded again."""
+    """Record the GPU code of each package. Those in `known`, by hash, are not downloaded again."""
     worthwhile = [p for p in packages if p.size >= _SMALLEST and p.layers[:1] and p.layers[0] in _GPU_LAYERS]
     measured = dict(known)
     store = Store(paths.cache(), progress)

@@ -22,7 +22,8 @@ def wheel(stack: Stack, path: Path, store: Store) -> Package:
         name, version, *_ = parse_wheel_filename(path.name)
     except InvalidWheelFilename:
         raise BadInput(
-            f"{path} is not named like a wheel. Give it back the name that it came with."
+            f"{path} is not a valid wheel name. If it was renamed, restore the original, "
+            "which looks like NAME-1.0-py3-none-any.whl."
         ) from None
     if not pypi.fits(stack, path.name):
         raise BadInput(
@@ -54,7 +55,7 @@ def revision(name: str, source: str, store: Store) -> Package:
 
 
 def restore(stack: Stack, packages: Iterable[Package], store: Store, offline: bool) -> None:
-    """Puts those of `packages` in the store that it cannot download."""
+    """Put the user's wheels and git revisions in the store, which cannot download them itself."""
     wheels = {Path(path).name: Path(path) for layer in stack.layers.values() for path in layer.wheels}
     for package in packages:
         if package.source == "file":

@@ -74,7 +74,7 @@ def _write(file: StackFile, progress: Progress) -> bool:
 
 
 def _inherited_packages(file: StackFile) -> list[Package]:
-    """A stack that only drops layers and adds packages takes its parent's lock as it is, with no solve."""
+    """Return the parent's locked packages, if the stack only drops layers and adds PyPI packages."""
 
     def inputs(stack: Stack, names: Iterable[str]) -> list[object]:
         layers = stack.layers | stack.pinned_layers
@@ -85,7 +85,8 @@ def _inherited_packages(file: StackFile) -> list[Package]:
     for path in [] if file.shipped else reversed(file.ancestors):
         with suppress(BadInput):  # A part has no lock, and a user's stack may have a stale one.
             parent = loader.load(path)
-            has_conda = parent.stack.layers.get("packages", Layer()).conda  # those were solved with the rest
+            # Its conda packages were solved together with the pinned layers, so they cannot be taken apart.
+            has_conda = parent.stack.layers.get("packages", Layer()).conda
             if inputs(parent.stack, names) == inputs(file.stack, names) and not has_conda:
                 kept = file.stack.layers.keys() - {"packages"}
                 return [

@@ -41,7 +41,7 @@ def solve(file: StackFile, progress: Progress) -> list[Package]:
 def _packages(locks: Iterable[Path]) -> list[Package]:
     found = []
     for path in locks:
-        with suppress(BadInput):  # a missing or damaged lock only costs time here
+        with suppress(BadInput):  # Without this lock, the solve only takes longer.
             found += loader.read_lock(path, "").packages
     return found
 
@@ -52,7 +52,7 @@ def _specs(table: Mapping[str, str]) -> list[str]:
 
 
 def _main_prefix(stack: Stack, inherited: list[Package], progress: Progress) -> list[Package]:
-    """One conda solve, then one PyPI resolve that may not move what conda chose."""
+    """Solve conda's packages, and then PyPI's, which may not change what conda chose."""
     layers = stack.pinned_layers
     asked = {name: dict(layer.conda) for name, layer in layers.items()}
     asked["python"].setdefault("python", stack.python)
@@ -73,7 +73,7 @@ def _main_prefix(stack: Stack, inherited: list[Package], progress: Progress) -> 
     python = next(p.version for p in from_conda if p.name == "python")
     from_pypi, pypi_needs = _from_pypi(stack, python, provided, local, inherited)
 
-    # One graph over both sources: a wheel's need for NumPy is met by conda's.
+    # Both sources share one graph, since conda's NumPy meets a wheel's need for it.
     def node(name: str) -> str:
         return provided[name].name if name in provided else f"pypi:{name}"
 
@@ -129,7 +129,7 @@ def _from_pypi(
 
 
 def _uninstalled(stack: Stack) -> list[Package]:
-    """Wheels that stay out of site-packages, and so bring no dependencies."""
+    """Pick the private and the unpacked wheels. They stay out of site-packages, and bring no dependencies."""
     found = []
     for name, layer in stack.layers.items():
         for project, specifier in layer.private.items():

@@ -39,7 +39,7 @@ def resolve(
         folder = Path(scratch)
         (folder / "stack").write_text("\n".join(wanted))
         (folder / "conda").write_text("\n".join(f"{n}=={v}" for n, v in fixed.items()))
-        # Of an existing output, uv keeps what still fits.
+        # uv keeps the versions in an existing output file where they still fit.
         (folder / "out").write_text("\n".join(f"{n}=={v}" for n, v in preferred.items()))
         overrides = [
             name + spec for layer in stack.pinned_layers.values() for name, spec in layer.override.items()
@@ -80,11 +80,14 @@ def resolve(
 class Release:
     file: DistributionPackage  # the best one for the stack
     day: date | None  # not every index gives dates
-    compiles: bool  # it comes as source only, though the project has compiled wheels
+    compiles: bool  # This release comes as source only, although the project has compiled wheels.
 
 
 def releases(stack: Stack, name: str, any_python: bool = False) -> dict[str, Release]:
-    """Version -> release, of those that the stack runs. `any_python` is for wheels that are only unpacked."""
+    """Return the releases that run on the stack, by version.
+
+    `any_python` is for wheels that are only unpacked.
+    """
     ranks = {tag: rank for rank, tag in enumerate(_tags(stack, any_python))}
     with _index(name) as (source, session):
         listed = files_of(name, source, session)
@@ -106,7 +109,7 @@ def releases(stack: Stack, name: str, any_python: bool = False) -> dict[str, Rel
 
 
 def pick(stack: Stack, name: str, specifier: str, any_python: bool = False) -> Package:
-    """The best file of the newest matching version."""
+    """Return the best file of the newest matching version."""
     found = releases(stack, name, any_python)
     pinned = specifier.startswith("==") and "*" not in specifier
     versions = [
@@ -169,7 +172,7 @@ def _tags(stack: Stack, any_python: bool) -> list[tags.Tag]:
 def _runs(file: DistributionPackage, python: str | None) -> bool:
     try:
         Version(file.version or "")
-        # The interpreter is the last of its line, so it meets any bound on the patch level.
+        # The stack has the last patch release of its Python, which meets any bound on the patch level.
         bounds = re.sub(r"([<>]=?[\d. ]+?)\.\*", r"\1", file.requires_python or "")
         return python is None or SpecifierSet(bounds).contains(f"{python}.99")
     except (InvalidVersion, InvalidSpecifier):
@@ -188,7 +191,7 @@ def _rank(file: DistributionPackage, ranks: Mapping[tags.Tag, int], wheel_only: 
 
 
 def _measure(session: requests.Session, url: str) -> tuple[int, str]:
-    """Plain HTML mirrors list no sizes."""
+    """Ask the mirror for a file's size, which a plain HTML index does not list."""
     size, digest = 0, hashlib.sha256()
     with session.get(url, stream=True, headers={"Accept-Encoding": "identity"}) as response:
         response.raise_for_status()

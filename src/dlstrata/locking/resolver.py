@@ -22,13 +22,13 @@ from dlstrata.locking import pypi
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.schema import Stack
 
-_MOST_TRIED = 25  # of one package's versions, since each try is a download
+_MOST_TRIED = 25  # The most versions of one package to try, since each try is a download.
 
 
 class Conflict(BadInput):
     def __init__(self, message: str, names: set[str]) -> None:
         super().__init__(message)
-        self.names = names  # the packages that asked for the impossible
+        self.names = names  # The packages whose requirements conflict.
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ def resolve(
     supplied: Mapping[str, Package],
     store: Store,
 ) -> dict[str, tuple[Package, list[str]]]:
-    """Name -> its file and the names that it needs. `supplied` are in the store; `pinned` are left out."""
+    """Return each added package by name, with the names that it needs.
+
+    `supplied` packages are already in the store. `pinned` ones are left out of the result.
+    """
     provider = _Provider(stack, python, pinned, supplied, store)
     try:
         result = resolvelib.Resolver(provider, resolvelib.BaseReporter()).resolve(wanted, max_rounds=2000)
@@ -103,7 +106,7 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, str]):
 
     def is_satisfied_by(self, requirement: Requirement, candidate: _Candidate) -> bool:
         if candidate.name in self._fixed and self._fixed[candidate.name].source == "git":
-            return True  # only running its setup.py would tell its version
+            return True  # Its version could only be learnt by running its setup.py.
         try:
             return requirement.specifier.contains(Version(candidate.version), prereleases=True)
         except InvalidVersion:
@@ -151,7 +154,10 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, str]):
 def _by_preference(
     releases: Mapping[str, pypi.Release], range_: SpecifierSet, as_of: date | None
 ) -> list[str]:
-    """The newest as of that day first, then later ones, oldest first. What must be compiled is last."""
+    """Order versions: the newest up to the stack's date first, and then later ones, oldest first.
+
+    Versions that must be compiled come last.
+    """
     exact = any(spec.operator in ("==", "===") and "*" not in spec.version for spec in range_)
     fitting = [v for v in range_.filter(releases) if exact or not releases[v].file.is_yanked]
     fitting.sort(key=Version)

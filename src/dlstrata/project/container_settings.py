@@ -78,7 +78,7 @@ def _users_variables(inputs: Inputs) -> dict[str, str]:
 
 
 def _keras_json(inputs: Inputs, choice: Choice) -> str:
-    """Name the backend in keras.json, since a variable would override the script's own default."""
+    """Return the container's keras.json, which names the chosen backend."""
     settings: dict[str, object] = {}
     if choice.channels_first:
         settings = {"image_dim_ordering": "th", "image_data_format": "channels_first"}

@@ -45,7 +45,8 @@ class Declared:
 class Facts:
     sources: dict[str, Source] = field(default_factory=dict)
     declared: list[Declared] = field(default_factory=list)
-    backends: list[tuple[str, Evidence]] = field(default_factory=list)  # Keras's, as settings name it
+    # The Keras backends that settings files and READMEs name.
+    backends: list[tuple[str, Evidence]] = field(default_factory=list)
     keras_json: str | None = None  # The file's path.
     theanorc: str | None = None
     day: date | None = None

@@ -1,4 +1,4 @@
-"""Which of a project's files load which, so that one stray script does not decide for all of them."""
+"""Tracks which of a project's files import which, so that one stray script does not decide for all."""
 
 import posixpath
 from collections import defaultdict
@@ -14,7 +14,7 @@ _MOST_NAMESAKES = 3
 class Graph:
     def __init__(self, sources: Mapping[str, Source]) -> None:
         self._modules = {_module(path): path for path in sources if not path.lower().endswith(".ipynb")}
-        # Scripts extend sys.path as they like, so a module may be known by any tail of its path.
+        # Scripts extend sys.path as they like, so a module may be imported by any suffix of its path.
         self._tails: dict[str, list[str]] = defaultdict(list)
         self._folders = set()
         self._packages = {posixpath.dirname(path) for path in sources if path.endswith("/__init__.py")}
@@ -39,7 +39,7 @@ class Graph:
         return not root or root in self._folders
 
     def is_script(self, path: str) -> bool:
-        """Something to run: no file loads it, and it is in no package."""
+        """Tell whether a file is meant to be run: no file imports it, and it is in no package."""
         return not self.loaded_by.get(path) and posixpath.dirname(path) not in self._packages
 
     reach = staticmethod(reachable)

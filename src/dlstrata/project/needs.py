@@ -12,7 +12,7 @@ Demand = tuple[str, str]  # a package, and its version range
 
 class Needs:
     def __init__(self, facts: Facts, graph: Graph, script: str | None) -> None:
-        """With `script`, only what it loads counts."""
+        """Gather the demands of the whole project, or only of the files that `script` loads."""
         self._graph = graph
         self._extra_packages: set[str] = set()
         self.scope = graph.reach([script], graph.loads) if script else set(facts.sources)
@@ -52,5 +52,6 @@ class Needs:
                 self.demands.setdefault((framework or root, ""), []).append(place)
         for demand, place in source.demands.items():
             own = demand[0] in knowledge.FRAMEWORKS and self._graph.is_own(demand[0], source.path)
-            if not own and demand[0] != "lasagne":  # that one is added, in whichever version
+            # Lasagne is added as a package, in whichever version the code needs.
+            if not own and demand[0] != "lasagne":
                 self.demands.setdefault(demand, []).append(place)

@@ -28,7 +28,7 @@ def scan(project: Path) -> Facts:
 
 
 def _located(one: Declared) -> Declared:
-    """A wheel's path is relative to the file that names it."""
+    """Make a wheel's path relative to the project. It was relative to the file that names it."""
     if not one.origin or "://" in one.origin:
         return one
     return replace(

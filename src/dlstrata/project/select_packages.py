@@ -39,7 +39,7 @@ class Additions:
 
 
 def choose(facts: Facts, graph: Graph, held: Mapping[str, str], python: str) -> Additions:
-    """`held` gives the versions of the stack's own packages."""
+    """Return the packages to add. `held` gives the versions of those that the stack has."""
     found = Additions()
     imported, required = _imports(facts, graph, python)
     by_package = {knowledge.PACKAGES.get(root, knowledge.package_name(root)): root for root in imported}
@@ -122,7 +122,7 @@ def _mentioned(facts: Facts) -> set[str]:
 
 
 def _imports(facts: Facts, graph: Graph, python: str) -> tuple[dict[str, Evidence], set[str]]:
-    """The foreign modules by their first import, and those that some file cannot load without."""
+    """Return each third-party module's first import, and the modules that are not optional."""
     standard = _STANDARD - {"builtins"} if python.startswith("2.") else _STANDARD
     imported, required = {}, set()
     for path, source in facts.sources.items():
@@ -155,7 +155,10 @@ def _overruled(mentions: list[Declared], version: str | None) -> list[str]:
 
 
 def _merged(mentions: list[Declared], warnings: list[str]) -> Declared:
-    """A list beats prose, a source or an exact pin beats a range, and a file beats a deeper one."""
+    """Choose one of several requests for a package.
+
+    A requirements file beats a README, a source or an exact pin beats a range, and a file beats a deeper one.
+    """
     first = min(
         mentions, key=lambda one: (one.exported, not one.origin, "==" not in one.specifier, not one.specifier)
     )

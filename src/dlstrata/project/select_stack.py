@@ -18,7 +18,7 @@ from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
 
 _VERSIONED = ("python", "keras", *BACKENDS)
-_KERAS_TURNED_TO_TENSORFLOW = date(2016, 9, 19)  # 1.1.0
+_KERAS_TURNED_TO_TENSORFLOW = date(2016, 9, 19)  # The release of Keras 1.1.0.
 
 
 @dataclass
@@ -65,7 +65,8 @@ def choose(
     options = [option for option in options if backend in (None, option.backend)]
     declared = [one for one in facts.declared if one.name in _VERSIONED and one.specifier]
 
-    dated = {"keras", "tensorflow"} & needs.frameworks.keys()  # Theano is one version throughout
+    # Every stack has the same Theano, so the project's date says nothing about it.
+    dated = {"keras", "tensorflow"} & needs.frameworks.keys()
 
     def rank(option: _Option, with_gpu: bool = True) -> tuple[float, ...]:
         distances = [
@@ -147,7 +148,7 @@ def _option(needs: Needs, file: StackFile, lock: Lock, backend: str, gpus: Gpus)
 
 
 def _named_backend(facts: Facts, needs: Needs) -> tuple[str | None, Evidence | None]:
-    """The strongest sign first."""
+    """Return the backend that the project points to most strongly, with the evidence."""
     signs = [
         source.backend for path, source in facts.sources.items() if source.backend and path in needs.scope
     ]

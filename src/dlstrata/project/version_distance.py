@@ -8,7 +8,7 @@ from packaging.version import InvalidVersion, Version
 
 from dlstrata.project.facts import Declared
 
-# When each line of TensorFlow and Keras came, to tell which stack is of a project's own time.
+# The release dates of TensorFlow's and Keras's versions, to find the stack of a project's own time.
 _CAME = {
     "tensorflow": {"0": 2015.9, "1.13": 2019.2, "2": 2019.8, "2.4": 2021.0, "2.16": 2024.2},
     "keras": {"0": 2015.2, "2": 2017.2, "2.3": 2019.7, "2.4": 2020.5, "3": 2023.9},
@@ -16,7 +16,7 @@ _CAME = {
 
 
 def distance(declared: Declared, versions: Mapping[str, str]) -> float:
-    """0 for a fit, under 1 within the same major version, and 1 for another."""
+    """Return 0 if the version fits, less than 1 within the same major version, and 1 otherwise."""
     if declared.name not in versions:
         return 0
     range_, held = SpecifierSet(declared.specifier), Version(versions[declared.name])
@@ -33,13 +33,17 @@ def distance(declared: Declared, versions: Mapping[str, str]) -> float:
             and not SpecifierSet(str(bound)).contains(held)
             and str(bound)[:2] != "!="
         ):
-            at_major = bound.operator == "<" and not any(named.release[1:])  # "<2" is not near 2.2
+            # An upper bound such as "<2" must not count as close to 2.2.
+            at_major = bound.operator == "<" and not any(named.release[1:])
             distances.append(1.0 if at_major else min(0.9, 0.001 + abs(named.minor - held.minor) / 100))
     return min(distances)
 
 
 def years_apart(versions: Mapping[str, str], day: date | None, backend: str) -> float:
-    """With no date, code is taken to be of early 2019, when all three backends were in use."""
+    """Return the years between the code and the stack.
+
+    Code with no date is taken to be from early 2019, when all three backends were in use.
+    """
     year = day.year + day.month / 12 if day else 2019.1
     package = "tensorflow" if backend == "tensorflow" else "keras"
     lines = _CAME[package]

@@ -35,7 +35,10 @@ def walk(project: Path) -> Found:
 
 
 def _enter(folder: Path, prefix: str, found: Found) -> int:
-    """Returns how many entries it saw. A tree that shows many, and no code, is data and is left early."""
+    """Search a folder, and return how many entries it has.
+
+    One with many entries and no code is skipped as data.
+    """
     before, seen, folders = len(found.files), 0, []
 
     def is_data() -> bool:

@@ -20,7 +20,7 @@ def bill_of_materials(engine: Engine, image: Image, name: str, config_digest: st
         return text
 
     try:
-        # The image's own copy of its lock, so that a pulled or older image is described as it is.
+        # This is the image's own copy of its lock, so that a pulled or older image is described correctly.
         locked = TypeAdapter(list[Package]).validate_json(output("cat /opt/dlstrata/packages.json"))
     except ValidationError:
         raise Failed(f"The package list in {name} is damaged or too new. Build it again.") from None

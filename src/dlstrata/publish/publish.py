@@ -1,11 +1,12 @@
-"""Publishes one image: verify, push under an immutable tag, attach its papers, and only then move its tag."""
+"""Publishes one image: verify, push under an immutable tag, attach the SBOM and report, and move the tag."""
 
 import json
 import re
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
+
+import tenacity
 
 from dlstrata.build import build
 from dlstrata.engine import Engine, Image, PushRefused
@@ -47,16 +48,16 @@ def publish(
     progress: Progress,
     on_report: Callable[[Report], None],
 ) -> Published:
-    """Every step goes by the image's id, so a build that takes its tag meanwhile changes nothing."""
+    """Publish an image. Every step uses its id, so a concurrent build that takes its tag changes nothing."""
     tag = image.labels.get(build.VARIANT_LABEL, "")
     if not re.fullmatch(r"\w[\w.-]{0,114}", tag, re.ASCII):
-        raise BadInput(f"The image's label {build.VARIANT_LABEL} is no usable tag. Build it again.")
+        raise BadInput(f"The image's label {build.VARIANT_LABEL} is not a valid tag. Build it again.")
     repository = Repository(name, name.partition("/")[0] in _insecure_hosts(engine))
 
     def retrying(step: Callable[[], T], error: type[DlstrataError]) -> T:
         return _retrying(step, error, repository, progress)
 
-    # Before the slow part, so that a wrong address or password shows at once.
+    # Contact the registry before the slow part, so that a wrong address or password shows at once.
     retrying(repository.open, Unavailable)
     retrying(lambda: repository.manifest(tag), Unavailable)
 
@@ -81,7 +82,10 @@ def publish(
 
 @dataclass(frozen=True)
 class _Release:
-    """Each step looks first whether it is needed, so a second run finishes what the first began."""
+    """The steps of a release.
+
+    Each is skipped if it is done, so a second run finishes what the first began.
+    """
 
     engine: Engine
     image: Image
@@ -136,7 +140,7 @@ class _Release:
                 raise self.repository.denied(str(refusal)) from None
             raise TransientError(self.repository.redact(str(refusal))) from None
         finally:
-            # An image would go with its only tag.
+            # Removing an image's only tag would remove the image.
             if self.image.tags and name not in self.image.tags:
                 self.engine.remove_image(name)
 
@@ -156,20 +160,28 @@ class _Release:
 def _retrying(
     step: Callable[[], T], error: type[DlstrataError], repository: Repository, progress: Progress
 ) -> T:
-    pauses = iter(_PAUSES)
-    first = ""
-    while True:
-        try:
-            return step()
-        except TransientError as fault:
-            first = first or str(fault)
-            if (pause := next(pauses, None)) is None:
-                raise error(
-                    f"The registry {repository.host} keeps failing: {first}\n"
-                    "Run this again when it is back: what is already there is skipped."
-                ) from None
-            progress.note(f"{repository.host} failed ({fault}). Trying again in {pause} s.")
-            time.sleep(pause)
+    """Run a step, and try it again after each pause if the registry's error may be temporary."""
+    faults: list[BaseException | None] = []
+
+    def announce(state: tenacity.RetryCallState) -> None:
+        faults.append(state.outcome.exception() if state.outcome else None)
+        progress.note(
+            f"{repository.host} failed ({faults[-1]}). Trying again in {state.upcoming_sleep:.0f} s."
+        )
+
+    attempts = tenacity.Retrying(
+        retry=tenacity.retry_if_exception_type(TransientError),
+        wait=tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES)),
+        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
+        before_sleep=announce,
+    )
+    try:
+        return attempts(step)
+    except tenacity.RetryError:
+        raise error(
+            f"The registry {repository.host} keeps failing: {faults[0]}\n"
+            "Run this again when it is back: what is already there is skipped."
+        ) from None
 
 
 def _insecure_hosts(engine: Engine) -> list[str]:

@@ -30,7 +30,7 @@ _ACCEPTED = (
 
 
 class TransientError(Exception):
-    """Worth another try."""
+    """An error that may be temporary, so the step is worth trying again."""
 
 
 @dataclass(frozen=True)
@@ -63,11 +63,11 @@ def is_loopback(host: str) -> bool:
 
 
 def docker_login(host: str) -> dict[str, str]:
-    """What `docker login` stored. oras would not look in DOCKER_CONFIG."""
+    """Return the credentials that `docker login` stored. oras would not look in DOCKER_CONFIG."""
     try:
         found = docker.auth.load_config().resolve_authconfig(host) or {}
     except (DockerException, ValueError):
-        # The SDK's own message may quote the entry.
+        # The SDK's own message is not shown, since it may quote the credentials.
         raise BadInput(
             f"Docker's credentials for {host} cannot be read. Check config.json and its credential helper, "
             f"or run: docker login {host}"
@@ -85,7 +85,7 @@ class _Client(oras.provider.Registry):
         json: Any = None,
         stream: bool = False,
     ) -> requests.Response:
-        """oras's own has no time-out, sleeps for minutes on any error, and never renews a token."""
+        """Replace oras's method, which has no time-out, sleeps on errors, and never renews a token."""
 
         def send(headers: Mapping[str, str]) -> requests.Response:
             return self.session.request(
@@ -93,8 +93,9 @@ class _Client(oras.provider.Registry):
             )
 
         response = send(headers or {})
-        if response.status_code == 401 and not url.endswith("/v2/"):  # that one only asks how to log in
-            with suppress(AttributeError):  # as oras says that it has no password
+        # The first request only asks how to log in.
+        if response.status_code == 401 and not url.endswith("/v2/"):
+            with suppress(AttributeError):  # This is how oras reports that it has no password.
                 response = send(
                     self.auth.authenticate_request(response, dict(headers or {}), refresh=True)[0]
                 )
@@ -113,12 +114,13 @@ class Repository:
         own_ca = next(Path("/etc/docker/certs.d", self.host).glob("*.crt"), None)
         ca = str(own_ca) if own_ca else mirrors.ca_bundle() or True
         self._client = _Client(api, tls_verify=ca)
-        self._client.session.trust_env = not is_loopback(self.host)  # no proxy, as in Docker
+        # Docker uses no proxy for loopback either.
+        self._client.session.trust_env = not is_loopback(self.host)
         self._target = self._client.get_container(f"{api}/{path}")
         self._target.registry, self._target.namespace, self._target.repository = api, None, path
 
     def open(self) -> None:
-        """Learns how the registry wants to be spoken to."""
+        """Find out whether the registry uses HTTP or HTTPS, and how to log in."""
         client = self._client
         try:
             greeting = self._request("GET", f"{self._target.registry}/v2/")
@@ -145,12 +147,12 @@ class Repository:
         return found
 
     def config_digests(self, manifest: Manifest) -> set[str]:
-        """An index has one for each image in it."""
+        """Return the config digest of an image, or of each image in an index."""
         members = (self.manifest(member["digest"]) for member in manifest.fields.get("manifests", []))
         return {m.fields.get("config", {}).get("digest", "") for m in (manifest, *members) if m}
 
     def put(self, tag: str, manifest: Manifest) -> None:
-        """One request, so a tag has either moved or not."""
+        """Store a manifest under a tag. It is one request, so the tag cannot be left half moved."""
         headers = {"Content-Type": manifest.media_type}
         self._check(self._request("PUT", self._target.manifest_url(tag), headers, manifest.content))
 
@@ -163,7 +165,7 @@ class Repository:
         content: bytes,
         notes: Mapping[str, str],
     ) -> Manifest:
-        """Under a tag as well as by `subject`, since many registries have no referrers API."""
+        """Attach a file to an image. It also gets a tag, since many registries have no referrers API."""
         config = _descriptor("application/vnd.oci.empty.v1+json", b"{}")
         layer = _descriptor(media_type, content) | {"annotations": {"org.opencontainers.image.title": title}}
         with tempfile.TemporaryDirectory() as scratch:

@@ -13,7 +13,10 @@ MEDIA_TYPE = "application/vnd.cyclonedx+json"
 
 
 def document(name: str, config_digest: str, locked: list[Package], system: str) -> dict[str, Any]:
-    """`system` is what layers/base/packages.sh printed. It holds no time, so an image has one SBOM."""
+    """Return the SBOM. `system` is the output of layers/base/packages.sh.
+
+    The document holds no time stamp, so an image always gets the same one.
+    """
     components = {c["bom-ref"]: c for c in [*map(_locked, locked), *_system(system)]}
     return {
         "bomFormat": "CycloneDX",
@@ -55,5 +58,5 @@ def _component(
 ) -> dict[str, Any]:
     purl = PackageURL(kind, space, name, version, dict(qualifiers)).to_string()
     component = {"type": "library", "bom-ref": purl, "name": name, "version": version, "purl": purl}
-    # By name: packagers' own words are often no SPDX expression.
+    # Licences are given by name, since many packagers do not write a valid SPDX expression.
     return component | ({"licenses": [{"license": {"name": licence}}]} if licence else {})

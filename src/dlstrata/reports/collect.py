@@ -24,7 +24,7 @@ class Outcome:
 
 
 def find(engine: Engine, name: str, cure: str) -> Image:
-    """`cure` says how to get the image, should the engine lack it."""
+    """Return the image. `cure` tells the user how to get it if the engine lacks it."""
     image = engine.image(name)
     if image is None:
         raise Unavailable(f"The engine has no image {name}. {cure}")
@@ -39,7 +39,7 @@ def collect(
     job = Job(
         image.id,
         [*command, "--json", *([f"--data={_DATA}"] if data else [])],
-        entrypoint=["/opt/dlstrata/bin/dlstrata"],  # an image built FROM ours may have its own
+        entrypoint=["/opt/dlstrata/bin/dlstrata"],  # An image built FROM ours may have another entrypoint.
         gpus=True,
         environment={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         upload=(data, _DATA) if data else None,
@@ -50,7 +50,7 @@ def collect(
         last[0] = line
         progress.output(line)
 
-    # Asking is the only sure test: `docker info` does not show a toolkit that is set up as a hook.
+    # Trying is the only sure test, since `docker info` does not show a toolkit that is set up as a hook.
     try:
         status, stdout = engine.run(job, relay)
     except GpusRefused as refusal:

@@ -1,4 +1,4 @@
-"""Tells a benchmark's regressions from its noise."""
+"""Compares two benchmark runs, and separates regressions from noise."""
 
 import json
 import math
@@ -10,8 +10,9 @@ from dlstrata.errors import BadInput
 from dlstrata.reports.schema import Report, Result
 from dlstrata.validation import check_format, parse
 
-_LEAST_NOISE = 0.10  # two runs on one machine differ by more than the steps of one run do
-_FIRST_STEP_NOISE, _FIRST_STEP_SLACK = 0.5, 1.0  # it is timed once, and feels the disk's cache
+_LEAST_NOISE = 0.10  # Two runs on one machine differ by more than the steps of one run do.
+# The first step is timed only once, and depends on the disk's cache.
+_FIRST_STEP_NOISE, _FIRST_STEP_SLACK = 0.5, 1.0
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,10 @@ def read(path: Path) -> list[Report]:
 
 
 def compare(old: list[Report], new: Report) -> list[Change]:
-    """With the same stack's scores, or with the only report's: that compares two stacks."""
+    """Compare a report with the earlier one of the same stack.
+
+    If there is only one earlier report, it is used whatever its stack.
+    """
     earlier = [report for report in old if report.stack == new.stack or len(old) == 1]
     scores = {(r.mode, r.name): r for report in earlier for r in report.results if r.samples_per_s}
     return [

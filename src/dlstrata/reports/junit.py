@@ -35,5 +35,5 @@ def render(reports: list[Report]) -> str:
 
 
 def _printable(text: str | None) -> str:
-    """XML cannot hold the control characters of a crash log."""
+    """Remove the control characters that a crash log may have, since XML cannot hold them."""
     return "".join(c if c.isprintable() else " " for c in text or "")

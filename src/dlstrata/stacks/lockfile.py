@@ -59,14 +59,14 @@ def pypi_name(conda_name: str) -> str:
 
 
 def importable(packages: Iterable[Package]) -> dict[str, Package]:
-    """PyPI name -> the Python package that an image has under it."""
+    """Return the Python packages that an image can import, by their PyPI names."""
     return {
         p.pypi_name: p for p in packages if p.in_main_prefix and (p.source != "conda" or "python" in p.needs)
     }
 
 
 def versions(packages: list[Package], backend: str) -> dict[str, str]:
-    """What `backend` imports. A layer's private packages come first on its own backend's path."""
+    """Return the versions that `backend` imports. Its own private packages take precedence."""
     found = {}
     for package in sorted(packages, key=lambda p: p.use == "private"):
         name = package.name.removesuffix("-gpu")

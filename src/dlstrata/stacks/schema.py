@@ -89,7 +89,10 @@ class Layer(Model):
     unresolved: dict[Name, str] = {}
 
     def requests(self) -> dict[str, object]:
-        """The part that a lock depends on. Empty keys are left out, so a new key stales no lock."""
+        """Return the part that a lock depends on.
+
+        Empty keys are left out, so a new key makes no lock stale.
+        """
         wanted = {
             "conda": self.conda,
             "pypi": self.pypi,
@@ -155,7 +158,7 @@ class Stack(Model):
 
     @property
     def pinned_layers(self) -> dict[str, Layer]:
-        """What is solved together: the main prefix, less the PyPI packages that are added on top of it."""
+        """Return the layers that are solved together: the main prefix, without the added PyPI packages."""
         layers = {name: layer for name, layer in self.layers.items() if name not in SEPARATE}
         if "packages" in layers:
             layers["packages"] = Layer(conda=layers["packages"].conda)
@@ -166,7 +169,7 @@ class Stack(Model):
         return self.cudnn.partition(".")[0]
 
     def inputs_hash(self) -> str:
-        """Changes exactly when the stack must be resolved again; comments and key order do not count."""
+        """Hash what a lock depends on. Comments and the order of keys do not count."""
         layers = {name: layer.requests() for name, layer in self.layers.items() if layer.requests()}
         inputs = [
             self.cuda,

@@ -1,4 +1,4 @@
-"""One image of a stack: its backends, its extras and what it stands on."""
+"""One image of a stack: its backends, its extras and its base image."""
 
 import re
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ def reference(text: str, option: str) -> str:
 
 
 def repository(text: str | None) -> str:
-    """With its host, since Docker would take a bare name to Docker Hub."""
+    """Check a repository's name. It must have a host, or else Docker would push to Docker Hub."""
     host = r"(?:localhost|[\w-]+(?:\.[\w-]+)+|[\w-]+(?=:))(?::\d+)?"
     if not re.fullmatch(rf"{host}(?:/{_PART})+", text or "", re.ASCII):
         raise BadInput("Give --repository HOST/NAME, in lower case, with no scheme, login or tag.")

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table
 
 from dlstrata.progress import Progress
@@ -24,7 +25,7 @@ def print_json(document: object) -> None:
 
 
 def print_table(table: Table) -> None:
-    # In a log there is no edge to wrap at.
+    # A log has no width, so lines are not wrapped there.
     Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
 
 
@@ -51,7 +52,7 @@ class Terminal(Progress):
     def transfer(self, name: str, size: int) -> Iterator[Callable[[int], None]]:
         with self._lock:
             if self._bars.disable and size >= _WORTH_A_LINE:
-                say(f"Downloading {name} ({size / 1e6:.0f} MB)")
+                say(f"Downloading {name} ({decimal(size, precision=0)})")
             self._bars.start()
             task = self._bars.add_task(name[:50], total=size)
         try:
@@ -63,6 +64,6 @@ class Terminal(Progress):
                     self.close()
 
     def close(self) -> None:
-        """Gives the cursor back."""
+        """Stop the progress bars, and show the cursor again."""
         if not self._bars.disable:
             self._bars.stop()

@@ -1,18 +1,20 @@
 """Draws a benchmark's modes side by side: a panel for each workload."""
 
 from collections.abc import Callable
+from itertools import cycle
 from pathlib import Path
 
 from dlstrata import files
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.reports.schema import Report, Result
+from dlstrata.stacks.features import BACKENDS
 
 _FORMATS = ("svg", "png", "pdf")
-_COLOURS = {"theano": "#0072b2", "tensorflow": "#e69f00", "cntk": "#009e73"}
+_COLOURS = dict(zip(BACKENDS, cycle(["#0072b2", "#e69f00", "#009e73", "#cc79a7"])))
 
 
 def plotter(name: str) -> Callable[[list[Report]], None]:
-    """Checks all that it can at once, so that no benchmark runs in vain."""
+    """Return a function that draws the plot. The file's name is checked now, before the benchmark runs."""
     path = files.to_write(name, "--plot")
     if path.suffix.lower()[1:] not in _FORMATS:
         raise BadInput(f"--plot {name} must end in one of: {', '.join('.' + f for f in _FORMATS)}.")

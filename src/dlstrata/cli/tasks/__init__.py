@@ -1,4 +1,4 @@
-"""The tasks. Each checks its options, calls an operation and prints; imports wait until they are needed."""
+"""The tasks. Each checks its options, does its work and prints. Slow imports are made inside the task."""
 
 from dlstrata.cli.tasks.bench import bench
 from dlstrata.cli.tasks.build import build

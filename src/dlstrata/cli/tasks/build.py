@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from invoke.context import Context
+from rich.filesize import decimal
 
 from dlstrata.cli import selection
 from dlstrata.cli.options import task
@@ -63,7 +64,7 @@ def build(
         def shown(built: building.Built) -> dict[str, Any]:
             if not json:
                 state = f"built in {built.seconds:.0f} s" if built.changed else "is up to date"
-                print(f"{built.tag} {state} ({built.size / 1e9:.2f} GB)", flush=True)
+                print(f"{built.tag} {state} ({decimal(built.size, precision=2)})", flush=True)
             return {"ok": True, **asdict(built)}
 
         def warn(image: variant.Variant) -> None:

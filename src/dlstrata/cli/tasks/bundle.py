@@ -1,6 +1,7 @@
 """`invoke bundle`."""
 
 from invoke.context import Context
+from rich.filesize import decimal
 
 from dlstrata import files
 from dlstrata.cli import selection
@@ -45,4 +46,4 @@ def bundle(
                 {"schema": 1, "ok": True, "stack": file.stack.name, "bundle": str(target), "size": size}
             )
         else:
-            print(f"{target} holds {image.tag} ({size / 1e9:.2f} GB)")
+            print(f"{target} holds {image.tag} ({decimal(size, precision=2)})")

@@ -30,7 +30,7 @@ _PORTABLE = re.compile(
 )
 _PRINT = r"""print(?<![\w.]print)(?:[ \t]+(?!(?:if|else|in|is|or|and|for|as)\b)\w|[ \t]*(?:['"]|>>))"""
 _EXCEPT = r"\n[ \t]*except[ \t]+(?:[\w.]+|\([^()\n]*\))[ \t]*,[ \t]*\w+[ \t]*:"
-# (a word that must be there, which is quick to look for; pattern; Python versions; what it is)
+# Each row has a word to search for first, which is fast, then a pattern, Python's versions and a name.
 _SYNTAX = [
     (word, re.compile(pattern), range_, what)
     for word, pattern, range_, what in [
@@ -55,7 +55,10 @@ _NEW_MODULES |= {"pathlib": ">=3", "queue": ">=3", "configparser": ">=3", "datac
 
 
 def _blank(match: re.Match[str]) -> str:
-    """Keeps the length, the lines and a string's first quote, so that positions hold."""
+    """Replace a comment or string by spaces.
+
+    Its length, its lines and its first quote stay, so positions hold.
+    """
     text = match[0]
     first = " " if text[0] == "#" else text[0]
     if "\n" not in text:
@@ -64,7 +67,7 @@ def _blank(match: re.Match[str]) -> str:
 
 
 def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
-    """`lines` gives each line's number in the file, where the text was taken out of a notebook."""
+    """Read a source file. For a notebook's code, `lines` gives each line's number in the notebook."""
     text = "\n" + text
     code = _TEXT.sub(_blank, text)
     starts = list(accumulate(len(line) + 1 for line in code.split("\n")))
@@ -124,7 +127,7 @@ def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
 
 
 def _imports(code: str) -> Iterator[tuple[int, str, str, str, bool]]:
-    """(position, full name, the name that it binds, what that stands for, whether it is optional)."""
+    """Yield (position, full name, the name that it binds, what that name means, whether it is optional)."""
     for match in _IMPORT.finditer(code):
         indent, module, members, modules = match.groups()
         optional = (
@@ -151,7 +154,7 @@ def _is_python2_call(code: str, call: re.Match[str]) -> bool:
 
 
 def _in_code(pattern: re.Pattern[str], text: str, code: str, quote: int) -> re.Match[str] | None:
-    """The first match that opens a string of its own, and so is in no comment or docstring."""
+    """Return the first match at the start of a string literal, so not inside a comment or a docstring."""
     return next((m for m in pattern.finditer(text) if code[m.start() + quote] in "'\""), None)
 
 
