@@ -49,7 +49,9 @@ def test_the_same_weights_give_the_same_output_everywhere(reports):
 @pytest.mark.parametrize("name", WHOLE)
 def test_theanos_speedups_hold_on_every_compiler(containers, reports, name):
     run = (f"dlstrata:{name}", "theano-cpu", "python")
-    assert max(containers.run(*run, "/samples/rewritten.py").expect(0).json.values()) < 1e-5
+    errors = containers.run(*run, "/samples/rewritten.py").expect(0).json
+    assert len(errors) == 22
+    assert {name: error for name, error in errors.items() if not error < 1e-5} == {}
     containers.run(*run, "/samples/unwarmed.py").expect(0, '"by_theano": 0')
 
 

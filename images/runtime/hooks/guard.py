@@ -132,5 +132,5 @@ def failed(chosen, cause):
 
 def escaped(chosen):
     # type: (choice.Choice) -> Refusal
-    message = "%s was to compute on the CPU, but the script has given it a GPU in a way that dlstrata cannot check. "
+    message = "%s was to compute on the CPU, but the script gave it a GPU that dlstrata could not check. "
     return Refusal(UNAVAILABLE, message % chosen.backend + "Start the container with no --gpus.")

@@ -172,9 +172,7 @@ def rebuild(
     for package in plan.make(variant, lock).packages.values():
         if f"packages/{package.sha256}" not in source.index.members:
             holds = ", ".join(source.index.backends + source.index.extras)
-            raise BadInput(
-                f"The bundle lacks {package.name}: it was made for {holds}. Choose among those, or make a new bundle."
-            )
+            raise BadInput(f"The bundle lacks {package.name}: it was made for {holds}. Make a new bundle.")
     system = engine.load(source.system)
     local = f"{base_image.BUNDLED}{system.id[7:19]}"  # BuildKit needs a name to build FROM
     engine.tag(system, local)

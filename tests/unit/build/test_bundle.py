@@ -79,7 +79,7 @@ def test_it_opens_and_fills_the_store(tmp_path):
         ({"held": {"bundle.json": b"[]"}}, "is not valid"),
         (
             {"listed": {"stack.lock": catalog.by_name("cuda10.0-cudnn7").lock_path.read_bytes()}},
-            "not its stack's",
+            "does not belong to its stack",
         ),
         ({"format": 2}, "Upgrade dlstrata"),
     ],
