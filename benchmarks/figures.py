@@ -4,7 +4,7 @@ import statistics
 import sys
 from collections import defaultdict
 
-# measure -> its unit, and the range for its median. That is of the ratio, where the baseline has a figure.
+# measure -> its unit, and the bounds that meet the target. With a baseline, they are ratios.
 MEASURES = {
     "cold build": ("s", None, 1.0),
     "cold build, CPU time": ("s", None, None),
@@ -43,14 +43,27 @@ class Figures:
         self._pairs[measure].append((ours, plain))
 
     def table(self):
-        rows = [["measure", "runs", "dlstrata", "baseline", "ratio", "target"], ["---"] * 6]
+        rows = [["measure", "runs", "dlstrata", "baseline", "ratio", "within pairs", "target"], ["---"] * 7]
         for measure, (unit, least, most) in MEASURES.items():
             if pairs := self._pairs[measure]:
                 ours, plain = [a for a, _ in pairs], [b for _, b in pairs if b]
                 ratios = [a / b for a, b in pairs if b]
-                judged, target = statistics.median(ratios or ours), ""
+                judged, ratio, target = [statistics.median(ratios or ours)], "", ""
+                if ratios:
+                    judged.append(statistics.median(ours) / statistics.median(plain))
+                    ratio = f"{judged[1]:.3g}"
                 if least or most:
-                    met = judged >= least if least else judged <= most
+                    met = min(judged) >= least if least else max(judged) <= most
                     target = f"{'≥' if least else '≤'} {least or most}: {'met' if met else '**missed**'}"
-                rows.append([f"{measure}, {unit}", len(pairs), *map(spread, (ours, plain, ratios)), target])
+                rows.append(
+                    [
+                        f"{measure}, {unit}",
+                        len(pairs),
+                        spread(ours),
+                        spread(plain),
+                        ratio,
+                        spread(ratios),
+                        target,
+                    ]
+                )
         return "\n".join("| " + " | ".join(map(str, row)) + " |" for row in rows)

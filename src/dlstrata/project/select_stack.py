@@ -102,11 +102,7 @@ def choose(
     # Code that sets KERAS_BACKEND itself gets that backend, whatever was asked for.
     wanted |= {sign[0] for path in needs.scope if (sign := facts.sources[path].backend)}
     choice.backends = [name for name in best.file.stack.backends if name in wanted]
-    choice.extras = [
-        extra.name
-        for extra in EXTRA_TABLE
-        if extra.package and extra.backend in (None, *choice.backends) and needs.imports(extra.package)
-    ]
+    _add_extras(choice, needs, best.file)
     choice.evidence = [places[0] for demand, places in needs.demands.items() if demand not in best.unmet]
     choice.evidence += [why] if why and named == best.backend else []
     choice.evidence += [one.evidence for one in declared if one.evidence.line]
@@ -133,6 +129,21 @@ def choose(
                 "Weights that were trained on Theano have flipped convolution kernels here."
             )
     return choice
+
+
+def _add_extras(choice: Choice, needs: Needs, file: StackFile) -> None:
+    """Add the extras whose packages the code imports. A stack that was saved earlier may not offer them."""
+    for extra in EXTRA_TABLE:
+        if not (extra.package and needs.imports(extra.package) and extra.backend in (None, *choice.backends)):
+            continue
+        name = knowledge.PACKAGES.get(extra.package, extra.package)
+        if extra.name in file.stack.layers:
+            choice.extras.append(extra.name)
+        elif name not in lockfile.importable(file.lock().packages):
+            choice.warnings.append(
+                f"The code imports {extra.package}, but {file.path.name} has no {extra.name} extra. "
+                "Choose another stack, or save the project again."
+            )
 
 
 def _option(needs: Needs, file: StackFile, lock: Lock, backend: str, gpus: Gpus) -> _Option:

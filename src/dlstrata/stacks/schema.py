@@ -36,7 +36,9 @@ ImagePath = Annotated[
         "a path under {site}, {prefix}, {cuda}, /opt or /usr/local",
     ),
 ]
-BackendName = Annotated[str, matching("|".join(BACKENDS), f"one of {', '.join(BACKENDS)}")]
+BackendName = Annotated[
+    str, AfterValidator(str.lower), matching("|".join(BACKENDS), f"one of {', '.join(BACKENDS)}")
+]
 InnerPath = Annotated[str, matching(r"[\w.*+?\[\]-]+(/[\w.*+?\[\]-]+)*", "a relative path")]
 
 

@@ -140,6 +140,12 @@ def test_requirements_that_changed_after_saving_are_named(saved, plan):
     assert made.warnings[1].startswith("requirements.txt:2 (toolz) is not in dlstrata.toml")
 
 
+def test_an_extra_that_the_saved_stack_lacks_is_named(saved, plan):
+    made = plan({"bayes.py": "import pymc3"})
+    assert made.image.extras == ()
+    assert "dlstrata.toml has no pymc3 extra" in made.warnings[0]
+
+
 def test_what_was_left_out_on_purpose_gives_no_warning(tmp_path, plan):
     write(tmp_path, {"a.py": "import theano", "requirements.txt": f"toolz\n{wheel(tmp_path, 'own').name}"})
     invoke("run", "--project", tmp_path, "--save", "--without", "toolz").expect(0, "Saved")

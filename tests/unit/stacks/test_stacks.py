@@ -190,3 +190,8 @@ def test_shipped_locks_are_current_and_hold_no_address(file):
     assert file.lock().dumps() == text
     assert "://" not in text
     assert file.path.parent == loader.SHIPPED
+
+
+def test_a_backend_is_read_in_any_case(tmp_path):
+    (tmp_path / "mine.toml").write_text('format = 1\nextends = "cuda9.2-cudnn7"\nbackend = "Theano"')
+    assert loader.load(tmp_path / "mine.toml").stack.backend == "theano"
