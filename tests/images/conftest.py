@@ -1,11 +1,18 @@
 import platform
+import shutil
 from contextlib import closing
+from pathlib import Path
 
 import docker
 import pytest
 from support.cli import invoke
 from support.containers import Containers
 from support.emulated import GpuHost
+
+from dlstrata.build import build_cache
+from dlstrata.engine import Engine
+
+ROOM_FOR_A_TEST = 20 * 10**9
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -14,6 +21,20 @@ def client():
         pytest.skip("NO IMAGE WAS TESTED: the images are x86-64, and this machine is not")
     with closing(docker.from_env(timeout=600)) as found:
         yield found
+
+
+@pytest.fixture(autouse=True)
+def room_on_disk(request, client):
+    """The build cache of every stack outgrows a disk of 80 GB, so ours is dropped when space runs short."""
+    if not request.node.get_closest_marker("matrix"):
+        return
+    root = Path(client.info()["DockerRootDir"])
+    # A remote engine's disk cannot be measured from here.
+    if root.is_dir() and shutil.disk_usage(root).free < ROOM_FOR_A_TEST:
+        engine = Engine(client.api)
+        if records := build_cache.steps(engine.build_cache()):
+            engine.prune_build_cache(records)
+            build_cache.prune_contexts(engine)
 
 
 @pytest.fixture
