@@ -101,6 +101,30 @@ def test_it_reports_when_the_time_runs_out(start):
     assert [row["reason"] for row in report["results"]] == ["the time ran out; give more with --seconds"] * 5
 
 
+def test_jobs_that_start_together_share_a_new_folder(containers, kit, node, tmp_path):
+    tag, folder = node
+    mounts = {"/gpu-kit.run:ro": kit, "/scratch": tmp_path, "/usr/local/cuda:ro": folder / "toolkit"}
+    settings = {"mounts": mounts, "working_dir": "/scratch"}
+    # Each job waits for all the others, so none may hold the folder's lock while it runs.
+    script = (
+        "import glob, sys, time; open(sys.argv[1], 'w').close()\n"
+        "while len(glob.glob('job*')) < 4: time.sleep(0.1)"
+    )
+    words = ("sh", "/gpu-kit.run", "theano-cpu", "python", "-c")
+    jobs = [containers.start(tag, *words, script, f"job{number}", **settings) for number in range(4)]
+    for job in jobs:
+        containers.finish(job, timeout=300).expect(0)
+
+    def shared_files():
+        cuda, home = tmp_path / "dlstrata-kit/usr/local/cuda", tmp_path / "dlstrata-kit/opt/dlstrata"
+        return {path: path.lstat().st_mtime_ns for path in [*cuda.glob("*/*"), home / "manifest.json"]}
+
+    before = shared_files()
+    assert "libcublas.so" in {path.name for path in before}
+    assert containers.run(tag, *words, "import keras", **settings).expect(0).err == "Using Theano backend.\n"
+    assert shared_files() == before
+
+
 def test_it_runs_a_users_script(start):
     script = (
         "import numpy, theano; x = theano.shared(numpy.float32([3])); print(type(x).__name__, (x * x).eval())"

@@ -25,6 +25,7 @@ _STEPS = [
     *((mode, "bench", "--epochs", "1") for mode in (*_GPU_MODES, "theano-cpu")),
 ]
 _ENTRY = "import sys; from dlstrata_runtime.entry import main; main(sys.argv[1:])"
+_FOLDER_LOCK = 9  # start.sh locks this descriptor.
 
 
 def main() -> int:
@@ -41,6 +42,7 @@ def main() -> int:
         if not os.path.isdir(folder):
             raise Refusal(USAGE, "--cuda {} is not a folder. Name the one that holds lib64.".format(folder))
     libraries = machine.adopt(given.cuda)
+    os.close(_FOLDER_LOCK)
     if given.command:
         os.execv(sys.executable, [sys.executable, "-I", "-c", _ENTRY, *given.command])
 

@@ -23,20 +23,30 @@ _VERSIONS = {
 }
 
 Library = Dict[str, Optional[str]]  # its path and its version
+Links = Dict[str, str]  # the target of each link
 
 
 def adopt(given: Sequence[str]) -> Dict[str, Library]:
     """Prepares the kit and this process's environment. Returns what was found, by name."""
     roots = _roots(given)
-    found = {"g++": _link_compiler()}
-    shutil.rmtree(paths.CUDA, ignore_errors=True)
-    libraries = {name: _link_library(stem, roots) for name, stem in _LIBRARIES.items()}
+    compiler = _compiler()
+    libraries = {
+        name: _first(stem + ".so.*", roots, ["lib64", "lib", ""]) for name, stem in _LIBRARIES.items()
+    }
+    links = {
+        paths.PREFIX + "/bin/g++": os.path.abspath(compiler),
+        paths.HOME + "/cudnn/lib/libcudnn.so": paths.CUDA + "/lib64/libcudnn.so",
+        # The NVRTC shim asks for the stack's version, and works with any other.
+        paths.CUDA + "/lib64/libnvrtc.so.12": paths.CUDA + "/lib64/libnvrtc.so",
+    }
+    for name, path in libraries.items():
+        links.update(_library_links(_LIBRARIES[name], path) if path else {})
     for header, family in _HEADERS.items():
-        _link_headers(header, family, roots)
-    _link(paths.CUDA + "/lib64/libcudnn.so", paths.HOME + "/cudnn/lib/libcudnn.so")
-    # The NVRTC shim asks for the stack's version, and works with any other.
-    _link(paths.CUDA + "/lib64/libnvrtc.so", paths.CUDA + "/lib64/libnvrtc.so.12", keep=True)
+        links = {**_header_links(header, family, roots), **links}
+    _set_links(links)
     _set_environment()
+    version = _output(compiler, "-dumpfullversion", "-dumpversion").strip()
+    found: Dict[str, Library] = {"g++": {"path": compiler, "version": version}}
     found.update((name, _describe(name, path)) for name, path in libraries.items())
     _record(found)
     return found
@@ -75,41 +85,43 @@ def _first(pattern: str, roots: Sequence[str], within: Sequence[str]) -> Optiona
     return next((path for match in matches for path in match if os.path.exists(path)), None)
 
 
-def _link(target: str, path: str, keep: bool = False) -> None:
-    os.makedirs(os.path.dirname(path), exist_ok=True)
-    if os.path.lexists(path):
-        if keep:
-            return
-        os.remove(path)
-    os.symlink(target, path)
-
-
-def _link_compiler() -> Library:
+def _compiler() -> str:
     compiler = shutil.which("g++")
     if not compiler:
         raise Refusal(
             UNAVAILABLE, "Theano needs g++, and there is none on PATH. Install it, or load its module."
         )
-    _link(os.path.abspath(compiler), paths.PREFIX + "/bin/g++")
-    return {"path": compiler, "version": _output(compiler, "-dumpfullversion", "-dumpversion").strip()}
+    return compiler
 
 
-def _link_library(stem: str, roots: Sequence[str]) -> Optional[str]:
-    found = _first(stem + ".so.*", roots, ["lib64", "lib", ""])
-    if found:
-        for path in glob.glob(os.path.join(glob.escape(os.path.dirname(found)), stem + "*.so.*")):
-            _link(path, os.path.join(paths.CUDA, "lib64", os.path.basename(path)))
-        _link(found, "{}/lib64/{}.so".format(paths.CUDA, stem))  # Wheels lack this name.
-    return found
+def _links_in(folder: str, targets: Sequence[str]) -> Links:
+    return {os.path.join(paths.CUDA, folder, os.path.basename(target)): target for target in targets}
 
 
-def _link_headers(header: str, family: str, roots: Sequence[str]) -> None:
+def _library_links(stem: str, found: str) -> Links:
+    links = _links_in("lib64", glob.glob(os.path.join(glob.escape(os.path.dirname(found)), stem + "*.so.*")))
+    links["{}/lib64/{}.so".format(paths.CUDA, stem)] = found  # Wheels lack this name.
+    return links
+
+
+def _header_links(header: str, family: str, roots: Sequence[str]) -> Links:
     found = _first(header, roots, ["include", "include/x86_64-linux-gnu"])
-    if found:
-        folder = found[: -len(header)]
-        # The compiler searches this folder anyway, and links would put all its headers before its own.
-        for path in glob.glob(glob.escape(folder) + family) if folder != "/usr/include/" else []:
-            _link(path, os.path.join(paths.CUDA, "include", os.path.basename(path)), keep=True)
+    # The compiler searches /usr/include anyway, and links would put all its headers before its own.
+    if not found or found == "/usr/include/" + header:
+        return {}
+    return _links_in("include", glob.glob(glob.escape(found[: -len(header)]) + family))
+
+
+def _set_links(links: Links) -> None:
+    """Change only the links that differ, since another job may be using the rest."""
+    for path in {*glob.glob(glob.escape(paths.CUDA) + "/*/*"), *links}:
+        if os.path.islink(path) and os.readlink(path) == links.get(path):
+            continue
+        if os.path.lexists(path):
+            os.remove(path)
+        if path in links:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.symlink(links[path], path)
 
 
 def _set_environment() -> None:
@@ -136,5 +148,6 @@ def _record(found: Dict[str, Library]) -> None:
     image["cuda"] = found["NVRTC"]["version"] or image["cuda"]
     image["cudnn"] = found["cuDNN"]["version"] or image["cudnn"]
     image["driver"] = "for CUDA " + image["cuda"]
-    with open(paths.HOME + "/manifest.json", "w") as stream:
-        json.dump(image, stream)
+    if image != manifest.load():  # Another job may be reading it.
+        with open(paths.HOME + "/manifest.json", "w") as stream:
+            json.dump(image, stream)

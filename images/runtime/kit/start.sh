@@ -13,13 +13,22 @@ case $PWD in *[!A-Za-z0-9/._+-]*)
 esac
 
 kit=$PWD/dlstrata-kit
-if [ "$(cat "$kit/id" 2>/dev/null)" != @ID@ ]; then
+python=$kit/opt/conda/bin/python
+[ -z "$(ls -A "$kit" 2>/dev/null)" ] || [ -e "$kit/id" ] ||
+    stop "$kit is not a kit. Move it, or start in another folder."
+{ mkdir -p "$kit" && touch "$kit/id"; } || stop "Start the kit in a folder that you can write."
+# Jobs that start together take turns to prepare the folder. Some cluster filesystems have no locks.
+exec 9>>"$kit/id"
+flock 9 2>/dev/null || true
+if [ "$(cat "$kit/id")" != @ID@ ]; then
     command -v xz >/dev/null || stop "The kit needs xz to unpack itself. Install it, or put it on PATH."
-    [ ! -e "$kit" ] || [ -e "$kit/id" ] || stop "$kit is not a kit. Move it, or start in another folder."
-    { rm -rf "$kit" && mkdir "$kit" && : >"$kit/id"; } || stop "Start the kit in a folder that you can write."
+    : >"$kit/id"
+    rm -rf "${kit:?}/opt" "${kit:?}/usr"
     tail -c @SIZE@ "$0" | tar -xJ --no-same-owner -C "$kit" ||
         stop "The kit did not unpack. Check that 300 MB are free here, and copy the file again."
+    # Keras prints syntax warnings whenever it is imported with no bytecode.
+    "$python" -I -S -m compileall "$kit/opt/dlstrata/private" >/dev/null 2>&1 || true
     echo @ID@ >"$kit/id"
 fi
-[ -x "$kit/opt/conda/bin/python" ] || stop "Programs cannot run from $PWD. Start the kit in another folder."
-exec "$kit/opt/conda/bin/python" -I -m dlstrata_runtime.kit "$@"
+[ -x "$python" ] || stop "Programs cannot run from $PWD. Start the kit in another folder."
+exec "$python" -I -m dlstrata_runtime.kit "$@"
