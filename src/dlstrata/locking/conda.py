@@ -2,6 +2,9 @@
 
 import asyncio
 import os
+import sys
+import threading
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,7 +25,7 @@ def solve(
 ) -> tuple[list[Package], dict[str, set[str]]]:
     """Returns the packages by name, and name -> dependencies."""
     try:
-        with _channel() as channel:
+        with _channel() as channel, _waiting_for_native_threads():
             records = asyncio.run(_solve(stack, wanted, list(preferred), channel, cache))
     except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
         raise BadInput(f"The conda packages of {stack.name} do not resolve. Change a pin:\n{error}") from None
@@ -32,7 +35,7 @@ def solve(
 
 def newest(name: str, cache: Path) -> Package:
     """Return the newest version of a package for this machine, without its dependencies."""
-    with _channel() as channel:
+    with _channel() as channel, _waiting_for_native_threads():
         found = asyncio.run(
             _gateway(cache).query([channel], [rattler.Subdir.current()], [name], recursive=False)
         )
@@ -103,3 +106,19 @@ def _channel() -> Iterator[rattler.Channel]:
         for name in settings:
             del os.environ[name]
         os.environ.update(before)
+
+
+@contextmanager
+def _waiting_for_native_threads() -> Iterator[None]:
+    """rattler answers from a thread of its own. Python aborts if it exits while that thread runs its code."""
+    before = _native_threads()
+    try:
+        yield
+    finally:
+        while _native_threads() - before:
+            time.sleep(0.001)
+
+
+def _native_threads() -> set[int]:
+    """Return the threads that are running Python code, but that Python did not start."""
+    return sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()}
