@@ -5,9 +5,10 @@ import os
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Coroutine, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, TypeVar
 
 import rattler
 from rattler import exceptions
@@ -17,6 +18,7 @@ from dlstrata.errors import BadInput, Unavailable
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.schema import Stack
 
+_T = TypeVar("_T")
 _SUBDIRS = (rattler.Subdir("linux-64"), rattler.Subdir("noarch"))
 
 
@@ -25,8 +27,8 @@ def solve(
 ) -> tuple[list[Package], dict[str, set[str]]]:
     """Returns the packages by name, and name -> dependencies."""
     try:
-        with _channel() as channel, _waiting_for_native_threads():
-            records = asyncio.run(_solve(stack, wanted, list(preferred), channel, cache))
+        with _channel() as channel:
+            records = _run(_solve(stack, wanted, list(preferred), channel, cache))
     except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
         raise BadInput(f"The conda packages of {stack.name} do not resolve. Change a pin:\n{error}") from None
     needs = {r.name.normalized: {_name(spec) for spec in r.depends} for r in records}
@@ -35,10 +37,8 @@ def solve(
 
 def newest(name: str, cache: Path) -> Package:
     """Return the newest version of a package for this machine, without its dependencies."""
-    with _channel() as channel, _waiting_for_native_threads():
-        found = asyncio.run(
-            _gateway(cache).query([channel], [rattler.Subdir.current()], [name], recursive=False)
-        )
+    with _channel() as channel:
+        found = _run(_gateway(cache).query([channel], [rattler.Subdir.current()], [name], recursive=False))
     records = [record for records in found for record in records]
     if not records:
         raise Unavailable(f"{mirrors.CHANNEL} has no {name} for this machine. Install it another way.")
@@ -108,13 +108,12 @@ def _channel() -> Iterator[rattler.Channel]:
         os.environ.update(before)
 
 
-@contextmanager
-def _waiting_for_native_threads() -> Iterator[None]:
-    """rattler answers from a thread of its own. Python aborts if it exits while that thread runs its code."""
+def _run(work: Coroutine[Any, Any, _T]) -> _T:
     before = _native_threads()
     try:
-        yield
+        return asyncio.run(work)
     finally:
+        # rattler answers from a thread of its own. Python aborts if it exits while that thread runs its code.
         while _native_threads() - before:
             time.sleep(0.001)
 
