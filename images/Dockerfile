@@ -17,6 +17,7 @@ ARG THEANO_LAYER=theano
 ARG THEANO_CACHE_LAYER=theano-cache
 ARG COMPAT_LAYER=empty
 ARG TENSORFLOW_LAYER=tensorflow
+ARG BRIDGE_LAYER=empty
 ARG CNTK_LAYER=cntk
 ARG PACKAGES_LAYER=empty
 
@@ -84,6 +85,12 @@ RUN --mount=type=bind,source=files/tensorflow,target=/dlstrata-build/files/tenso
     --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
     python3 -m layers.common.build /dlstrata-build/files/tensorflow
 
+FROM python AS bridge
+RUN --mount=type=bind,source=files/bridge,target=/dlstrata-build/files/bridge \
+    --mount=type=bind,source=layers/bridge,target=/dlstrata-build/layers/bridge \
+    --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
+    python3 -m layers.bridge.build /dlstrata-build/files/bridge
+
 FROM python AS cntk
 RUN --mount=type=bind,source=files/cntk,target=/dlstrata-build/files/cntk \
     --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
@@ -103,6 +110,7 @@ FROM ${THEANO_LAYER} AS chosen-theano
 FROM ${THEANO_CACHE_LAYER} AS chosen-theano-cache
 FROM ${COMPAT_LAYER} AS chosen-compat
 FROM ${TENSORFLOW_LAYER} AS chosen-tensorflow
+FROM ${BRIDGE_LAYER} AS chosen-bridge
 FROM ${CNTK_LAYER} AS chosen-cntk
 FROM ${PACKAGES_LAYER} AS chosen-packages
 
@@ -119,6 +127,7 @@ COPY --from=chosen-compiler /dlstrata-build/out/ /
 COPY --from=chosen-theano /dlstrata-build/out/ /
 COPY --from=chosen-compat /dlstrata-build/out/ /
 COPY --from=chosen-tensorflow /dlstrata-build/out/ /
+COPY --from=chosen-bridge /dlstrata-build/out/ /
 COPY --from=chosen-cntk /dlstrata-build/out/ /
 COPY --from=chosen-theano-cache /dlstrata-build/out/ /
 # <the layers of the extras>

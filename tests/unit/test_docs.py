@@ -16,7 +16,7 @@ def row(file):
         f"`{found['name']}`" + " (needs `--base`)" * found["needs_base"],
         found["python"],
         found["driver"],
-        "<br>".join(f"{b} {versions[b][b]}, Keras {versions[b]['keras']}" for b in backends),
+        "<br>".join(f"{matrix.label(b, versions[b])}, Keras {versions[b]['keras']}" for b in backends),
         "<br>".join(support.describe(found["gpus"][b]) for b in backends),
         ", ".join(found["verified"]),
     ]

@@ -12,7 +12,17 @@ SOURCE = ROOT / "src/dlstrata"
 ORDER = ["stacks", "gpus", "downloads", "locking", "engine", "doctor", "build", "reports", "publish"]
 ORDER += ["project", "cli"]
 RUNTIME = ROOT / "images/runtime"
-RUNTIME_ORDER = ["process", "devices", "hooks", "selftest", "commands", "environment", "entry", "kit"]
+RUNTIME_ORDER = [
+    "process",
+    "devices",
+    "bridge",
+    "hooks",
+    "selftest",
+    "commands",
+    "environment",
+    "entry",
+    "kit",
+]
 
 
 def imports(path, root):
@@ -81,8 +91,8 @@ def test_the_images_never_import_the_host():
 
 
 @pytest.mark.parametrize("framework", ["theano", "tensorflow", "cntk", "keras", "numpy"])
-def test_only_the_hooks_and_the_selftest_import_frameworks(framework):
-    assert "selftest" in importers(RUNTIME, framework) <= {"hooks", "selftest"}
+def test_only_the_bridge_the_hooks_and_the_selftest_import_frameworks(framework):
+    assert "selftest" in importers(RUNTIME, framework) <= {"bridge", "hooks", "selftest"}
 
 
 def test_only_the_cli_prints():

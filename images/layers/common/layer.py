@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import tempfile
 import zipfile
 from typing import Any, Dict, List, Optional, Set
 
@@ -63,8 +64,8 @@ class Layer:
     def install_wheels(self) -> None:
         self._pip(self.plan["pip"])
         self._pip(self.plan["private"], "--target", self._private)
-        for wheel, members in self.plan["unpack"].items():
-            self._unpack(wheel, members)
+        for file, members in self.plan["unpack"].items():
+            (self._unpack if file.endswith(".whl") else self._unpack_conda)(file, members)
 
     def adjust(self) -> None:
         for pattern in self.plan["remove"]:
@@ -117,10 +118,22 @@ class Layer:
                 if "/bin/" in name:
                     os.chmod(target, 0o755)
 
+    def _unpack_conda(self, file: str, members: Dict[str, str]) -> None:
+        """Move files out of a conda package, together with its licence files."""
+        licences = "/usr/local/share/licenses/" + re.sub(r"\.(conda|tar\.bz2)$", "", file)
+        with tempfile.TemporaryDirectory() as scratch:
+            run("/dlstrata-build/tools/micromamba", "package", "extract", self.folder + "/" + file, scratch)
+            if os.path.isdir(scratch + "/info/licenses"):
+                shutil.copytree(scratch + "/info/licenses", licences)
+            for member, folder in members.items():
+                if not os.path.exists(os.path.join(scratch, member)):
+                    raise fail("{} holds no {}. Correct the stack's unpack_conda table.".format(file, member))
+                os.makedirs(self.path(folder), exist_ok=True)
+                shutil.move(os.path.join(scratch, member), self.path(folder))
+
     def _edit(self, name: str, file: str, old: str, new: str) -> None:
-        path = os.path.join(self._private, file)
-        if not os.path.exists(path):
-            path = self.path("{site}/") + file
+        own = (os.path.join(folder, file) for folder in (self._private, "/opt/dlstrata/" + self.name))
+        path = next(filter(os.path.exists, own), self.path("{site}/") + file)
         if path in self.before or not os.path.isfile(path):
             raise fail("The edit {}: the {} layer installs no {}.".format(name, self.name, file))
         with open(path, encoding="utf-8") as stream:

@@ -68,12 +68,20 @@ def forwarder(path: str, target: str, symbols: Iterable[str] = ()) -> None:
 
 
 def library(
-    path: str, source: str, versioned: Iterable[str] = (), needs: Tuple[str, Iterable[str]] = ("", ())
+    path: str,
+    source: str,
+    versioned: Iterable[str] = (),
+    needs: Tuple[str, Iterable[str]] = ("", ()),
+    search: str = "/opt/conda/lib",
 ) -> None:
-    """Compiles C text. `needs` names a library to depend on, with the versioned symbols taken from it."""
+    """Compile C text.
+
+    `needs` names a library to depend on, with the versioned symbols taken from it. The loader looks for it in
+    `search` too.
+    """
     soname = os.path.basename(path)
     with tempfile.TemporaryDirectory() as scratch:
-        options = ["-shared", "-fPIC", "-s", "-O1", "-Wl,-soname," + soname, "-Wl,-rpath,/opt/conda/lib"]
+        options = ["-shared", "-fPIC", "-s", "-O1", "-Wl,-soname," + soname, "-Wl,-rpath," + search]
         if needs[0]:
             # Linking against a dummy of the library keeps this layer independent of the one with the real
             # library.

@@ -11,11 +11,10 @@ from typing import Any, Dict, List
 from runtime.devices import modes
 
 from ..common import package, tree
-from ..common.layer import Layer
+from ..common.layer import PREFIX, Layer
 from ..common.shell import fail, run
 from . import inventory
 
-_PROGRAM = "/opt/dlstrata/bin/dlstrata"
 _WRITABLE = ["/var/cache/dlstrata", "/work"]
 _LOADER = ["/etc/ld.so.conf.d/dlstrata.conf", "/etc/ld.so.cache"]
 
@@ -28,10 +27,13 @@ def main(folder: str) -> None:
     inventory.write(folder + "/packages.json", "/opt/dlstrata/packages.json")
     _check_requirements()
     package.install("/dlstrata-build/runtime")
-    shutil.copy(os.path.join(os.path.dirname(__file__), "dlstrata.sh"), _PROGRAM)
-    os.chmod(_PROGRAM, 0o755)
-    for name in ["dlstrata", *modes.known(manifest)]:
-        tree.link("/usr/local/bin/" + name, _PROGRAM)
+    _install_script("dlstrata", ["/usr/local/bin/" + name for name in ("dlstrata", *modes.known(manifest))])
+    compilers = []
+    if "nvcc" in manifest["extras"]:
+        # They replace the links of the compiler layer, and the nvcc without libraries that XLA's tools bring.
+        compilers = [PREFIX + "/bin/" + name for name in ("cc", "gcc", "c++", "g++")]
+        compilers.append(os.path.realpath("/usr/local/cuda") + "/bin/nvcc")
+        _install_script("compiler", compilers)
     for path in _WRITABLE:
         os.makedirs(path, exist_ok=True)
         os.chmod(path, 0o1777)
@@ -41,7 +43,14 @@ def main(folder: str) -> None:
         _gather_cudnn(int(manifest["cudnn"].split(".")[0]))
     if "notebook" in manifest["extras"]:
         _write_kernels(manifest)
-    tree.export(layer.before, also=_WRITABLE + _LOADER)
+    tree.export(layer.before, also=_WRITABLE + _LOADER + [path for path in compilers if path in layer.before])
+
+
+def _install_script(name: str, links: List[str]) -> None:
+    program = shutil.copy(os.path.join(os.path.dirname(__file__), name + ".sh"), "/opt/dlstrata/bin/" + name)
+    os.chmod(program, 0o755)
+    for path in links:
+        tree.link(path, program)
 
 
 def _check_requirements() -> None:

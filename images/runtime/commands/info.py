@@ -37,7 +37,9 @@ def main(outer: str, arguments: List[str]) -> int:
         versions = manifest["versions"][backend]
         print(
             "  "
-            + ", ".join("{} {}".format(n, versions[n]) for n in (backend, "keras", "numpy") if n in versions)
+            + ", ".join(
+                "{} {}".format(n, versions[n]) for n in (backend, "bridge", "keras", "numpy") if n in versions
+            )
         )
     print("CPU: " + cards.cpu_name())
     print(

@@ -5,7 +5,7 @@ import os
 import sys
 from contextlib import contextmanager
 
-from .. import MYPY
+from .. import MYPY, manifest
 from ..errors import UNAVAILABLE, Refusal
 from . import guard, tensorflow_devices
 from .tensorflow_log import LibraryDeprecations, quietly
@@ -28,8 +28,19 @@ def tensorflow():
     with quietly(chosen):
         yield
     logging.getLogger("tensorflow").addFilter(LibraryDeprecations())
-    tensorflow_devices.install(chosen)
+    bridged = bool(manifest.load().get("bridge")) and os.environ.get("DLSTRATA_BRIDGE") != "0"
+    if bridged:
+        _install_bridge()
+    tensorflow_devices.install(chosen, bridged)
     _follow_tf32_override()
+
+
+def _install_bridge():
+    # type: () -> None
+    from ..bridge import custom_ops, devices, session_api
+
+    for part in (session_api, devices, custom_ops):
+        part.install()
 
 
 def _follow_tf32_override():

@@ -11,15 +11,14 @@ import sys
 from contextlib import contextmanager
 from importlib import import_module
 
-from .. import MYPY
+from .. import MYPY, manifest
+from ..devices.choice import Choice
 from ..process import started
 from . import guard, numa, tensorflow_trace
 from .tensorflow_log import quietly
 
 if MYPY:
     from typing import Any, Callable, Dict, Iterable, Iterator, Optional  # noqa: F401
-
-    from ..devices.choice import Choice  # noqa: F401
 
 
 class _Devices(object):
@@ -82,8 +81,8 @@ def _is_config(config):
     return config is None or hasattr(config, "device_count")
 
 
-def install(chosen):
-    # type: (Choice) -> None
+def install(chosen, bridged):
+    # type: (Choice, bool) -> None
     devices = _Devices(chosen)
     _guard_sessions(devices)
     _guard_call(devices, import_module("tensorflow.python.client.device_lib"), "list_local_devices")
@@ -93,6 +92,8 @@ def install(chosen):
     except ImportError:  # before 1.5
         return
     _guard_eager(devices, context)
+    if bridged:
+        _guard_eager_mode(devices)
     if hasattr(context, "_initialize_physical_devices"):
         _guard_listing(devices, context)
 
@@ -185,6 +186,28 @@ def _guard_eager(devices, kind):
             devices.check(context.devices(), "the script hides every GPU from it" if allowed else "")
 
     setattr(kind, name, initialize)
+
+
+def _guard_eager_mode(devices):
+    # type: (_Devices) -> None
+    """Wrap the switch to eager execution. The bridge serves only Sessions, so it would run on the CPU."""
+    module = import_module("tensorflow.python.framework.ops")
+    original = module.enable_eager_execution_internal
+
+    @functools.wraps(original)
+    def enable(*arguments, **options):
+        # type: (*Any, **Any) -> Any
+        cause = "on this stack only Sessions reach the GPU, and eager execution does not"
+        if devices.chosen.device == "gpu":
+            with guard.stopping():
+                if devices.chosen.asker:
+                    cure = "On a card up to Turing, use: %s." % manifest.load()["bridge"]["unbridged"]
+                    raise devices.chosen.refusal(cause, cure)
+            guard.announce_cpu("tensorflow", cause)
+            devices.chosen = Choice("tensorflow", "cpu", "eager execution")
+        return original(*arguments, **options)
+
+    vars(module)["enable_eager_execution_internal"] = enable
 
 
 def _guard_listing(devices, kind):

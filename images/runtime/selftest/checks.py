@@ -58,7 +58,22 @@ def versions(backend):
         if locked and version != locked:
             raise Wrong("%s is %s, but the lock has %s" % (name, version, locked))
         found.append("%s %s" % (name, version))
+    if backend.name == "tensorflow" and image.get("bridge"):
+        found.append(_bridge_version(image["versions"]["tensorflow"]["bridge"]))
     return {"evidence": ", ".join(found)}
+
+
+def _bridge_version(locked):
+    # type: (str) -> str
+    from ..bridge import library, sessions
+
+    with import_module("tensorflow").Session() as session:
+        if not isinstance(session._session, sessions.Session):
+            raise Wrong("Sessions do not run through the bridge; unset DLSTRATA_BRIDGE")
+    version = str(library.api.Version().decode())
+    if version != locked:
+        raise Wrong("the bridge's TensorFlow is %s, but the lock has %s" % (version, locked))
+    return "on the kernels of TensorFlow " + version
 
 
 def exp_input():

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 
 from dlstrata import __version__
@@ -9,7 +10,7 @@ from dlstrata.errors import BadInput
 from dlstrata.gpus import support
 from dlstrata.stacks import catalog
 from dlstrata.stacks.features import EXTRA_LAYERS, LAYERS, MODES
-from dlstrata.stacks.lockfile import Lock, Package, versions
+from dlstrata.stacks.lockfile import Lock, Package, assign, versions
 from dlstrata.stacks.schema import Layer, Stack
 from dlstrata.stacks.variant import Variant
 
@@ -26,16 +27,6 @@ class Plan:
     labels: dict[str, str]
 
 
-def assign(lock: Lock, layers: list[str]) -> dict[str, list[Package]]:
-    """Give each package to the lowest of `layers` that needs it, so that no file is in two layers."""
-    assigned: dict[str, list[Package]] = {name: [] for name in layers}
-    for package in lock.packages:
-        owner = next((name for name in layers if name in package.layers), None)
-        if owner:
-            assigned[owner].append(package)
-    return assigned
-
-
 def make(variant: Variant, lock: Lock) -> Plan:
     stack = variant.file.stack
     assigned = assign(lock, variant.layers)
@@ -49,7 +40,8 @@ def make(variant: Variant, lock: Lock) -> Plan:
         # The first stage installs the controller too, since every later step runs on it.
         folder = "files/python/controller" if name == "controller" else f"files/{name}"
         packages.update({f"{folder}/{package.file}": package for package in members})
-        conda = [f"file:///dlstrata-build/{folder}/{p.file}" for p in members if p.source == "conda"]
+        installed = [p for p in members if p.source == "conda" and p.use == "install"]
+        conda = [f"file:///dlstrata-build/{folder}/{p.file}" for p in installed]
         if conda:
             texts[f"{folder}/conda.txt"] = "\n".join(["@EXPLICIT", *conda, ""])
         texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members))
@@ -103,7 +95,11 @@ def _layer_plan(name: str, stack: Stack, members: list[Package]) -> dict[str, ob
         },
         "pip": [p.file for p in members if p.source != "conda" and p.use == "install"],
         "private": [p.file for p in members if p.use == "private"],
-        "unpack": {p.file: layer.unpack[p.name].files for p in members if p.use == "unpack"},
+        "unpack": {
+            p.file: (layer.unpack_conda if p.source == "conda" else layer.unpack)[p.name].files
+            for p in members
+            if p.use == "unpack"
+        },
     }
     # Only a layer that depends on the CUDA version is told it, so that stacks can share the others.
     if name == "cuda" or layer.steps or "{cuda}" in json.dumps(plan):
@@ -122,6 +118,7 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
         "python": stack.python,
         "driver": stack.driver,
         "on_base": variant.base is not None,
+        "bridge": {"unbridged": catalog.unbridged(stack).option} if "bridge" in layers else None,
         "backends": list(variant.backends),
         "extras": list(variant.extras),
         "modes": [asdict(mode) for mode in MODES.values()],
@@ -138,16 +135,18 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
 def _alternatives(stack: Stack, backends: tuple[str, ...]) -> dict[str, dict[str, str]]:
     """For each backend and compute capability, return the option that picks the oldest stack to serve it.
 
-    A stack with the same major version of Python is preferred.
+    A stack that runs the same code is preferred.
     """
+    served = []
+    for file in catalog.shipped():
+        with suppress(BadInput):  # Another stack's stale lock must not stop this build.
+            if not file.stack.needs_base:
+                served.append((file, support.support(file.stack, file.lock())))
     found: dict[str, dict[str, str]] = {backend: {} for backend in backends}
-    candidates = [file for file in catalog.shipped() if not file.stack.needs_base]
-    for file in sorted(candidates, key=lambda f: f.stack.python[0] != stack.python[0]):
-        try:
-            verdicts = support.support(file.stack, file.lock())
-        except BadInput:
-            continue  # Another stack's stale lock must not stop this build.
-        for backend, options in found.items():
+    for backend, options in found.items():
+        for file, verdicts in sorted(
+            served, key=lambda one: catalog.difference(stack, one[0].stack, backend)
+        ):
             for card, verdict in verdicts.get(backend, {}).items():
                 if verdict != "unsafe":
                     options.setdefault(card, file.short_option)

@@ -58,9 +58,13 @@ class Verdict:
         return list(dict.fromkeys(lines))
 
     def _cure(self, backend: str) -> str:
-        python = self.file.stack.python[0]
         others = [judge(f, f.lock(), self.host) for f in catalog.shipped() if backend in f.stack.backends]
-        others.sort(key=lambda v: (v.file.stack.python[0] != python, v.file.stack.needs_base))
+        others.sort(
+            key=lambda v: (
+                catalog.difference(self.file.stack, v.file.stack, backend),
+                v.file.stack.needs_base,
+            )
+        )
         if other := next((v.file for v in others if v.usable(backend)), None):
             upgrade = "Use" if set(self.support[backend]) == {"unsafe"} else "Upgrade the driver, or use"
             return f"{upgrade}: invoke build {other.build_options}"

@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Coroutine, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,12 +37,25 @@ def solve(
 
 def newest(name: str, cache: Path) -> Package:
     """Return the newest version of a package for this machine, without its dependencies."""
-    with _channel() as channel:
-        found = _run(_gateway(cache).query([channel], [rattler.Subdir.current()], [name], recursive=False))
-    records = [record for records in found for record in records]
-    if not records:
+    found = _newest(name, [rattler.Subdir.current()], cache)
+    if not found:
         raise Unavailable(f"{mirrors.CHANNEL} has no {name} for this machine. Install it another way.")
-    return _package(max(records, key=lambda record: (record.version, record.build_number)))
+    return found
+
+
+def pick(stack: Stack, spec: str, cache: Path) -> Package:
+    """Return the newest matching package for the image, without its dependencies."""
+    with suppress(exceptions.InvalidMatchSpecError):
+        if found := _newest(spec, _SUBDIRS, cache):
+            return found
+    raise BadInput(f"{mirrors.CHANNEL} has no {spec}. Check its name and version in {stack.name}.")
+
+
+def _newest(spec: str, subdirs: Iterable[rattler.Subdir], cache: Path) -> Package | None:
+    with _channel() as channel:
+        found = _run(_gateway(cache).query([channel], subdirs, [rattler.MatchSpec(spec)], recursive=False))
+    records = [record for records in found for record in records]
+    return _package(max(records, key=lambda r: (r.version, r.build_number))) if records else None
 
 
 def _gateway(cache: Path) -> rattler.Gateway:

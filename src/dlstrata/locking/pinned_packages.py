@@ -15,8 +15,8 @@ from dlstrata.progress import Progress
 from dlstrata.stacks import catalog, loader
 from dlstrata.stacks.features import SEPARATE
 from dlstrata.stacks.loader import StackFile
-from dlstrata.stacks.lockfile import Package
-from dlstrata.stacks.schema import Stack
+from dlstrata.stacks.lockfile import Package, assign
+from dlstrata.stacks.schema import Layer, Stack
 
 _INSTALLER = "micromamba 2.*"
 
@@ -25,7 +25,10 @@ def solve(file: StackFile, progress: Progress) -> list[Package]:
     stack = file.stack
     # A user's stack keeps the versions that its parent was tested with, and so shares its layers.
     inherited = [] if file.shipped else _packages(loader.lock_path_of(path) for path in file.ancestors)
-    packages = _main_prefix(stack, inherited, progress) + _uninstalled(stack)
+    packages = _shared_cuda(file)
+    if packages:
+        stack = stack.model_copy(update={"layers": {n: v for n, v in stack.layers.items() if n != "cuda"}})
+    packages += _main_prefix(stack, inherited, progress) + _uninstalled(stack)
     for name in SEPARATE:
         if name in stack.layers:
             kept = [p for p in inherited if p.layers == [name]]
@@ -36,6 +39,21 @@ def solve(file: StackFile, progress: Progress) -> list[Package]:
 
     earlier = _packages([file.lock_path, *(other.lock_path for other in catalog.shipped())])
     return measure(packages, {p.sha256: p.gpu for p in earlier if p.gpu is not None}, progress)
+
+
+def _shared_cuda(file: StackFile) -> list[Package]:
+    """Return the CUDA layer of the stack that `shared_with` names, unless this one asks for other packages.
+
+    The layer has a prefix of its own, so it need not be solved together with this stack's Python.
+    """
+    layer = file.stack.layers.get("cuda")
+    if layer is None or layer.shared_with in (None, file.stack.name):
+        return []
+    sibling = catalog.by_name(str(layer.shared_with))
+    if layer.requests() != sibling.stack.layers.get("cuda", Layer()).requests():
+        return []
+    packages = assign(sibling.lock(), ["python", "cuda"])["cuda"]
+    return [p.model_copy(update={"layers": ["cuda"]}) for p in packages]
 
 
 def _packages(locks: Iterable[Path]) -> list[Package]:
@@ -129,14 +147,15 @@ def _from_pypi(
 
 
 def _uninstalled(stack: Stack) -> list[Package]:
-    """Pick the private and the unpacked wheels. They stay out of site-packages, and bring no dependencies."""
+    """Pick the private and the unpacked packages. They stay out of site-packages, and bring no others."""
     found = []
     for name, layer in stack.layers.items():
         for project, specifier in layer.private.items():
             found.append(
                 pypi.pick(stack, project, specifier).model_copy(update={"use": "private", "layers": [name]})
             )
-        for project, unpack in layer.unpack.items():
-            package = pypi.pick(stack, project, unpack.version, any_python=True)
-            found.append(package.model_copy(update={"use": "unpack", "layers": [name]}))
+        unpacked = [pypi.pick(stack, n, u.version, any_python=True) for n, u in layer.unpack.items()]
+        specs = _specs({n: u.version for n, u in layer.unpack_conda.items()})
+        unpacked += [conda.pick(stack, spec, paths.cache()) for spec in specs]
+        found += [package.model_copy(update={"use": "unpack", "layers": [name]}) for package in unpacked]
     return found

@@ -159,7 +159,7 @@ def _tags(stack: Stack, any_python: bool) -> list[tags.Tag]:
     platforms = [f"manylinux_2_{minor}_x86_64" for minor in range(numeric(stack.glibc)[1], 4, -1)]
     platforms += ["manylinux2014_x86_64", "manylinux2010_x86_64", "manylinux1_x86_64", "linux_x86_64"]
     found: list[tags.Tag] = []
-    for python in [numeric(stack.python), *([(3, 6)] if any_python else [])]:
+    for python in [numeric(stack.python), *([(3, 6), (3, 9)] if any_python else [])]:
         name = f"cp{python[0]}{python[1]}"
         abi = name + ("mu" if python < (3,) else "m" if python < (3, 8) else "")
         found += [

@@ -29,6 +29,7 @@ class Source:
     imports: list[Import] = field(default_factory=list)
     # (package, version range) -> the first place that demands it. The package may be `python` or a tool.
     demands: dict[tuple[str, str], Evidence] = field(default_factory=dict)
+    signs: dict[str, Evidence] = field(default_factory=dict)  # those of knowledge.toml that it shows
     backend: tuple[str, Evidence] | None = None
 
 
@@ -49,6 +50,7 @@ class Facts:
     backends: list[tuple[str, Evidence]] = field(default_factory=list)
     keras_json: str | None = None  # The file's path.
     theanorc: str | None = None
+    has_cuda_sources: bool = False
     day: date | None = None
     warnings: list[str] = field(default_factory=list)
     keras_text: str = ""

@@ -17,6 +17,7 @@ NAMES: dict[str, tuple[str, str]] = {
     for range_, names in ranges.items()
     for name in names
 } | dict.fromkeys(_DATA["unreleased"]["lasagne"]["names"], ("lasagne", f">{LASAGNE_RELEASED}"))
+SIGNS: dict[str, str] = {name: sign for sign, names in _DATA["signs"].items() for name in names}
 FRAMEWORKS: dict[str, str] = _DATA["frameworks"]
 UNSERVED: dict[str, str] = _DATA["unserved"]
 PACKAGES: dict[str, str] = _DATA["packages"] | {name: name for name in _DATA["same"]["names"]}

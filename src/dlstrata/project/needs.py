@@ -8,6 +8,7 @@ from dlstrata.project.import_graph import Graph
 from dlstrata.stacks.features import EXTRA_PACKAGES
 
 Demand = tuple[str, str]  # a package, and its version range
+NVCC = ("nvcc", "")
 
 
 class Needs:
@@ -18,9 +19,13 @@ class Needs:
         self.scope = graph.reach([script], graph.loads) if script else set(facts.sources)
         self.demands: dict[Demand, list[Evidence]] = {}
         self.frameworks: dict[str, list[Evidence]] = {}  # optional imports too
+        self.eager: Evidence | None = None
         for path, source in facts.sources.items():
             if path in self.scope:
                 self._add(source)
+                self.eager = self.eager or source.signs.get("eager")
+                if facts.has_cuda_sources and "custom-ops" in source.signs:
+                    self.demands.setdefault(NVCC, []).append(source.signs["custom-ops"])
         imports = [places for (_, range_), places in self.demands.items() if not range_]
         importers = (place.file for places in [*imports, *self.frameworks.values()] for place in places)
         self.learning = graph.reach(importers, graph.loaded_by) & self.scope  # the files that use a framework
@@ -29,6 +34,10 @@ class Needs:
     def imports(self, package: str) -> bool:
         """Tell whether the code imports the package of an extra."""
         return package in self._extra_packages
+
+    @property
+    def broken_on_python_3(self) -> set[str]:
+        return self.broken_by([demand for demand in self.demands if demand == ("python", "<3")])
 
     def broken_by(self, demands: Sequence[Demand]) -> set[str]:
         starts = (place.file for demand in demands for place in self.demands[demand])

@@ -13,7 +13,7 @@ from dlstrata.project.select_stack import Choice
 from dlstrata.stacks import variant
 from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE, MODES
 from dlstrata.stacks.loader import StackFile
-from dlstrata.stacks.lockfile import Package, importable
+from dlstrata.stacks.lockfile import Package, importable, without_device
 from dlstrata.stacks.variant import Variant
 
 
@@ -35,10 +35,16 @@ def choose_stack(inputs: Inputs, graph: Graph) -> Choice:
     if own and not own.learning:  # It is a launcher, which finds its code at run time.
         own = None
     backend = _asked_backend(inputs, own or whole)
-    choice = select_stack.choose(facts, whole, inputs.candidates, inputs.gpus, backend, bool(forced))
+    cpu_only = (inputs.request.mode or "").endswith("-cpu")
+
+    def choose(needs: Needs, preferred: StackFile | None) -> Choice:
+        stacks, gpus = inputs.candidates, inputs.gpus
+        return select_stack.choose(facts, needs, stacks, gpus, backend, bool(forced), preferred, cpu_only)
+
+    choice = choose(whole, None)
     if own:
         usual = choice.file
-        choice = select_stack.choose(facts, own, inputs.candidates, inputs.gpus, backend, bool(forced), usual)
+        choice = choose(own, usual)
         if usual and choice.file and choice.file is not usual:
             choice.warnings.append(
                 f"{inputs.script} gets {choice.file.stack.name}, which serves it better than the "
@@ -105,7 +111,7 @@ def choose_packages(inputs: Inputs, graph: Graph, image: Variant) -> Additions:
 
 
 def _versions(packages: list[Package]) -> dict[str, str]:
-    return {name.removesuffix("-gpu"): package.version for name, package in importable(packages).items()}
+    return {without_device(name): package.version for name, package in importable(packages).items()}
 
 
 def assemble(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -> RunPlan:
@@ -128,6 +134,7 @@ def assemble(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -
         image=image,
         is_saved=inputs.saved is not None,
         backend=choice.backend,
+        runtime=choice.runtime,
         packages=tuple(added.packages.values()),
         guessed=frozenset(added.guessed),
         left_out=frozenset(added.left_out),

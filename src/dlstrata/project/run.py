@@ -31,6 +31,8 @@ def lock_image(plan: RunPlan, save: bool, progress: Progress) -> Variant:
     packages = ", ".join(requirement(one) for one in plan.packages if one.name in locked)
     origin = SAVED if plan.is_saved else plan.image.file.stack.name
     progress.note(f"Using {origin} with {plan.backend}" + (f", and {packages}" if packages else ""))
+    if plan.runtime:
+        progress.note(plan.runtime)
     return image
 
 

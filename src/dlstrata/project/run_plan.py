@@ -39,6 +39,7 @@ class RunPlan:
     left_out: frozenset[str] = frozenset()
     container: Container | None = None
     refusal: str | None = None  # Why `run` must not start, although an image was chosen.
+    runtime: str | None = None  # For TensorFlow 1: whether it or the bridge computes, and why.
 
     def to_json(self) -> dict[str, Any]:
         file = self.image and self.image.file
@@ -56,6 +57,8 @@ class RunPlan:
             "stack_file": str(file.path) if file and not file.shipped else None,
             "backend": self.backend,
             "backends": list(self.image.backends) if self.image else [],
+            "bridge": bool(self.image and "bridge" in self.image.layers),
+            "runtime": self.runtime,
             "packages": packages,
             "extras": list(self.image.extras) if self.image else [],
             "as_of": self.as_of and str(self.as_of),

@@ -11,8 +11,8 @@ from dlstrata.gpus import verdicts
 from dlstrata.gpus.cards import Gpus
 from dlstrata.project import knowledge, version_distance
 from dlstrata.project.facts import Evidence, Facts
-from dlstrata.project.needs import Demand, Needs
-from dlstrata.stacks import lockfile
+from dlstrata.project.needs import NVCC, Demand, Needs
+from dlstrata.stacks import catalog, lockfile
 from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
@@ -30,6 +30,7 @@ class Choice:
     channels_first: bool = False
     evidence: list[Evidence] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
+    runtime: str | None = None  # For TensorFlow 1: whether it or the bridge computes, and why.
 
     @property
     def pymc3(self) -> bool:
@@ -44,6 +45,7 @@ class _Option:
     unmet: list[Demand]
     broken: set[str]  # the files that do not load, or fail, there
     on_gpu: bool
+    bridged: bool
 
 
 def choose(
@@ -54,6 +56,7 @@ def choose(
     backend: str | None = None,
     forced: bool = False,
     preferred: StackFile | None = None,
+    cpu_only: bool = False,
 ) -> Choice:
     """Choose among `stacks`. `backend` is the user's own choice, and `forced` means that the stack is too.
 
@@ -61,28 +64,50 @@ def choose(
     """
     choice = Choice()
     named, why = _named_backend(facts, needs)
-    options = [_option(needs, file, lock, b, gpus) for file, lock in stacks for b in file.stack.backends]
+    options = [
+        _option(needs, file, lock, b, gpus, cpu_only) for file, lock in stacks for b in file.stack.backends
+    ]
     options = [option for option in options if backend in (None, option.backend)]
     declared = [one for one in facts.declared if one.name in _VERSIONED and one.specifier]
 
     # Every stack has the same Theano, so the project's date says nothing about it.
     dated = {"keras", "tensorflow"} & needs.frameworks.keys()
 
+    # Many TensorFlow projects run on Python 3, and keep a few old scripts that do not.
+    is_python_2 = 2 * len(needs.broken_on_python_3 & needs.scripts) > len(needs.scripts) or any(
+        one.name == "python"
+        and SpecifierSet(one.specifier).contains("2.7")
+        and not SpecifierSet(one.specifier).contains("3.6")
+        for one in declared
+    )
+
+    def is_a_detour(option: _Option) -> bool:
+        stack = option.file.stack
+        return (
+            stack.python[0] == "2"
+            and stack.has_tensorflow_1
+            and not is_python_2
+            and option.file is not preferred
+        )
+
     def rank(option: _Option, with_gpu: bool = True) -> tuple[float, ...]:
         distances = [
             version_distance.distance(one, option.versions) for one in declared if one.name != "theano"
         ]
         return (
+            is_a_detour(option),
             len(option.broken & needs.learning),
             named is not None and option.backend != named,
             len(option.broken),
             sum(distance >= 1 for distance in distances),
             with_gpu and not option.on_gpu,
             option.file is not preferred,
+            option.file.stack.python.startswith("2."),
             sum(distances),
             option.backend != "tensorflow",
-            not option.file.stack.default,
             version_distance.years_apart(option.versions, facts.day, option.backend) if dated else 0,
+            option.bridged,
+            not option.file.stack.default,
         )
 
     if not needs.learning and not forced:
@@ -112,13 +137,15 @@ def choose(
         choice.warnings.append(
             f"{why} points to {named}, but the code runs only with {best.backend} as its backend."
         )
+    if "tensorflow" in choice.backends and best.file.stack.has_tensorflow_1:
+        choice.runtime = _runtime(best, needs, gpus, forced)
+    closest = min(options, key=lambda option: rank(option, with_gpu=False))
     if gpus.cards and not best.on_gpu:
-        reason = verdicts.judge(best.file, best.file.lock(), gpus).problem(best.backend)
-        choice.warnings.append(f"Only the CPU can run this code correctly here: {reason}.")
-    elif (without := min(options, key=lambda option: rank(option, with_gpu=False))) is not best:
+        choice.warnings += [] if cpu_only else [_why_no_gpu(best, needs, gpus)]
+    elif closest is not best and not (best.bridged and closest.file.stack.has_tensorflow_1):
         choice.warnings.append(
-            f"{without.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
-            f"For that stack, on the CPU: {without.file.option}"
+            f"{closest.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
+            f"For that stack, on the CPU: {closest.file.option}"
         )
     if "keras" in needs.frameworks and facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
         if not facts.keras_json:
@@ -131,8 +158,30 @@ def choose(
     return choice
 
 
+def _runtime(best: _Option, needs: Needs, gpus: Gpus, forced: bool) -> str:
+    """Say in one line whether TensorFlow 1 itself computes, or the bridge."""
+    versions = lockfile.versions(best.file.lock().packages, "tensorflow")
+    name, card = f"TensorFlow {versions['tensorflow']}", gpus.cards[0].name if gpus.cards else None
+    if not best.file.stack.bridged:
+        return f"{name} itself computes, on {card if card and best.on_gpu else 'the CPU'}."
+    line = f"{name} runs through the bridge, on the kernels of TensorFlow {versions['bridge']}"
+    if forced:
+        return line + "."
+    cause = "its CUDA ops need nvcc" if NVCC in needs.demands else f"its own cannot safely use {card}"
+    return f"{line}, since {cause}. For {name} alone: {catalog.unbridged(best.file.stack).option}"
+
+
+def _why_no_gpu(best: _Option, needs: Needs, gpus: Gpus) -> str:
+    reasons = [verdicts.judge(best.file, best.file.lock(), gpus).problem(best.backend)]
+    if needs.eager and best.backend == "tensorflow" and best.file.stack.has_tensorflow_1:
+        reasons.append(f"the bridge does not serve the eager execution of {needs.eager}")
+    return f"Only the CPU can run this code correctly here: {', and '.join(filter(None, reasons))}."
+
+
 def _add_extras(choice: Choice, needs: Needs, file: StackFile) -> None:
     """Add the extras whose packages the code imports. A stack that was saved earlier may not offer them."""
+    if NVCC in needs.demands and "nvcc" in file.stack.layers and "tensorflow" in choice.backends:
+        choice.extras.append("nvcc")
     for extra in EXTRA_TABLE:
         if not (extra.package and needs.imports(extra.package) and extra.backend in (None, *choice.backends)):
             continue
@@ -146,16 +195,21 @@ def _add_extras(choice: Choice, needs: Needs, file: StackFile) -> None:
             )
 
 
-def _option(needs: Needs, file: StackFile, lock: Lock, backend: str, gpus: Gpus) -> _Option:
+def _option(needs: Needs, file: StackFile, lock: Lock, backend: str, gpus: Gpus, cpu_only: bool) -> _Option:
     versions = {name: lockfile.versions(lock.packages, name)[name] for name in file.stack.backends}
     versions |= lockfile.versions(lock.packages, backend) | {"python": file.stack.python}
+    if backend == "tensorflow" and "nvcc" in file.stack.layers:
+        versions["nvcc"] = file.stack.cuda
     unmet = [
         (package, range_)
         for package, range_ in needs.demands
         if package not in versions or not SpecifierSet(range_).contains(versions[package])
     ]
     on_gpu = verdicts.judge(file, lock, gpus).problem(backend) is None
-    return _Option(file, backend, versions, unmet, needs.broken_by(unmet), on_gpu)
+    bridged = file.stack.bridged and backend == "tensorflow"
+    if bridged and gpus.cards and (cpu_only or needs.eager):
+        on_gpu = False
+    return _Option(file, backend, versions, unmet, needs.broken_by(unmet), on_gpu, bridged)
 
 
 def _named_backend(facts: Facts, needs: Needs) -> tuple[str | None, Evidence | None]:

@@ -8,6 +8,7 @@ from dlstrata.errors import BadInput
 from dlstrata.stacks import loader
 from dlstrata.stacks.inheritance import SHIPPED
 from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.schema import Stack
 from dlstrata.versions import numeric
 
 
@@ -56,6 +57,18 @@ def by_version(cuda: str, cudnn: str | None) -> StackFile:
         choices = ", ".join(file.short_option for file in matches)
         raise BadInput(f"--cuda {cuda} fits several stacks. Choose one of: {choices}.")
     return matches[0]
+
+
+def unbridged(stack: Stack) -> StackFile:
+    """Return the newest stack with this one's Python in which TensorFlow 1 itself computes."""
+    fitting = [file for file in shipped() if file.stack.has_tensorflow_1 and not file.stack.bridged]
+    return max(reversed(fitting), key=lambda file: file.stack.python[0] == stack.python[0])
+
+
+def difference(stack: Stack, other: Stack, backend: str) -> tuple[bool, ...]:
+    """Return a key that sorts first the stacks that best run the backend's code for `stack`."""
+    other_major = backend == "tensorflow" and other.has_tensorflow_1 != stack.has_tensorflow_1
+    return other_major, other.python[0] != stack.python[0]
 
 
 def _cuda_version(text: str) -> tuple[int, ...]:

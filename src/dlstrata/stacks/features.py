@@ -18,11 +18,11 @@ class Extra:
     backend: str | None = None  # The backend that it runs on.
     package: str | None = None  # `run` adds the extra when the code imports this,
     commands: tuple[str, ...] = ()  # or when the command is one of these.
-    environment: str | None = None  # A second layer, which has a Python of its own.
+    environment: str | None = None  # A layer with a prefix of its own: this one, or a second one.
 
     @property
     def layers(self) -> tuple[str, ...]:
-        return (self.name, self.environment) if self.environment else (self.name,)
+        return tuple(dict.fromkeys([self.name, self.environment or self.name]))
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Mode:
 
 BACKEND_TABLE = (
     Backend("theano", layers=("compiler", "theano")),
-    Backend("tensorflow", layers=("compat", "tensorflow")),
+    Backend("tensorflow", layers=("compat", "tensorflow", "bridge")),
     Backend("cntk", layers=("compat", "cntk")),
 )
 
@@ -48,6 +48,7 @@ EXTRA_TABLE = (
     Extra("opencl", backend="theano"),
     Extra("pymc3", backend="theano", package="pymc3"),
     Extra("notebook", commands=("notebook", "jupyter"), environment="jupyter"),
+    Extra("nvcc", backend="tensorflow", commands=("nvcc",), environment="nvcc"),
 )
 
 MODE_TABLE = (
@@ -73,8 +74,8 @@ MODES = {mode.name: mode for mode in MODE_TABLE}
 THEANO_EXTRAS = tuple(extra.name for extra in EXTRA_TABLE if extra.backend == "theano")
 EXTRA_LAYERS = tuple(layer for extra in EXTRA_TABLE for layer in extra.layers)
 EXTRA_PACKAGES = tuple(extra.package for extra in EXTRA_TABLE if extra.package)
-# These have a Python of their own, so each is solved alone and installed in its own prefix.
-SEPARATE = ("controller", *(extra.environment for extra in EXTRA_TABLE if extra.environment))
+# These are far newer than the stack's Python, so each is solved alone and installed in its own prefix.
+SEPARATE = ("controller", "bridge", *(extra.environment for extra in EXTRA_TABLE if extra.environment))
 
 _FEATURES: tuple[Backend | Extra, ...] = (*BACKEND_TABLE, *EXTRA_TABLE)
 _OPTIONAL = [layer for feature in _FEATURES for layer in feature.layers]

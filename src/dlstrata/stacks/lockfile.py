@@ -58,6 +58,11 @@ def pypi_name(conda_name: str) -> str:
     return canonicalize_name(_PYPI_NAMES.get(conda_name, conda_name))
 
 
+def without_device(name: str) -> str:
+    """Return `tensorflow` for tensorflow-gpu and tensorflow-cpu, and so on."""
+    return name.removesuffix("-gpu").removesuffix("-cpu")
+
+
 def importable(packages: Iterable[Package]) -> dict[str, Package]:
     """Return the Python packages that an image can import, by their PyPI names."""
     return {
@@ -69,10 +74,12 @@ def versions(packages: list[Package], backend: str) -> dict[str, str]:
     """Return the versions that `backend` imports. Its own private packages take precedence."""
     found = {}
     for package in sorted(packages, key=lambda p: p.use == "private"):
-        name = package.name.removesuffix("-gpu")
+        name = without_device(package.name)
         visible = package.use == "install" or (package.use == "private" and backend in package.layers)
         if visible and name in _REPORTED and (name == backend or name not in BACKENDS):
             found[name] = package.version
+        if package.use == "unpack" and package.layers == ["bridge"] and backend == "tensorflow":
+            found["bridge"] = package.version
     return found
 
 
@@ -92,3 +99,13 @@ class Lock(Model):
             rows = ",\n".join(f'  "{name}": {json.dumps(table)}' for name, table in self.parents.items())
             text += f', "parents": {{\n{rows}\n}}'
         return text + "}\n"
+
+
+def assign(lock: Lock, layers: list[str]) -> dict[str, list[Package]]:
+    """Give each package to the lowest of `layers` that needs it, so that no file is in two layers."""
+    assigned: dict[str, list[Package]] = {name: [] for name in layers}
+    for package in lock.packages:
+        owner = next((name for name in layers if name in package.layers), None)
+        if owner:
+            assigned[owner].append(package)
+    return assigned

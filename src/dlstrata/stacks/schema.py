@@ -58,6 +58,13 @@ class Unpack(Model):
     files: dict[InnerPath, ImagePath]
 
 
+class UnpackConda(Model):
+    """Files taken out of a conda package that is not installed."""
+
+    version: CondaSpecifier
+    files: dict[InnerPath, ImagePath]
+
+
 class Edit(Model):
     file: InnerPath
     old: str = Field(min_length=1)
@@ -78,6 +85,8 @@ class Layer(Model):
     override: dict[PackageName, PipSpecifier] = {}
     private: dict[PackageName, PipSpecifier] = {}
     unpack: dict[PackageName, Unpack] = {}
+    unpack_conda: dict[PackageName, UnpackConda] = {}
+    shared_with: Name | None = None
     wheels: list[str] = []
     git: dict[PackageName, GitSource] = {}
     remove: list[ImagePath] = []
@@ -101,6 +110,7 @@ class Layer(Model):
             "override": self.override,
             "private": self.private,
             "unpack": {name: unpack.version for name, unpack in self.unpack.items()},
+            "unpack_conda": {name: unpack.version for name, unpack in self.unpack_conda.items()},
             "wheels": [re.split(r"[\\/]", path)[-1] for path in self.wheels],
             "git": {name: source.rpartition("@")[2] for name, source in self.git.items()},
         }
@@ -129,8 +139,10 @@ class Stack(Model):
         for name, layer in layers.items():
             if name not in LAYERS:
                 raise ValueError(f"there is no layer {name!r}; the layers are {', '.join(LAYERS)}")
-            if name in SEPARATE and layer.requests().keys() - {"conda"}:
+            if name in SEPARATE and layer.requests().keys() - {"conda", "unpack", "unpack_conda"}:
                 raise ValueError(f"the {name} layer takes conda packages only")
+            if layer.shared_with and name != "cuda":
+                raise ValueError("only the cuda layer takes shared_with")
             if layer.git and name != "packages":
                 raise ValueError("only the packages layer takes git")
         return {name: layers[name] for name in LAYERS if name in layers}
@@ -153,6 +165,17 @@ class Stack(Model):
     @property
     def extras(self) -> list[str]:
         return [name for name in EXTRAS if name in self.layers]
+
+    @property
+    def has_tensorflow_1(self) -> bool:
+        asked = self.layers.get("tensorflow", Layer()).pypi
+        names = ("tensorflow", "tensorflow-cpu", "tensorflow-gpu")
+        return any(asked.get(name, "").startswith("==1.") for name in names)
+
+    @property
+    def bridged(self) -> bool:
+        """Tell whether TensorFlow 1's Sessions run on TensorFlow 2's library."""
+        return "bridge" in self.layers
 
     @property
     def needs_base(self) -> bool:

@@ -8,6 +8,7 @@ from dlstrata import paths
 from dlstrata.build import base_image, build_cache, context, dockerfile, plan
 from dlstrata.graphs import needed_by
 from dlstrata.stacks import catalog, variant
+from dlstrata.stacks.lockfile import without_device
 
 NINE = catalog.by_name("cuda9.2-cudnn7")
 
@@ -35,7 +36,7 @@ def test_every_choice_installs_each_package_that_it_needs_exactly_once(file):
             assigned = [id(p) for members in plan.assign(lock, layers).values() for p in members]
             assert sorted(assigned) == sorted(id(p) for p in lock.packages if set(p.layers) & set(layers))
             names = {
-                p.name.removesuffix("-gpu") for p in lock.packages if id(p) in assigned and p.use == "install"
+                without_device(p.name) for p in lock.packages if id(p) in assigned and p.use == "install"
             }
             assert names & set(features) == set(backends)
 
@@ -84,8 +85,36 @@ def test_the_manifest_names_a_stack_for_newer_cards_on_the_same_python():
 
     ten = alternatives("cuda10.0-cudnn7")
     assert (ten["theano"]["8.6"], ten["theano"]["12.0"]) == ("--cuda 11.8", "--cuda 12.9")
+    assert ten["tensorflow"]["8.6"] == "--stack cuda11.8-cudnn8-tf1"
+    assert (
+        alternatives("cuda10.0-cudnn7-py27-tf1")["tensorflow"]["12.0"] == "--stack cuda12.9-cudnn9-py27-tf1"
+    )
+    assert alternatives("cuda10.1-cudnn7")["tensorflow"]["8.6"] == "--cuda 11.8"
     assert "8.6" not in ten["cntk"]
     assert alternatives("cuda10.0-cudnn7-py27")["theano"]["8.6"] == "--stack cuda11.8-cudnn8-py27"
+
+
+@pytest.mark.parametrize(
+    "file", [f for f in catalog.shipped() if f.stack.cuda in ("11.8", "12.9")], ids=lambda f: f.stack.name
+)
+def test_the_stacks_of_one_cuda_build_the_same_cuda_layer(file):
+    def inputs(made):
+        found = {path: package.sha256 for path, package in made.packages.items()} | made.texts
+        return {path: value for path, value in found.items() if path.startswith("files/cuda/")}
+
+    assert inputs(make(file)) == inputs(make(catalog.by_version(file.stack.cuda, None))) != {}
+
+
+def test_the_bridge_installs_nothing_of_tensorflow_2_but_its_libraries():
+    made = make(catalog.by_name("cuda11.8-cudnn8-tf1"))
+    assert "tensorflow" not in made.texts["files/bridge/conda.txt"]
+    (members,) = json.loads(made.texts["files/bridge/layer.json"])["unpack"].values()
+    assert [name.rpartition("/")[2] for name in members if ".so" in name] == [
+        "libtensorflow_cc.so.2",
+        "libtensorflow_framework.so.2",
+    ]
+    theano = make(catalog.by_name("cuda11.8-cudnn8-tf1"), backends="theano")
+    assert not [path for path in theano.packages if "tensorflow" in path]
 
 
 DEVEL = """glibc 2.27

@@ -38,7 +38,7 @@ def verdicts(*options):
             "".join(v[0] for v in b) for b in stack["backends"].values()
         )
         for stack in invoke("doctor", "--json", *options).json["stacks"]
-        if stack["name"][4:7] not in ("7.5", "8.0", "9.0") and "py27" not in stack["name"]
+        if stack["name"][4:7] not in ("7.5", "8.0", "9.0") and stack["name"].count("-") == 1
     }
 
 
@@ -73,6 +73,24 @@ def test_one_stack_is_judged_for_another_machine(with_gpus):
     )
     invoke("doctor", "--gpu", "6.1", "--gpu", "sm_86", "--cuda", "9.2").expect(0, "device=0")
     invoke("doctor", "--gpu", "Voodoo 2").expect(2, "as in --gpu 8.6")
+
+
+@pytest.mark.parametrize(
+    ("card", "line"),
+    [
+        ("RTX 2080", "on its own kernels: invoke build --cuda 10.0"),
+        (
+            "RTX 4090",
+            "through the bridge, on TensorFlow 2's kernels: invoke build --stack cuda11.8-cudnn8-tf1",
+        ),
+        (
+            "RTX 5090",
+            "through the bridge, on TensorFlow 2's kernels: invoke build --stack cuda12.9-cudnn9-tf1",
+        ),
+    ],
+)
+def test_tensorflow_1_gets_the_bridge_only_where_the_card_needs_it(card, line):
+    assert f"For TensorFlow 1, {line}" in invoke("doctor", "--gpu", card).expect(0).out.splitlines()
 
 
 def test_build_warns_before_it_needs_an_engine_or_a_download(with_gpus):

@@ -8,6 +8,7 @@ from support.saved import SAVED_AS
 from dlstrata.gpus.cards import Gpus, card_named
 from dlstrata.project import inputs, planner, walk
 from dlstrata.project.request import Request
+from dlstrata.stacks import catalog
 
 TF1 = "import tensorflow as tf\n\nnet = tf.contrib.slim\n"
 KERAS = "from keras.layers import Dense\n"
@@ -66,8 +67,8 @@ def test_evidence_has_the_file_and_the_line(found):
     ("files", "message"),
     [
         ({"t.py": "from lib import ops", "lib/__init__.py": "", "lib/ops.py": "from theano.sandbox.cuda import dnn", "lib/x.py": "import theano", "lib/y.py": "import theano"}, "lib/ops.py:1 (theano.sandbox.cuda) needs theano<0.10"),
-        ({"t.py": TF1 + "run('nvcc ' + flags)"}, "t.py:4 (runs nvcc): no stack has nvcc"),
-        ({"t.py": TF1 + "print 'x'"}, "needs python<3"),
+        ({"t.py": "from keras import ops\nrun('nvcc ' + flags)"}, "t.py:2 (runs nvcc) needs nvcc"),
+        ({"t.py": "import cntk\nprint 'x'"}, "needs python<3"),
         ({"t.py": TF1 + "tf.random.set_seed(1)"}, "but t.py:"),
         ({"t.py": "import torch"}, "no stack has PyTorch"),
         ({"t.py": "import os"}, "No file imports Theano"),
@@ -94,7 +95,54 @@ def test_the_gpu_counts_but_not_against_the_code(found):
     result = found({"a.py": "import theano\nprint 'x'"}, gpu="RTX 3090")
     assert result["stack"] == "cuda11.8-cudnn8-py27"
     assert found({"a.py": TF1}, gpu="RTX 2080")["stack"] == "cuda10.0-cudnn7"
-    assert "Only the CPU can run this code correctly" in said(found({"a.py": TF1}, gpu="RTX 3090"))
+    assert "Only the CPU can run this code correctly" in said(found({"a.py": "import cntk"}, gpu="RTX 3090"))
+    assert found({"a.py": "import theano\nprint 'x'"}, gpu="RTX 5090")["stack"] == "cuda12.9-cudnn9-py27"
+
+
+OLD = TF1 + "print 'x'"
+OP = {"a.py": TF1 + "tf.load_op_library('op.so')", "ops/op.cu.cc": ""}
+
+
+@pytest.mark.parametrize(
+    ("files", "options", "stack", "runtime"),
+    [
+        ({"a.py": TF1}, {}, "cuda9.2-cudnn7", "1.12.0 itself computes, on the CPU"),
+        ({"a.py": TF1}, {"gpu": "RTX 2080"}, "cuda10.0-cudnn7", "1.15.5 itself computes, on RTX 2080"),
+        ({"a.py": TF1}, {"gpu": "RTX 4090"}, "cuda11.8-cudnn8-tf1", "cannot safely use RTX 4090. For TensorFlow 1.15.5 alone: --stack cuda10.0-cudnn7"),
+        ({"a.py": TF1}, {"gpu": "RTX 5090"}, "cuda12.9-cudnn9-tf1", "the kernels of TensorFlow 2.20.0"),
+        ({"a.py": TF1}, {"gpu": "RTX 4090", "mode": "tensorflow-cpu"}, "cuda9.2-cudnn7", "itself computes, on the CPU"),
+        ({"a.py": KERAS}, {"gpu": "H100", "day": "2018-05-01"}, "cuda11.8-cudnn8-tf1", "through the bridge"),
+        ({"a.py": OLD}, {}, "cuda10.0-cudnn7-py27-tf1", "1.15.0 itself computes"),
+        ({"a.py": OLD}, {"gpu": "A100"}, "cuda11.8-cudnn8-py27-tf1", "alone: --stack cuda10.0-cudnn7-py27-tf1"),
+        ({"a.py": OLD}, {"gpu": "RTX 5090"}, "cuda12.9-cudnn9-py27-tf1", "through the bridge"),
+        ({"a.py": TF1, "b.py": TF1, "c.py": OLD}, {}, "cuda9.2-cudnn7", "itself"),
+        ({"a.py": TF1, "b.py": TF1, "c.py": OLD}, {"command": ["python", "c.py"]}, "cuda10.0-cudnn7-py27-tf1", "itself"),
+        ({"a.py": OLD, "b.py": OLD, "c.py": TF1}, {"command": ["python", "c.py"]}, "cuda10.0-cudnn7-py27-tf1", "itself"),
+        ({"a.py": TF1, "environment.yml": "dependencies:\n- python=2.7"}, {}, "cuda10.0-cudnn7-py27-tf1", "itself"),
+        (OP, {"gpu": "RTX 2080"}, "cuda12.9-cudnn9-tf1", "since its CUDA ops need nvcc"),
+        ({"a.py": TF1 + "run('nvcc ' + flags)"}, {}, "cuda12.9-cudnn9-tf1", "since its CUDA ops need nvcc"),
+        ({"a.py": OP["a.py"]}, {}, "cuda9.2-cudnn7", "itself"),
+        ({"a.py": TF1}, {"stack": catalog.by_name("cuda11.8-cudnn8-tf1")}, "cuda11.8-cudnn8-tf1", "the kernels of TensorFlow 2.14.0."),
+        ({"a.py": TF1}, {"stack": catalog.by_name("cuda10.0-cudnn7"), "gpu": "H100"}, "cuda10.0-cudnn7", "on the CPU"),
+    ],
+)  # fmt: skip
+def test_tensorflow_1_gets_the_bridge_only_where_it_needs_it(found, files, options, stack, runtime):
+    result = found(files, **options)
+    assert (result["stack"], result["bridge"]) == (stack, "through the bridge" in result["runtime"])
+    assert runtime in result["runtime"]
+    assert result["extras"] == (["nvcc"] if "nvcc" in runtime else [])
+
+
+def test_eager_tensorflow_1_is_not_promised_a_new_card(found):
+    result = found({"a.py": TF1 + "tf.enable_eager_execution()"}, gpu="RTX 4090")
+    assert not result["bridge"]
+    assert "Only the CPU" in said(result)
+    assert "the eager execution of a.py:4" in said(result)
+
+
+def test_tensorflow_2_code_stays_on_tensorflow_2(found):
+    result = found({"a.py": "import tensorflow as tf\ntf.keras.Model"}, "2023-01-01", gpu="RTX 4090")
+    assert (result["stack"], result["runtime"]) == ("cuda11.8-cudnn8", None)
 
 
 def test_packages(found):

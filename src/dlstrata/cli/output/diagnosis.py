@@ -28,6 +28,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
     return {
         "name": verdict.file.stack.name,
         "serves": verdict.serves,
+        "bridge": verdict.file.stack.bridged,
         "backends": {backend: _per_card(verdict, backend) for backend in verdict.support},
         "advice": verdict.advice(list(verdict.support)),
     }
@@ -60,6 +61,7 @@ def show_host(findings: list[Finding], verdicts: list[Verdict]) -> None:
         lines = verdicts[0].advice(list(verdicts[0].support))
     else:
         lines = [line for backend in BACKENDS for line in _best_for(backend, verdicts)]
+        lines += _best_for_tensorflow_1(verdicts)
     for line in lines:
         print(line)
 
@@ -73,12 +75,29 @@ def _best_for(backend: str, verdicts: list[Verdict]) -> list[str]:
     return use + best.advice([backend])
 
 
+def _best_for_tensorflow_1(verdicts: list[Verdict]) -> list[str]:
+    """Prefer TensorFlow 1 itself, and the bridge only where that serves more of the cards."""
+    having = [v for v in verdicts if v.file.stack.has_tensorflow_1 and not v.file.stack.needs_base]
+    best = min(
+        having,
+        key=lambda v: (-len(v.usable("tensorflow")), v.file.stack.bridged, v.file.stack.python[0] == "2"),
+    )
+    how = "through the bridge, on TensorFlow 2's kernels" if best.file.stack.bridged else "on its own kernels"
+    return (
+        [f"For TensorFlow 1, {how}: invoke build {best.file.build_options}"]
+        if best.usable("tensorflow")
+        else []
+    )
+
+
 def show_detection(found: dict[str, Any]) -> None:
     file = f" ({found['stack_file']})" if found.get("stack_file") else ""
     print(f"stack:    {found['stack'] or 'none'}{file}")
     if found["stack"]:
         as_of = f" (as of {found['as_of']})" if found["as_of"] and found["packages"] else ""
         print(f"backend:  {found['backend']}")
+        if found.get("runtime"):
+            print(f"runtime:  {found['runtime']}")
         print(f"packages: {', '.join(found['packages']) or 'none'}{as_of}")
     if found["extras"]:
         print(f"extras:   {', '.join(found['extras'])}")

@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from dlstrata.gpus import support
+from dlstrata.gpus import matrix, support
 from dlstrata.reports.schema import Report, Result
 
 _COLOURS = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
@@ -65,7 +65,7 @@ def stacks(rows: list[dict[str, Any]]) -> Table:
             name,
             row["python"],
             row["driver"],
-            "\n".join(f"{backend} {row['versions'][backend].get(backend, '')}" for backend in backends),
+            "\n".join(matrix.label(backend, row["versions"][backend]) for backend in backends),
             "\n".join(row["versions"][backend].get("keras", "") for backend in backends),
             "\n".join(support.describe(row["gpus"][backend]) for backend in backends),
             ", ".join(row["verified"]) or "no",

@@ -2,6 +2,7 @@
 
 from dlstrata.project.readers import (
     conda_env,
+    cuda,
     keras_json,
     notebook,
     python,
@@ -21,4 +22,5 @@ READERS = (
     readme.READER,
     keras_json.READER,
     theanorc.READER,
+    cuda.READER,
 )

@@ -86,6 +86,8 @@ def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
         for length in range(2, len(parts) + 1):
             if known := knowledge.NAMES.get(shown := ".".join(parts[:length])):
                 demand(*known, position, shown)
+            if sign := knowledge.SIGNS.get(shown):
+                source.signs.setdefault(sign, Evidence(path, line_at(position), shown))
 
     aliases: dict[str, str] = {}
     for position, name, alias, meaning, optional in _imports(code):
