@@ -34,17 +34,18 @@ def spread(values):
 
 
 class Figures:
-    def __init__(self):
+    def __init__(self, measures=MEASURES):
+        self._measures = measures
         self._pairs = defaultdict(list)
 
     def record(self, measure, ours, plain=None):
         against = f" against {plain:.3f}" if plain else ""
-        print(f"{measure}: {ours:.3f} {MEASURES[measure][0]}{against}", file=sys.stderr, flush=True)
+        print(f"{measure}: {ours:.3f} {self._measures[measure][0]}{against}", file=sys.stderr, flush=True)
         self._pairs[measure].append((ours, plain))
 
     def table(self):
         rows = [["measure", "runs", "dlstrata", "baseline", "ratio", "within pairs", "target"], ["---"] * 7]
-        for measure, (unit, least, most) in MEASURES.items():
+        for measure, (unit, least, most) in self._measures.items():
             if pairs := self._pairs[measure]:
                 ours, plain = [a for a, _ in pairs], [b for _, b in pairs if b]
                 ratios = [a / b for a, b in pairs if b]

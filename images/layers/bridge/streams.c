@@ -2,7 +2,8 @@
 //
 // TensorFlow 1's streams wait for CUDA's default stream, and it for them. Many custom ops rely on that, and
 // launch their kernels there. Newer versions make streams that do not wait, and such an op would read its
-// input before it is written.
+// input before it is written. This has no effect on 2.14, which binds these names itself, and loads no such
+// ops.
 
 #include <dlfcn.h>
 

@@ -48,7 +48,9 @@ def _devices(config):
     # type: (Any) -> List[Any]
     own = config_pb2.ConfigProto()
     own.MergeFrom(config or config_pb2.ConfigProto())
-    own.inter_op_parallelism_threads = -1  # The first Session with a pool fixes its size for all the others.
+    # The first Session that uses the shared pool fixes its size for all the others.
+    own.use_per_session_threads, own.inter_op_parallelism_threads = True, 1
+    own.ClearField("session_inter_op_thread_pool")
     session = Session(None, own)
     try:
         return session.devices()

@@ -12,7 +12,7 @@ from tensorflow.python.ops import array_ops
 from .. import MYPY, manifest, notices
 
 if MYPY:
-    from typing import Any, List, Set, Tuple  # noqa: F401
+    from typing import Any, Dict, List, Tuple  # noqa: F401
 
 
 def cannot_run(op, cause):
@@ -34,14 +34,20 @@ class NativeSession(object):
         self._graph = ops.Graph()
         self._lock = threading.Lock()
         self._handle = None  # type: Any
-        self.resources = set()  # type: Set[Tuple[str, str]]
+        # A resource cannot be fed, so its handle comes from the op that made it.
+        self.resources = {}  # type: Dict[Tuple[str, str], Any]
 
-    def add(self, node, input_types, output_types):
-        # type: (Any, List[Any], List[Any]) -> Any
-        """Add a copy of the node, with a placeholder for each input."""
+    def add(self, node, input_types, output_types, resources):
+        # type: (Any, List[Any], List[Any], Dict[int, Any]) -> Any
+        """Add a copy of the node, with a placeholder for each input that is not one of `resources`."""
         with self._lock, self._graph.as_default():
-            inputs = [array_ops.placeholder(kind) for kind in input_types]
-            attributes = {name: value for name, value in node.attr.items() if not name.startswith("_")}
+            inputs = [
+                self.resources[resources[index]] if index in resources else array_ops.placeholder(kind)
+                for index, kind in enumerate(input_types)
+            ]
+            attributes = {
+                name: value for name, value in node.attr.items() if name[0] != "_" or name == "_kernel"
+            }
             op = self._graph.create_op(node.op, inputs, output_types, name=node.name, attrs=attributes)
             if self._handle is None:
                 # The caller's thread computes, since it is already one of a pool.
@@ -54,7 +60,8 @@ class NativeSession(object):
 
     def run(self, op, values):
         # type: (Any, List[Any]) -> List[Any]
-        feeds = {tensor._as_tf_output(): value for tensor, value in zip(op.inputs, values)}
+        fed = [(tensor, value) for tensor, value in zip(op.inputs, values) if tensor.dtype != dtypes.resource]
+        feeds = {tensor._as_tf_output(): value for tensor, value in fed}
         fetches = [tensor._as_tf_output() for tensor in op.outputs]
         return list(native.TF_SessionRun_wrapper(self._handle, None, feeds, fetches, [op._c_op], None))
 
@@ -73,33 +80,43 @@ class NativeKernel(object):
         # type: (NativeSession, Any, List[Any], List[Any]) -> None
         self._session, self._node = session, node
         self._input_types, self._output_types = input_types, output_types
-        self._op = None  # type: Any
+        self._ops = {}  # type: Dict[Any, Any]  # It has a copy for each choice of resources.
         self._lock = threading.Lock()
 
     def __call__(self, inputs):
         # type: (List[Any]) -> List[Any]
-        if not set(_resources(inputs, self._input_types)) <= self._session.resources:
+        resources = _resources(inputs, self._input_types)
+        if not all(name in self._session.resources for name in resources.values()):
             raise cannot_run(self._node.op, "it works on a resource of TensorFlow 2's")
+        key = tuple(sorted(resources.items()))
         with self._lock:
-            if self._op is None:
-                self._op = self._session.add(self._node, self._input_types, self._output_types)
+            if key not in self._ops:
+                self._ops[key] = self._session.add(
+                    self._node, self._input_types, self._output_types, resources
+                )
                 notices.announce(["%s runs on TensorFlow 1.15's CPU kernel." % self._node.op])
-        outputs = self._session.run(self._op, _as_arrays(inputs))
-        self._session.resources.update(_resources(outputs, self._output_types))
-        return _as_arrays(outputs)
+        outputs = self._session.run(self._ops[key], _as_arrays(inputs, self._input_types))
+        if not inputs:  # With inputs, running the op again might give another resource.
+            for index, name in _resources(outputs, self._output_types).items():
+                self._session.resources[name] = self._ops[key].outputs[index]
+        return _as_arrays(outputs, self._output_types)
 
 
-def _as_arrays(values):
-    # type: (List[Any]) -> List[Any]
-    """Wrap the scalars. A string is kept as an object, since NumPy would cut the zeros off its end."""
-    return [numpy.asarray(value, object if isinstance(value, bytes) else None) for value in values]
+def _as_arrays(values, types):
+    # type: (List[Any], List[Any]) -> List[Any]
+    """Give back the types that a fetch drops, such as the quantized ones."""
+    return [
+        value if kind == dtypes.resource else numpy.asarray(value, kind.as_numpy_dtype)
+        for value, kind in zip(values, types)
+    ]
 
 
 def _resources(values, types):
-    # type: (List[Any], List[Any]) -> List[Tuple[str, str]]
-    handles = [
-        resource_handle_pb2.ResourceHandleProto.FromString(value.tobytes())
-        for value, kind in zip(values, types)
+    # type: (List[Any], List[Any]) -> Dict[int, Tuple[str, str]]
+    """Return the container and the name of each resource among the values, by its index."""
+    handles = {
+        index: resource_handle_pb2.ResourceHandleProto.FromString(values[index].tobytes())
+        for index, kind in enumerate(types)
         if kind == dtypes.resource
-    ]
-    return [(handle.container, handle.name) for handle in handles]
+    }
+    return {index: (handle.container, handle.name) for index, handle in handles.items()}

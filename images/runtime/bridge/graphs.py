@@ -79,7 +79,9 @@ class Translator(object):
         output_types = [kind for _, kind in outputs]
         function = NativeKernel(self.native, original, inputs, output_types)  # type: Any
         if any(kind == dtypes.variant or kind._is_ref_dtype for kind in inputs + output_types):
-            function = _refusal(node.op, "it works on a variable, a dataset or a list of TensorFlow 2's")
+            function = _refusal(node.op, "it shares a variable, a reader, a dataset or a list with other ops")
+            if not inputs and any(kind._is_ref_dtype for kind in output_types):
+                function([])  # Its consumers would accept nothing in its place.
         elif not kernels.has_kernel_in_1(original):
             function = _refusal(node.op, "TensorFlow 1.15 has no CPU kernel for it")
         self._functions.append(function)

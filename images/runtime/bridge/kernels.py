@@ -10,6 +10,8 @@ from .library import api, call, take_buffer
 if MYPY:
     from typing import Any, Dict, List, Set, Tuple  # noqa: F401
 
+# TensorFlow 2 keeps a kernel for these that only fails.
+_WITHDRAWN = ("LMDBReader", "LMDBDataset", "ExperimentalLMDBDataset")
 _known = {}  # type: Dict[str, Tuple[List[Any], List[Any]]]
 _ops_in_2 = set()  # type: Set[str]
 
@@ -17,7 +19,7 @@ _ops_in_2 = set()  # type: Set[str]
 def only_in_1(node):
     # type: (Any) -> bool
     """Tell whether TensorFlow 2 lacks the node's op, or the CPU kernel that 1.15 has for its types."""
-    if any(_fits(kernel, node) for kernel in _kernels(node.op)[1]):
+    if node.op not in _WITHDRAWN and any(_fits(kernel, node) for kernel in _kernels(node.op)[1]):
         return False
     return has_kernel_in_1(node) or not _is_known_to_2(node.op)
 
@@ -47,9 +49,9 @@ def _kernels(op):
 
 def _parse(data):
     # type: (bytes) -> List[Any]
-    """Return the types that each CPU kernel allows, by attribute."""
+    """Return each CPU kernel's label, and the types that it allows, by attribute."""
     return [
-        [(limit.name, set(limit.allowed_values.list.type)) for limit in kernel.constraint]
+        (kernel.label, [(limit.name, set(limit.allowed_values.list.type)) for limit in kernel.constraint])
         for kernel in kernel_def_pb2.KernelList.FromString(data).kernel
         if kernel.device_type in ("CPU", "DEFAULT")
     ]
@@ -57,8 +59,11 @@ def _parse(data):
 
 def _fits(kernel, node):
     # type: (Any, Any) -> bool
+    label, limits = kernel
+    if label != (as_str(node.attr["_kernel"].s) if "_kernel" in node.attr else ""):
+        return False
     # An attribute that the node lacks is one that came after 1.15, and has its default.
-    values = ((node.attr[name], allowed) for name, allowed in kernel if name in node.attr)
+    values = ((node.attr[name], allowed) for name, allowed in limits if name in node.attr)
     return all(
         allowed.issuperset([value.type] if value.type else value.list.type) for value, allowed in values
     )

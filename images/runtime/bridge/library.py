@@ -6,7 +6,6 @@ import threading
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_int64, c_size_t, c_void_p
 
 from tensorflow.python.framework import errors_impl
-from tensorflow.python.util.compat import as_bytes
 
 from .. import MYPY, paths
 
@@ -156,6 +155,8 @@ class _Api(object):
 
 def _load():
     # type: () -> Dict[str, Any]
+    # Like 1.15, compute with Eigen. oneDNN is faster for convolutions, but a fifth slower for small steps.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
     path = FOLDER + "/libstreams.so"  # It loads TensorFlow 2. See images/layers/bridge/streams.c.
     slow = _load_quietly(path)
     quick = ctypes.PyDLL(path)
@@ -227,4 +228,4 @@ def take_buffer(address):
 
 def c_strings(names):
     # type: (Sequence[Any]) -> Any
-    return (c_char_p * len(names))(*map(as_bytes, names))
+    return (c_char_p * len(names))(*[name if isinstance(name, bytes) else name.encode() for name in names])

@@ -122,10 +122,7 @@ def _set_outputs(kernel, token, outputs):
         message = "%s returns %d values, but expects to see %d values." % (token, len(outputs), count)
         raise errors.InvalidArgumentError(None, None, message)
     for index, output in enumerate(outputs):
-        try:
-            tensor = tensors.from_array(output)
-        except errors.InternalError as error:  # TensorFlow 1 has another code for this than for a feed.
-            raise errors.UnimplementedError(None, None, error.message)
+        tensor = tensors.from_array(output)
         try:
             kinds = api.TensorType(tensor), api.ExpectedOutputDataType(kernel, index)
             if kinds[0] != kinds[1]:

@@ -115,7 +115,7 @@ class Session(object):
         step = (c_strings(feeds), inputs, len(feeds), c_strings(fetches), outputs, len(fetches))
         try:
             for index, value in enumerate(values):
-                inputs[index] = tensors.from_array(value, may_share=True)
+                inputs[index] = tensors.from_array(value, is_feed=True)
             if partial:
                 self._call(api.PRun, partial, *(step + (None, 0)))
             else:

@@ -16,27 +16,29 @@ _STRING, _RESOURCE, _VARIANT = (
     kind.as_datatype_enum for kind in (dtypes.string, dtypes.resource, dtypes.variant)
 )
 _FLOAT = dtypes.float32.as_datatype_enum
-_NUMPY_TYPES = {number: numpy.dtype(kind) for number, kind in dtypes._TF_TO_NP.items() if number < 100}
-_TENSOR_TYPES = {kind: number for number, kind in _NUMPY_TYPES.items()}
+_TENSOR_TYPES = {numpy.dtype(kind): number for number, kind in dtypes._TF_TO_NP.items() if number < 100}
+# A quantized type is fed as a record with one field, and is fetched as that field.
+_NUMPY_TYPES = {number: kind[0] if kind.names else kind for kind, number in _TENSOR_TYPES.items()}
 _TF_STRING_SIZE = 24
 _LARGE = 1 << 16  # Sharing a smaller array's memory takes longer than copying it.
 
 
-def from_array(array, may_share=False):
+def from_array(array, is_feed=False):
     # type: (Any, bool) -> int
-    """Return a new tensor. With `may_share`, it may use the array's own memory."""
+    """Return a new tensor. A feed may use the array's own memory."""
     array = numpy.asarray(array, order="C")
     kind = _TENSOR_TYPES.get(array.dtype)
+    if is_feed and array.dtype == dtypes.np_resource:  # TF_Run parses the handle itself.
+        kind = _RESOURCE
     if kind is None or kind == _STRING:
         return _from_other(array)
+    rank = 0 if kind == _RESOURCE else array.ndim
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
-    if may_share and array.nbytes >= _LARGE:  # TensorFlow still copies memory that is not aligned.
+    if is_feed and array.nbytes >= _LARGE:  # TensorFlow still copies memory that is not aligned.
         loan = callbacks.lend(array)
-        tensor = api.NewTensor(
-            kind, shape, array.ndim, array.ctypes.data, array.nbytes, callbacks.give_back, loan
-        )  # type: int
+        tensor = api.NewTensor(kind, shape, rank, array.ctypes.data, array.nbytes, callbacks.give_back, loan)  # type: int
     else:
-        tensor = api.AllocateTensor(kind, shape, array.ndim, array.nbytes)
+        tensor = api.AllocateTensor(kind, shape, rank, array.nbytes)
         ctypes.memmove(api.TensorData(tensor), array.ctypes.data, array.nbytes)
     return tensor
 
@@ -54,7 +56,7 @@ def _from_other(array):
     elif not array.dtype.isnative:
         return from_array(array.astype(array.dtype.newbyteorder("=")))
     else:
-        raise errors.InternalError(None, None, "Unsupported numpy type: %s" % array.dtype)
+        raise errors.InternalError(None, None, "Unsupported numpy data type %s" % array.dtype)
     tensor = api.AllocateTensor(_FLOAT, None, 0, 4)  # type: int  # The next call replaces its content.
     call(api.TensorFromProto, LentBuffer(proto.SerializeToString()), tensor)
     return tensor

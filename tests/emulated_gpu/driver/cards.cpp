@@ -287,9 +287,14 @@ CUresult cuCtxGetStreamPriorityRange(int *least, int *greatest) {
     return require_context();
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned) { return new_handle(stream); }
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+    note("%s stream", flags & CU_STREAM_NON_BLOCKING ? "non-blocking" : "blocking");
+    return new_handle(stream);
+}
 
-CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned, int) { return new_handle(stream); }
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int) {
+    return cuStreamCreate(stream, flags);
+}
 
 CUresult cuEventCreate(CUevent *event, unsigned) { return new_handle(event); }
 

@@ -1,4 +1,4 @@
-// Modules are PTX, as text or inside a fat binary. Machine code is of no use here.
+// Modules are PTX, as text or inside a fat binary. Machine code cannot be run here.
 #include "modules.h"
 
 #include <dlfcn.h>
@@ -55,17 +55,26 @@ std::string lz4_block(const u8 *input, const u8 *end) {
     return text;
 }
 
-// Returns the newest PTX that the current card may run, or nothing.
+// Returns the newest PTX that the current card may run, or nothing. Where the card would run machine code,
+// any PTX stands in for that, since both were compiled from the same source.
 std::string ptx_in(const Fatbin *fatbin) {
-    const FatbinEntry *best = nullptr;
+    const FatbinEntry *best = nullptr, *stand_in = nullptr;
+    const int card = capability(current_card());
+    bool has_machine_code = false;
     const u8 *start = reinterpret_cast<const u8 *>(fatbin) + fatbin->header_size;
     for (const u8 *at = start; at < start + fatbin->size;) {
         const auto *entry = reinterpret_cast<const FatbinEntry *>(at);
-        const bool runs =
-            entry->kind == FatbinEntry::PTX && int(entry->architecture) <= capability(current_card());
-        if (runs && (!best || entry->architecture > best->architecture)) best = entry;
+        const int architecture = entry->architecture;
+        if (entry->kind != FatbinEntry::PTX) {
+            has_machine_code |= architecture / 10 == card / 10 && architecture <= card;
+        } else if (architecture > card) {
+            stand_in = entry;
+        } else if (!best || entry->architecture > best->architecture) {
+            best = entry;
+        }
         at += entry->header_size + entry->size;
     }
+    if (!best && has_machine_code) best = stand_in;
     if (!best) return "";
     const u8 *payload = reinterpret_cast<const u8 *>(best) + best->header_size;
     if (best->flags & FatbinEntry::LZ4) return lz4_block(payload, payload + best->packed_size);
@@ -126,9 +135,11 @@ CUresult prepare(CUfunction kernel) {
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     TRY(require_context());
     const auto *fatbin = static_cast<const Fatbin *>(image);
-    const std::string ptx = fatbin->magic == FATBIN_MAGIC ? ptx_in(fatbin) : static_cast<const char *>(image);
+    const bool is_fatbin = fatbin->magic == FATBIN_MAGIC;
+    const std::string ptx = is_fatbin ? ptx_in(fatbin) : static_cast<const char *>(image);
     const size_t target = ptx.find(".target sm_");
-    if (target == ptx.npos || atoi(&ptx[target + strlen(".target sm_")]) > capability(current_card())) {
+    if (target == ptx.npos ||
+        (!is_fatbin && atoi(&ptx[target + strlen(".target sm_")]) > capability(current_card()))) {
         fault("a module has no PTX for this card");
         return CUDA_ERROR_NO_BINARY_FOR_GPU;
     }
