@@ -10,7 +10,7 @@ import tempfile
 import zipfile
 from typing import Any, Dict, List, Optional, Set
 
-from . import linking, tree
+from . import linking, ptx, tree
 from .shell import fail, run
 
 PREFIX = "/opt/conda"
@@ -76,6 +76,9 @@ class Layer:
         for pattern in self.plan["strip"]:
             for path in glob.glob(self.path(pattern)):
                 linking.tool("strip", "--strip-unneeded", path)
+        for path in tree.added(self.before) if "portable-ptx" in self.plan["steps"] else ():
+            if path.endswith("/libtensorflow_cc.so.2"):
+                ptx.make_portable(path)
         if self.plan["forward"] or self.name in ("tensorflow", "cntk"):
             needs = linking.Needs(tree.added(self.before))
             linking.driver_stubs(needs, "/opt/dlstrata/stubs/" + self.name)

@@ -12,6 +12,7 @@ from contextlib import closing
 from google.protobuf import text_format
 from tensorflow.core.framework import graph_pb2, op_def_pb2
 from tensorflow.python import pywrap_tensorflow as native
+from tensorflow.python import pywrap_tensorflow_internal
 from tensorflow.python.framework import c_api_util, dtypes, errors, load_library, ops, tensor_util
 from tensorflow.python.util import nest
 from tensorflow.python.util.compat import as_bytes
@@ -84,7 +85,7 @@ def _is_for_tensorflow_2(path):
 def _declare(op):
     # type: (Any) -> None
     """Register an op's signature in 1.15, through the part of its C API that Python does not wrap."""
-    library = ctypes.PyDLL(native._pywrap_tensorflow_internal.__file__)
+    library = ctypes.PyDLL(pywrap_tensorflow_internal._pywrap_tensorflow_internal.__file__)
     library.TF_NewOpDefinitionBuilder.restype = library.TF_NewStatus.restype = ctypes.c_void_p
     builder = ctypes.c_void_p(library.TF_NewOpDefinitionBuilder(as_bytes(op.name)))
     for attribute in op.attr:
@@ -155,6 +156,8 @@ def _infer_shapes(node, inputs, output_count):
         operation = api.GraphOperationByName(graph, b"op")
         return [_shape(graph, Output(operation, index)) for index in range(output_count)]
     except errors.InvalidArgumentError as error:
+        if "No shape inference function" in error.message:  # 1.15 accepts such an op.
+            return []
         raise ValueError(error.message.replace("node op}", "node %s}" % node.name))
     finally:
         api.DeleteImportGraphDefOptions(options)

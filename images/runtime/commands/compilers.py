@@ -42,7 +42,8 @@ def adapt(name: str, arguments: List[str]) -> List[str]:
         command = [_compiler(_OWN, name), *words, "-isystem", _CUDA + "/include"]
     command.append("-std=c++17")
     if for_tensorflow:
-        command += ["-I" + _HEADERS, "-DNDEBUG"]  # The library was built without the checks of its headers.
+        # As system headers they give no warnings. The library was built without their debug checks.
+        command += ["-isystem", _HEADERS, "-DNDEBUG", "-Wno-deprecated-declarations"]
     if links:
         command += ["-L" + folder for folder in (_CUDA + "/lib", paths.CUDA + "/lib64", _CUDA + "/lib/stubs")]
     if links and for_tensorflow:

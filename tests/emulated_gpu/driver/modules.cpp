@@ -143,6 +143,13 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
         fault("a module has no PTX for this card");
         return CUDA_ERROR_NO_BINARY_FOR_GPU;
     }
+    // A target such as sm_90a serves only that very card.
+    char *suffix;
+    const int architecture = strtol(&ptx[target + strlen(".target sm_")], &suffix, 10);
+    if (*suffix == 'a' && architecture < capability(current_card())) {
+        fault("a module's PTX is for another card only");
+        return CUDA_ERROR_INVALID_PTX;
+    }
     const std::string path = KERNELS + digest(ptx) + ".ptx";
     if (access(path.c_str(), F_OK)) {
         // Containers share the cache, so the file appears only when it is whole.

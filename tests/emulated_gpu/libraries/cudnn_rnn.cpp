@@ -34,10 +34,6 @@ const float *floats(const void *data) { return static_cast<const float *>(data);
 float *floats(void *data) { return static_cast<float *>(data); }
 float value_or_zero(const void *data, long index) { return data ? floats(data)[index] : 0; }
 
-Sequence sequence(int steps, const cudnnTensorDescriptor_t *descriptors) {
-    return {steps, static_cast<int>(Tensor(descriptors[0], nullptr).sizes[0])};
-}
-
 cudnnStatus_t forward(const Lstm &lstm, Sequence shape, const void *x, const void *hx, const void *cx,
                       const void *weights, void *y, void *hy, void *cy, void *reserve) {
     const int n = lstm.units;
@@ -241,6 +237,10 @@ cudnnStatus_t cudnnRNNBackwardWeights_v8(cudnnHandle_t, cudnnRNNDescriptor_t lst
 
 using Shape = cudnnTensorDescriptor_t;
 using Filter = cudnnFilterDescriptor_t;
+
+static Sequence sequence(int steps, const Shape *descriptors) {
+    return {steps, static_cast<int>(Tensor(descriptors[0], nullptr).sizes[0])};
+}
 
 cudnnStatus_t cudnnGetRNNDescriptor_v6(cudnnHandle_t, cudnnRNNDescriptor_t lstm, int *units, int *,
                                        cudnnDropoutDescriptor_t *, cudnnRNNInputMode_t *,
