@@ -21,8 +21,8 @@ def main(folder: str) -> None:
         _weaken_unique_symbols(path)
     linking.library(_PREFIX + "/lib/libcallbacks.so", _source("callbacks.c"))
     linking.library(
-        _PREFIX + "/lib/libstreams.so",
-        _source("streams.c"),
+        _PREFIX + "/lib/liboverrides.so",
+        _source("overrides.c"),
         needs=("libtensorflow_cc.so.2", ()),
         search=_PREFIX + "/lib",
     )

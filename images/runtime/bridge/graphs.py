@@ -1,17 +1,14 @@
-"""Rewrites TensorFlow 1.15's nodes where TensorFlow 2 would lack them, or would run them differently."""
+"""Translates a graph of TensorFlow 1.15's into a GraphDef that TensorFlow 2 runs alike."""
 
 from tensorflow.core.framework import graph_pb2
 from tensorflow.python.framework import device, dtypes
 
-from .. import MYPY
-from . import kernels, py_func
+from .. import MYPY, manifest
+from . import kernels, py_func, rewrites
 from .fallback import NativeKernel, NativeSession, cannot_run
 
 if MYPY:
-    from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
-
-# tf.data's Options, with optimization_options.apply_default_optimizations set to false.
-_NO_OPTIMIZATIONS = b"\x1a\x02\x08\x00"
+    from typing import Any, Dict, Iterable, List, Set, Tuple  # noqa: F401
 
 
 class Translator(object):
@@ -28,18 +25,18 @@ class Translator(object):
         # type: (Iterable[Any], Iterable[str]) -> Any
         """Return a GraphDef with these NodeDefs and these functions of the graph."""
         result = graph_pb2.GraphDef(node=nodes, versions=self.graph.graph_def_versions)
-        self._rewrite(result.node, "%s")
+        self._rewrite(result.node, lambda name, _, index: "%s:%d" % (name, index))
         for name in function_names:
             function = self.graph._functions[name]
             definition = result.library.function.add()
             definition.CopyFrom(function.definition)
-            _rename_outputs(definition, self._rewrite(definition.node_def, "%s:handle:0"))
+            _rename_outputs(definition, self._rewrite(definition.node_def, lambda *parts: "%s:%s:%d" % parts))
             if function.grad_func_name:
                 result.library.gradient.add(function_name=name, gradient_func=function.grad_func_name)
         return result
 
-    def _rewrite(self, nodes, dataset_output):
-        # type: (Any, str) -> Dict[str, str]
+    def _rewrite(self, nodes, output):
+        # type: (Any, rewrites.Spelling) -> Dict[str, str]
         """Rewrite nodes in place. Return the new names of their outputs, as a function's body spells them."""
         renamed = {}  # type: Dict[str, str]
         for node in list(nodes):
@@ -48,7 +45,9 @@ class Translator(object):
             elif not (node.op in py_func.OPS or node.op in self.graph._functions) and kernels.only_in_1(node):
                 renamed.update(self._fall_back(node))
             elif "Dataset" in node.op and "output_types" in node.attr and self._has_side_effects(node):
-                _stop_read_ahead(node, nodes.add(), dataset_output)
+                rewrites.stop_read_ahead(node, nodes, output)
+            elif node.op in rewrites.CUDNN_RNN_OPS and int(manifest.load()["cudnn"].split(".")[0]) >= 9:
+                rewrites.give_sequence_lengths(node, nodes, output)
         for node in nodes if self._moved else ():
             if "_class" in node.attr:
                 colocated = node.attr["_class"].list.s
@@ -135,18 +134,3 @@ def _rename_outputs(function, renamed):
         node.input[:] = [renamed.get(name, name) for name in node.input]
     for key, name in list(function.ret.items()):
         function.ret[key] = renamed.get(name, name)
-
-
-def _stop_read_ahead(node, inner, output):
-    # type: (Any, Any, str) -> None
-    """Wrap a dataset in options that turn off TensorFlow 2's own prefetching.
-
-    Otherwise it would read a variable, or call a generator, before the step that should come first.
-    """
-    inner.CopyFrom(node)
-    inner.name += "/without_options"
-    node.op = "OptionsDataset"
-    node.input[:] = [output % inner.name]
-    for name in set(node.attr) - {"output_types", "output_shapes"}:
-        del node.attr[name]
-    node.attr["serialized_options"].s = _NO_OPTIMIZATIONS

@@ -157,7 +157,7 @@ def _load():
     # type: () -> Dict[str, Any]
     # Like 1.15, compute with Eigen. oneDNN is faster for convolutions, but a fifth slower for small steps.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
-    path = FOLDER + "/libstreams.so"  # It loads TensorFlow 2. See images/layers/bridge/streams.c.
+    path = FOLDER + "/liboverrides.so"  # It loads TensorFlow 2. See images/layers/bridge/overrides.c.
     slow = _load_quietly(path)
     quick = ctypes.PyDLL(path)
     table = [(name, slow["TF_" + name], types) for name, types in _SLOW.items()]

@@ -35,7 +35,7 @@ _GROUPS = {
     paths.PREFIX + "/lib/libgpuarray.so": "",
     _SITE + "pygpu/*.so": "",
     _SITE + "tensorflow*/**/*.so*": _SITE + "tensorflow*/python/_pywrap_tensorflow_internal.so",
-    paths.HOME + "/bridge/lib/libstreams.so": "",
+    paths.HOME + "/bridge/lib/liboverrides.so": "",
     paths.HOME + "/bridge/lib/libtensorflow_*": "",
     _SITE + "_cntk_py*.so": "",
     _SITE + "cntk/libs/*.so*": _SITE + "_cntk_py*.so",
