@@ -64,7 +64,8 @@ def leaves(value):
 def assert_same(found, expected):
     assert "error" not in expected, expected["error"]
     assert "error" not in found, found["error"]
-    assert leaves(found) == pytest.approx(leaves(expected), rel=1e-5, abs=1e-5)
+    near = [pytest.approx(x, rel=1e-5, abs=1e-5) if isinstance(x, float) else x for x in leaves(expected)]
+    assert leaves(found) == near
 
 
 @pytest.mark.parametrize("case", CASES)

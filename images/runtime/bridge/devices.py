@@ -1,9 +1,9 @@
 """Lets TensorFlow 2 answer what code asks about the GPU, since it is the one that computes."""
 
 import ctypes
+from importlib import import_module
 
 from tensorflow.core.protobuf import config_pb2
-from tensorflow.python import pywrap_tensorflow as native
 from tensorflow.python.eager import context
 from tensorflow.python.framework import device
 from tensorflow.python.util.compat import as_str
@@ -18,10 +18,12 @@ if MYPY:
 
 def install():
     # type: () -> None
-    native.IsGoogleCudaEnabled = lambda: True
-    native.CudaSupportsHalfMatMulAndConv = native.GpuSupportsHalfMatMulAndConv = lambda: True
-    native.list_devices = _in_graph_mode(_list_devices, native.list_devices)
-    native.TF_ListPhysicalDevices = _in_graph_mode(_list_physical_devices, native.TF_ListPhysicalDevices)
+    # TensorFlow 1.15 loads this module twice, and which copy a caller gets depends on the order of imports.
+    for package in ("tensorflow", "tensorflow_core"):
+        native = import_module(package + ".python.pywrap_tensorflow")  # type: Any
+        native.IsGoogleCudaEnabled = native.GpuSupportsHalfMatMulAndConv = lambda: True
+        native.list_devices = _in_graph_mode(_list_devices, native.list_devices)
+        native.TF_ListPhysicalDevices = _in_graph_mode(_list_physical_devices, native.TF_ListPhysicalDevices)
     list_own = context.Context._initialize_logical_devices
 
     def list_logical_devices(eager):

@@ -8,7 +8,7 @@ from . import kernels, py_func, rewrites
 from .fallback import NativeKernel, NativeSession, cannot_run
 
 if MYPY:
-    from typing import Any, Dict, Iterable, List, Set, Tuple  # noqa: F401
+    from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
 
 
 class Translator(object):
@@ -76,17 +76,19 @@ class Translator(object):
         inputs = [kind for _, kind in _arguments(op.input_arg, original)]
         outputs = _arguments(op.output_arg, original)
         output_types = [kind for _, kind in outputs]
-        function = NativeKernel(self.native, original, inputs, output_types)  # type: Any
-        if any(kind == dtypes.variant or kind._is_ref_dtype for kind in inputs + output_types):
-            function = _refusal(node.op, "it shares a variable, a reader, a dataset or a list with other ops")
-            if not inputs and any(kind._is_ref_dtype for kind in output_types):
-                function([])  # Its consumers would accept nothing in its place.
-        elif not kernels.has_kernel_in_1(original):
-            function = _refusal(node.op, "TensorFlow 1.15 has no CPU kernel for it")
+        cause = _obstacle(original, inputs + output_types)
+        if cause is None:
+            function = NativeKernel(self.native, original, inputs, output_types)  # type: Any
+        elif not inputs and any(kind._is_ref_dtype for kind in output_types):
+            raise cannot_run(node.op, cause)  # Its consumers would accept nothing in its place.
+        else:
+            # It fails only if it is run. It reads no input, which could fail first and hide the cause.
+            function, inputs = _refusal(node.op, cause), []
+            node.input[:] = sorted({"^" + name.lstrip("^").partition(":")[0] for name in node.input})
         self._functions.append(function)
 
         self._move_to_cpu(node)
-        node.op = "PyFunc" if op.is_stateful or not isinstance(function, NativeKernel) else "PyFuncStateless"
+        node.op = "PyFunc" if op.is_stateful or cause else "PyFuncStateless"
         node.ClearField("attr")
         node.attr["token"].s = py_func.token_of(function)
         for name, kinds in (("Tin", inputs), ("Tout", output_types)):
@@ -102,6 +104,14 @@ class Translator(object):
         functions = (self.graph._functions.get(value.func.name) for value in node.attr.values())
         is_dataset = [argument.name for argument in self.graph._get_op_def(node.op).output_arg] == ["handle"]
         return is_dataset and any(f and f.definition.signature.is_stateful for f in functions)
+
+
+def _obstacle(node, types):
+    # type: (Any, List[Any]) -> Optional[str]
+    """Return why 1.15's kernel cannot stand in for a node, or None if it can."""
+    if any(kind == dtypes.variant or kind._is_ref_dtype for kind in types):
+        return "it shares a variable, a reader, a dataset or a list with other ops"
+    return None if kernels.has_kernel_in_1(node) else "TensorFlow 1.15 has no CPU kernel for it"
 
 
 def _refusal(op, cause):
