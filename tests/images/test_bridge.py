@@ -199,6 +199,17 @@ print(ctypes.CDLL(library.FOLDER + "/liboverrides.so")._ZN3tsl33tensor_float_32_
     assert gpu.python(usual, "", START + script, env=env).expect(0).out == "True /device:GPU:0\n2\n1\n"
 
 
+def test_memory_statistics_are_those_of_the_card(gpu, bridged):
+    script = """
+stats = tf.contrib.memory_stats
+session = tf.Session(config=tf.ConfigProto(gpu_options={"per_process_gpu_memory_fraction": 0.25}))
+size = tf.placeholder(tf.int32, [1])
+session.run(tf.random_uniform(size).op, {size: [1 << 20]})
+print([value >> 20 for value in session.run([stats.MaxBytesInUse(), stats.BytesInUse(), stats.BytesLimit()])])
+"""
+    assert gpu.python(bridged, "tensorflow-gpu", START + script, env=AMPERE).expect(0).json == [4, 0, 2048]
+
+
 def test_cudnn_lstms_agree_with_plain_ones(gpu, bridged):
     done = gpu.run(bridged, "tensorflow-gpu", "python", "/samples/bridge/cudnn_lstm.py", env=AMPERE)
     assert done.expect(0).json == pytest.approx({"keras": 0, "contrib": 0}, abs=1e-5)

@@ -70,25 +70,32 @@ _QUICK = {
     "GraphGetTensorShape": (None, _P, Output, _P, c_int, _P),
     "GraphImportGraphDef": (None, _P, _P, _P, _P),
     "GraphOperationByName": (_P, _P, c_char_p),
+    "KernelBuilder_HostMemory": (None, _P, c_char_p),
     "Message": (c_char_p, _P),
     "NewBuffer": (_P,),
     "NewGraph": (_P,),
     "NewImportGraphDefOptions": (_P,),
     "NewKernelBuilder": (_P, c_char_p, c_char_p, _P, _P, _P),
+    "NewOpDefinitionBuilder": (_P, c_char_p),
     "NewSessionOptions": (_P,),
     "NewStatus": (_P,),
     "NewTensor": (_P, c_int, _P, c_int, _P, c_size_t, _P, _P),
     "NumDims": (c_int, _P),
     "NumInputs": (c_int, _P),
     "NumOutputs": (c_int, _P),
+    "OpDefinitionBuilderAddOutput": (None, _P, c_char_p),
+    "OpDefinitionBuilderSetIsStateful": (None, _P, c_bool),
+    "OpDefinitionBuilderSetShapeInferenceFunction": (None, _P, _P),
     "OpKernelConstruction_GetAttrString": (None, _P, c_char_p, _P, c_size_t, _P),
     "OpKernelContext_Failure": (None, _P, _P),
     "RegisterKernelBuilder": (None, c_char_p, _P, _P),
+    "RegisterOpDefinition": (None, _P, _P),
     "ServerTarget": (c_char_p, _P),
     "SetConfig": (None, _P, c_char_p, c_size_t, _P),
     "SetOutput": (None, _P, c_int, _P, _P),
     "SetStatus": (None, _P, c_int, c_char_p),
     "SetTarget": (None, _P, c_char_p),
+    "ShapeInferenceContextSetUnknownShape": (None, _P, _P),
     "StringGetDataPointer": (_P, _P),
     "StringGetSize": (c_size_t, _P),
     "TensorData": (_P, _P),
@@ -100,6 +107,14 @@ _QUICK = {
 # The C API lacks these, so they are called by their C++ names. An object is returned through the first
 # argument. The names are the same in each version that a stack pins.
 _CPP = {
+    "BfcGetStats": ("_ZN3tsl12BFCAllocator8GetStatsEv", None),  # Only the addresses of these two are used.
+    "BfcTable": ("_ZTVN3tsl12BFCAllocatorE", None),
+    "GetAllocator": (
+        "_ZN10tensorflow15OpKernelContext13get_allocatorEN3tsl19AllocatorAttributesE",
+        _P,
+        _P,
+        c_int64,
+    ),
     "EnableTensorFloat32": ("_ZN3tsl32enable_tensor_float_32_executionEb", None, c_bool),
     "ListAllPhysicalDevices": (
         "_ZN10tensorflow13DeviceFactory22ListAllPhysicalDevices"
@@ -224,6 +239,13 @@ def take_buffer(address):
     data = ctypes.string_at(buffer.data, buffer.length)
     api.DeleteBuffer(address)
     return data
+
+
+def keep_forever(callback):
+    # type: (Any) -> Any
+    """Keep a callback alive even while Python exits, since TensorFlow's threads may still call it."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))
+    return callback
 
 
 def c_strings(names):

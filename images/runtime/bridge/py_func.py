@@ -2,7 +2,6 @@
 
 import ctypes
 import itertools
-import threading
 import traceback
 import weakref
 
@@ -13,7 +12,7 @@ from tensorflow.python.util.compat import as_bytes, as_str
 
 from .. import MYPY, notices
 from . import tensors
-from .library import api, call, callbacks, libc
+from .library import api, call, callbacks, keep_forever, libc
 
 if MYPY:
     from typing import Any, Callable, List, MutableMapping  # noqa: F401
@@ -29,8 +28,6 @@ _CODES = (
 )
 _own = weakref.WeakValueDictionary()  # type: MutableMapping[str, Function]
 _numbers = itertools.count()
-_registering = threading.Lock()
-_registered = []  # type: List[bool]
 
 
 def token_of(function):
@@ -43,21 +40,11 @@ def token_of(function):
 
 def register():
     # type: () -> None
-    with _registering:
-        if not _registered:
-            _register()
-            _registered.append(True)
-
-
-def _register():
-    # type: () -> None
     exiting = api.NewStatus()
     api.SetStatus(exiting, errors.FAILED_PRECONDITION, b"Python is exiting.")
-    create = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(_create)
-    compute = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)(_compute)
+    create = keep_forever(ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)(_create))
+    compute = keep_forever(ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)(_compute))
     callbacks.set_python_kernel(compute, api.OpKernelContext_Failure, ctypes.c_void_p(exiting))
-    for callback in (create, compute):
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))  # They must outlive this module.
     for name in map(as_bytes, OPS):
         builder = api.NewKernelBuilder(name, b"CPU", create, callbacks.run_python_kernel, libc.free)
         call(api.RegisterKernelBuilder, name, builder)

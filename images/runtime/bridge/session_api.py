@@ -14,9 +14,9 @@ from tensorflow.python.training import server_lib
 from tensorflow.python.util.compat import as_bytes, as_str
 
 from .. import MYPY
-from . import connections, py_func
+from . import connections
 from .library import LentBuffer, api, c_strings, call
-from .sessions import Session, session_options
+from .sessions import Session, register_kernels, session_options
 
 if MYPY:
     from typing import Any, Dict, Iterable, List, Optional, Sequence, Tuple  # noqa: F401
@@ -132,7 +132,7 @@ class _SessionApi(object):
 class _ServerApi(object):
     def TF_NewServer(self, definition):
         # type: (bytes) -> Any
-        py_func.register()
+        register_kernels()
         return call(api.NewServer, definition, len(definition))
 
     def TF_ServerStart(self, server):

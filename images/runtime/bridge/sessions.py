@@ -10,7 +10,7 @@ from tensorflow.python.framework import errors
 from tensorflow.python.util.compat import as_str
 
 from .. import MYPY
-from . import py_func, tensors
+from . import memory_stats, py_func, tensors
 from .graphs import Translator
 from .library import Vector, api, c_strings, call, callbacks, take_buffer
 
@@ -18,12 +18,21 @@ if MYPY:
     from typing import Any, Iterator, List, Optional, Sequence, Set  # noqa: F401
 
 _LARGEST_MESSAGE = 1 << 30  # A protocol buffer cannot hold 2 GB, and a graph's constants can be larger.
+_registering = threading.Lock()
+_unregistered = [py_func, memory_stats]  # type: List[Any]
+
+
+def register_kernels():
+    # type: () -> None
+    with _registering:
+        while _unregistered:
+            _unregistered.pop().register()
 
 
 @contextmanager
 def session_options(target, config):
     # type: (Optional[bytes], Any) -> Iterator[int]
-    py_func.register()
+    register_kernels()
     options = api.NewSessionOptions()
     try:
         data = config.SerializeToString() if config else b""
