@@ -99,6 +99,17 @@ session.run(zeroed)
     assert done.out == "6\n"
 
 
+@pytest.mark.matrix
+def test_a_graph_may_hold_more_constants_than_one_message_can(containers, usual):
+    script = """
+tables = [tf.constant(numpy.full(200 << 20, value, "float32")) for value in (1, 2, 4)]
+index = tf.placeholder(tf.int32, [])
+config = tf.ConfigProto(graph_options={"rewrite_options": {"disable_meta_optimizer": True}})
+print(tf.Session(config=config).run(sum(tf.gather(table, index) for table in tables), {index: 5}))
+"""
+    assert containers.finish(python(containers, usual, script)).expect(0).out == "7.0\n"
+
+
 def test_ctrl_c_ends_a_training_loop_whose_threads_call_python(containers, usual):
     script = """
 batch = tf.train.batch([tf.py_func(lambda: numpy.float32(1), [], tf.float32)], 2, 2, shapes=[[]])

@@ -9,10 +9,21 @@ from tensorflow.python import pywrap_tensorflow as native
 from tensorflow.python.framework import dtypes, errors, ops
 from tensorflow.python.ops import array_ops
 
-from .. import MYPY, manifest, notices
+from .. import MYPY, manifest
+from ..errors import say
 
 if MYPY:
     from typing import Any, Dict, List, Tuple  # noqa: F401
+
+_announced = {}  # type: Dict[str, object]
+
+
+def announce(op):
+    # type: (str) -> None
+    """Name an op once. A notice would change the environment, which TensorFlow's threads may be reading."""
+    mark = object()
+    if _announced.setdefault(op, mark) is mark:
+        say("%s runs on TensorFlow 1.15's CPU kernel." % op)
 
 
 def cannot_run(op, cause):
@@ -94,7 +105,7 @@ class NativeKernel(object):
                 self._ops[key] = self._session.add(
                     self._node, self._input_types, self._output_types, resources
                 )
-                notices.announce(["%s runs on TensorFlow 1.15's CPU kernel." % self._node.op])
+                announce(self._node.op)
         outputs = self._session.run(self._ops[key], _as_arrays(inputs, self._input_types))
         if not inputs:  # With inputs, running the op again might give another resource.
             for index, name in _resources(outputs, self._output_types).items():

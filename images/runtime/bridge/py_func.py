@@ -10,8 +10,8 @@ from tensorflow.python.framework import dtypes, errors, ops
 from tensorflow.python.ops import script_ops
 from tensorflow.python.util.compat import as_bytes, as_str
 
-from .. import MYPY, notices
-from . import tensors
+from .. import MYPY
+from . import fallback, tensors
 from .library import api, call, callbacks, keep_forever, libc
 
 if MYPY:
@@ -91,7 +91,7 @@ def _call_users_function(token, inputs):
     # type: (str, List[Any]) -> List[Any]
     registry = script_ops._py_funcs
     if isinstance(registry._funcs.get(token), script_ops.EagerFunc):
-        notices.announce(["EagerPyFunc (tf.py_function) runs on TensorFlow 1.15's CPU kernels."])
+        fallback.announce("EagerPyFunc (tf.py_function)")
         with context.eager_mode():
             result = registry(token, None, [ops.convert_to_tensor(value) for value in inputs])
             results = result if isinstance(result, list) else [] if result is None else [result]

@@ -64,9 +64,10 @@ def _address(buffer):
 class _Callable(object):
     def __init__(self, session, options):
         # type: (Session, Any) -> None
-        self.feeds = list(options.feed)
-        copies, self.fetches, self.targets = connections.connect(session.graph, options)
-        session.extend(copies)
+        self.feeds, self.fetches, self.targets = list(options.feed), list(options.fetch), list(options.target)
+        if options.tensor_connection:
+            copies, self.fetches, self.targets = connections.connect(session.graph, options)
+            session.extend(copies)
         self.options = LentBuffer(options.run_options.SerializeToString())
 
 

@@ -51,7 +51,7 @@ class Session(object):
         self._process = os.getpid()
         self._users = threading.RLock()  # The garbage collector may close a Session at any point.
         self._user_count, self._closed = 0, False
-        self._extending = threading.Lock()
+        self._extending = threading.RLock()
         self._translator = None  # type: Any
         self._sent_ops = 0
         self._sent_functions = set()  # type: Set[str]
@@ -112,10 +112,11 @@ class Session(object):
 
     def _send(self, nodes):
         # type: (List[Any]) -> None
-        functions = [name for name in self.graph._functions if name not in self._sent_functions]
-        data = self._translator.translate(nodes, functions).SerializeToString()
-        self._call(api.ExtendGraph, data, len(data))
-        self._sent_functions.update(functions)
+        with self._extending:
+            functions = [name for name in self.graph._functions if name not in self._sent_functions]
+            data = self._translator.translate(nodes, functions).SerializeToString()
+            self._call(api.ExtendGraph, data, len(data))
+            self._sent_functions.update(functions)
 
     def run(self, feeds, values, fetches, targets, options=None, metadata=None, partial=None):
         # type: (Sequence[str], Sequence[Any], Sequence[str], Sequence[str], Any, Any, Optional[bytes]) -> List[Any]

@@ -36,6 +36,10 @@ def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
     saved = loader.load(path) if use_saved and path.exists() and not request.stack else None
     forced = request.stack or saved
     candidates = [forced] if forced else [file for file in catalog.shipped() if not file.stack.needs_base]
+    # Not every stack offers every extra. If none does, the image's own check says so.
+    candidates = [
+        file for file in candidates if set(request.extra_names) <= set(file.stack.extras)
+    ] or candidates
     facts = scan.scan(request.project)
     facts.day = (forced and forced.stack.as_of) or git.last_change(request.project)
     return Inputs(

@@ -84,7 +84,7 @@ def choose_image(inputs: Inputs, choice: Choice, file: StackFile) -> Variant:
     # KERAS_BACKEND is passed on even if no file imports Keras, so the image holds that backend if it can.
     wanted = {*choice.backends, container_settings.keras_backend(inputs)}
     backends = [name for name in file.stack.backends if name in wanted or inputs.saved]
-    extras = (request.extras or "").lower().replace(",", " ").split() + choice.extras
+    extras = request.extra_names + choice.extras
     for extra in EXTRA_TABLE:
         if request.command and request.command[0] in extra.commands:
             extras.append(extra.name)

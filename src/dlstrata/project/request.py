@@ -34,6 +34,10 @@ class Request:
     terminal: bool = False
     host_environment: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def extra_names(self) -> list[str]:
+        return (self.extras or "").lower().replace(",", " ").split()
+
 
 def project_folder(name: str) -> Path:
     path = Path(name).expanduser()

@@ -138,7 +138,7 @@ def choose(
             f"{why} points to {named}, but the code runs only with {best.backend} as its backend."
         )
     if "tensorflow" in choice.backends and best.file.stack.has_tensorflow_1:
-        choice.runtime = _runtime(best, needs, gpus, forced)
+        choice.runtime = _runtime(best, gpus, forced)
     closest = min(options, key=lambda option: rank(option, with_gpu=False))
     if gpus.cards and not best.on_gpu:
         choice.warnings += [] if cpu_only else [_why_no_gpu(best, needs, gpus)]
@@ -158,7 +158,7 @@ def choose(
     return choice
 
 
-def _runtime(best: _Option, needs: Needs, gpus: Gpus, forced: bool) -> str:
+def _runtime(best: _Option, gpus: Gpus, forced: bool) -> str:
     """Say in one line whether TensorFlow 1 itself computes, or the bridge."""
     versions = lockfile.versions(best.file.lock().packages, "tensorflow")
     name, card = f"TensorFlow {versions['tensorflow']}", gpus.cards[0].name if gpus.cards else None
@@ -167,8 +167,10 @@ def _runtime(best: _Option, needs: Needs, gpus: Gpus, forced: bool) -> str:
     line = f"{name} runs through the bridge, on the kernels of TensorFlow {versions['bridge']}"
     if forced:
         return line + "."
-    cause = "its CUDA ops need nvcc" if NVCC in needs.demands else f"its own cannot safely use {card}"
-    return f"{line}, since {cause}. For {name} alone: {catalog.unbridged(best.file.stack).option}"
+    alone = catalog.unbridged(best.file.stack)
+    is_unsafe = verdicts.judge(alone, alone.lock(), gpus).problem("tensorflow")
+    cause = f"its own cannot safely use {card}" if is_unsafe else "only that stack has nvcc"
+    return f"{line}, since {cause}. For {name} alone: {alone.option}"
 
 
 def _why_no_gpu(best: _Option, needs: Needs, gpus: Gpus) -> str:

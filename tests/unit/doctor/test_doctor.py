@@ -116,6 +116,7 @@ def test_each_finding_that_is_not_fine_has_a_remedy():
 
 LOGS = {
     "nan-on-a-new-card": "Epoch 1/5 - 1802s - loss: nan - acc: 0.0987",
+    "ptx-for-hopper-only": "'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_INVALID_PTX'",
     "flipped-kernels": "You are using the TensorFlow backend, yet you are using the Theano image data format",
     "keras-json-ignored": "dlstrata: KERAS_BACKEND overrides the backend theano in /root/.keras/keras.json.",
     "pygpu-did-not-start": "ERROR (theano.gpuarray): Could not initialize pygpu, support disabled",
