@@ -33,7 +33,7 @@ link() {
         -Wl,--version-script=exports -o "/out/$1" "${@:2}" -ldl -lpthread
 }
 objects() { basename -a -s .cpp "$here/$1"/*.cpp | sed 's/$/.o/'; }
-echo '{ global: cu*; nvml*; __cuda*; dlsym; __gmon_start__; local: cudnnGetRNNWeightParams; *; };' >exports
+echo '{ global: cu*; nvml*; __cuda*; dlsym; __gmon_start__; local: *; };' >exports
 mapfile -t driver < <(objects driver)
 mapfile -t libraries < <(objects libraries)
 link libcuda.so.1 "${driver[@]}" missing_driver.o

@@ -227,6 +227,22 @@ def test_cudnn_lstms_agree_with_plain_ones(gpu, bridged):
     assert "cuDNN LSTM" in gpu.log
 
 
+@pytest.mark.matrix
+def test_a_deep_bidirectional_cudnn_rnn_is_packed_and_unpacked_in_order(containers, build):
+    """The emulated cuDNN has no such RNN, but on cuDNN 9 these two ops need no card."""
+    script = """
+from tensorflow.python.ops import gen_cudnn_rnn_ops as ops
+sizes, kind = dict(num_layers=2, num_units=3, input_size=5), dict(rnn_mode="gru", direction="bidirectional")
+packed = numpy.arange(2 * 9 * (5 + 3 + 2) + 2 * 9 * (6 + 3 + 2), dtype="float32")
+weights, biases = ops.cudnn_rnn_params_to_canonical(params=packed, num_params=24, **sizes, **kind)
+again = ops.cudnn_rnn_canonical_to_params(weights=weights, biases=biases, **sizes, **kind)
+weights, biases, again = tf.Session().run([weights, biases, again])
+print([w.shape[1] for w in weights[::3]], int(biases[0][0]), (again == packed).all())
+"""
+    done = containers.finish(python(containers, build("--stack", "cuda12.9-cudnn9-tf1"), script))
+    assert done.expect(0).out == "[5, 3, 5, 3, 6, 3, 6, 3] 306 True\n"
+
+
 def test_eager_execution_never_passes_for_the_gpu(gpu, usual):
     script = START + "tf.enable_eager_execution()\nprint(tf.test.is_gpu_available(), float(tf.square(3.0)))"
     refused = gpu.python(usual, "tensorflow-gpu", script, env=AMPERE)

@@ -53,8 +53,8 @@ class EmulatedGpu:
             "/emu/kernels": kernels,
         }
         self.environment = {"LD_PRELOAD": "/emu/libemulated.so", "PATH": "/emu/bin:" + variables["PATH"]}
-        # CUDA graphs are not emulated. An older XLA does not use them, and aborts on this flag.
-        if int(variables["CUDA_VERSION"].split(".")[0]) >= 12:
+        # CUDA graphs are not emulated. An older XLA, such as TensorFlow 1's, aborts on this flag.
+        if int(variables["CUDA_VERSION"].split(".")[0]) >= 12 and "-tf1" not in image:
             self.environment["XLA_FLAGS"] = "--xla_gpu_enable_command_buffer="
 
 

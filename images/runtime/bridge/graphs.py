@@ -3,12 +3,18 @@
 from tensorflow.core.framework import graph_pb2
 from tensorflow.python.framework import device, dtypes
 
-from .. import MYPY, manifest
-from . import kernels, py_func, rewrites
+from .. import MYPY
+from . import cudnn_rnn, kernels, py_func
 from .fallback import NativeKernel, NativeSession, cannot_run
 
 if MYPY:
-    from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
+    from typing import Any, Callable, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
+
+    # Spells a node's output, from the node's name, the output argument's name, and an index in that argument.
+    Spelling = Callable[[str, str, int], str]
+
+# tf.data's Options, with optimization_options.apply_default_optimizations set to false.
+_NO_OPTIMIZATIONS = b"\x1a\x02\x08\x00"
 
 
 class Translator(object):
@@ -36,7 +42,7 @@ class Translator(object):
         return result
 
     def _rewrite(self, nodes, output):
-        # type: (Any, rewrites.Spelling) -> Dict[str, str]
+        # type: (Any, Spelling) -> Dict[str, str]
         """Rewrite nodes in place. Return the new names of their outputs, as a function's body spells them."""
         renamed = {}  # type: Dict[str, str]
         for node in list(nodes):
@@ -45,9 +51,11 @@ class Translator(object):
             elif not (node.op in py_func.OPS or node.op in self.graph._functions) and kernels.only_in_1(node):
                 renamed.update(self._fall_back(node))
             elif "Dataset" in node.op and "output_types" in node.attr and self._has_side_effects(node):
-                rewrites.stop_read_ahead(node, nodes, output)
-            elif node.op in rewrites.CUDNN_RNN_OPS and int(manifest.load()["cudnn"].split(".")[0]) >= 9:
-                rewrites.give_sequence_lengths(node, nodes, output)
+                _stop_read_ahead(node, nodes, output)
+            elif node.op in cudnn_rnn.STEP_OPS and cudnn_rnn.is_needed():
+                cudnn_rnn.give_sequence_lengths(node, nodes, output)
+            elif node.op in cudnn_rnn.WEIGHT_OPS and cudnn_rnn.is_needed():
+                renamed.update(self._call_python(node, cudnn_rnn.weight_converter(self._with_defaults(node))))
         for node in nodes if self._moved else ():
             if "_class" in node.attr:
                 colocated = node.attr["_class"].list.s
@@ -64,40 +72,52 @@ class Translator(object):
             del node.attr["_class"]
         self._moved.add(b"loc:@" + node.name.encode())
 
+    def _with_defaults(self, node):
+        # type: (Any) -> Any
+        """Return a copy of a node that has all of its attributes."""
+        copy = type(node)()
+        copy.CopyFrom(node)
+        for attribute in self.graph._get_op_def(node.op).attr:
+            if attribute.name not in copy.attr:
+                copy.attr[attribute.name].CopyFrom(attribute.default_value)
+        return copy
+
+    def _signature(self, node):
+        # type: (Any) -> Tuple[List[Any], List[Any], List[str]]
+        """Return the types of a node's inputs and of its outputs, and the outputs' names."""
+        op, node = self.graph._get_op_def(node.op), self._with_defaults(node)
+        inputs, outputs = _arguments(op.input_arg, node), _arguments(op.output_arg, node)
+        return [kind for _, kind in inputs], [kind for _, kind in outputs], [name for name, _ in outputs]
+
     def _fall_back(self, node):
         # type: (Any) -> Dict[str, str]
-        """Turn a node into a PyFunc that runs 1.15's kernel."""
-        original = type(node)()
-        original.CopyFrom(node)
-        op = self.graph._get_op_def(node.op)
-        for attribute in op.attr:
-            if attribute.name not in original.attr:
-                original.attr[attribute.name].CopyFrom(attribute.default_value)
-        inputs = [kind for _, kind in _arguments(op.input_arg, original)]
-        outputs = _arguments(op.output_arg, original)
-        output_types = [kind for _, kind in outputs]
-        cause = _obstacle(original, inputs + output_types)
+        """Let 1.15's kernel run a node. If it cannot, the node fails, but only when it is run."""
+        original = self._with_defaults(node)
+        inputs, outputs, _ = self._signature(node)
+        cause = _obstacle(original, inputs + outputs)
         if cause is None:
-            function = NativeKernel(self.native, original, inputs, output_types)  # type: Any
-        elif not inputs and any(kind._is_ref_dtype for kind in output_types):
+            return self._call_python(node, NativeKernel(self.native, original, inputs, outputs))
+        if not inputs and any(kind._is_ref_dtype for kind in outputs):
             raise cannot_run(node.op, cause)  # Its consumers would accept nothing in its place.
-        else:
-            # It fails only if it is run. It reads no input, which could fail first and hide the cause.
-            function, inputs = _refusal(node.op, cause), []
-            node.input[:] = sorted({"^" + name.lstrip("^").partition(":")[0] for name in node.input})
-        self._functions.append(function)
+        renamed = self._call_python(node, _refusal(node.op, cause))
+        # It reads no input, which could fail first and hide the cause.
+        node.input[:] = sorted({"^" + name.lstrip("^").partition(":")[0] for name in node.input})
+        del node.attr["Tin"].list.type[:]
+        return renamed
 
+    def _call_python(self, node, function):
+        # type: (Any, Any) -> Dict[str, str]
+        """Turn a node into a PyFunc with the same inputs and outputs. Return the outputs' new names."""
+        inputs, outputs, names = self._signature(node)
+        self._functions.append(function)
         self._move_to_cpu(node)
-        node.op = "PyFunc" if op.is_stateful or cause else "PyFuncStateless"
+        node.op = "PyFunc" if self.graph._get_op_def(node.op).is_stateful else "PyFuncStateless"
         node.ClearField("attr")
         node.attr["token"].s = py_func.token_of(function)
-        for name, kinds in (("Tin", inputs), ("Tout", output_types)):
+        for name, kinds in (("Tin", inputs), ("Tout", outputs)):
             node.attr[name].list.SetInParent()
             node.attr[name].list.type.extend(kind.base_dtype.as_datatype_enum for kind in kinds)
-        return {
-            "%s:%s" % (node.name, name): "%s:output:%d" % (node.name, index)
-            for index, (name, _) in enumerate(outputs)
-        }
+        return {"%s:%s" % (node.name, name): "%s:output:%d" % (node.name, i) for i, name in enumerate(names)}
 
     def _has_side_effects(self, node):
         # type: (Any) -> bool
@@ -144,3 +164,19 @@ def _rename_outputs(function, renamed):
         node.input[:] = [renamed.get(name, name) for name in node.input]
     for key, name in list(function.ret.items()):
         function.ret[key] = renamed.get(name, name)
+
+
+def _stop_read_ahead(node, nodes, output):
+    # type: (Any, Any, Spelling) -> None
+    """Wrap a dataset in options that turn off TensorFlow 2's own prefetching.
+
+    Otherwise it would read a variable, or call a generator, before the step that should come first.
+    """
+    inner = nodes.add()
+    inner.CopyFrom(node)
+    inner.name += "/without_options"
+    node.op = "OptionsDataset"
+    node.input[:] = [output(inner.name, "handle", 0)]
+    for name in set(node.attr) - {"output_types", "output_shapes"}:
+        del node.attr[name]
+    node.attr["serialized_options"].s = _NO_OPTIMIZATIONS

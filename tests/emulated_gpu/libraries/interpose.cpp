@@ -10,9 +10,6 @@
 
 #include <cstring>
 
-// This one is not exported, since that would hide the bridge's own function, which then looks it up by name.
-extern "C" __attribute__((weak)) void cudnnGetRNNWeightParams();
-
 namespace {
 
 using Lookup = void *(*)(void *, const char *);
@@ -26,7 +23,6 @@ Lookup real_dlsym() {
 // Returns this library's function of that name, if it has one.
 void *replacement(const char *name) {
     if (strncmp(name, "cu", 2) && strncmp(name, "__cuda", 6)) return nullptr;
-    if (!strcmp(name, "cudnnGetRNNWeightParams")) return reinterpret_cast<void *>(cudnnGetRNNWeightParams);
     Dl_info self, owner;
     dladdr(reinterpret_cast<void *>(replacement), &self);
     void *function = real_dlsym()(RTLD_DEFAULT, name);
