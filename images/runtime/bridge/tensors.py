@@ -36,11 +36,17 @@ def from_array(array, is_feed=False):
     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
     if is_feed and array.nbytes >= _LARGE:  # TensorFlow still copies memory that is not aligned.
         loan = callbacks.lend(array)
-        tensor = api.NewTensor(kind, shape, rank, array.ctypes.data, array.nbytes, callbacks.give_back, loan)  # type: int
+        tensor = api.NewTensor(kind, shape, rank, _address(array), array.nbytes, callbacks.give_back, loan)  # type: int
     else:
         tensor = api.AllocateTensor(kind, shape, rank, array.nbytes)
-        ctypes.memmove(api.TensorData(tensor), array.ctypes.data, array.nbytes)
+        ctypes.memmove(api.TensorData(tensor), _address(array), array.nbytes)
     return tensor
+
+
+def _address(array):
+    # type: (Any) -> Any
+    """Return where an array's values are. In NumPy 1.16.5, `array.ctypes` would keep the array alive."""
+    return array.__array_interface__["data"][0]
 
 
 def _from_other(array):
@@ -86,7 +92,7 @@ def to_array(tensor):
         # A variable's memory must be copied. The result of an op has no other owner.
         if array.nbytes >= _LARGE and api.TensorMaybeMove(tensor):
             return numpy.asarray(_Owner(tensor, array.nbytes)).view(array.dtype).reshape(shape)
-        ctypes.memmove(array.ctypes.data, api.TensorData(tensor), array.nbytes)
+        ctypes.memmove(_address(array), api.TensorData(tensor), array.nbytes)
         api.DeleteTensor(tensor)
     return array if array.ndim else array[()]
 
