@@ -47,9 +47,12 @@ def _shared_cuda(file: StackFile) -> list[Package]:
     The layer has a prefix of its own, so it need not be solved together with this stack's Python.
     """
     layer = file.stack.layers.get("cuda")
-    if layer is None or layer.shared_with in (None, file.stack.name):
+    if layer is None or layer.shared_with is None:
         return []
-    sibling = catalog.by_name(str(layer.shared_with))
+    shipped = {other.stack.name: other for other in catalog.shipped()}
+    sibling = shipped.get(layer.shared_with.lower())
+    if sibling is None:
+        raise BadInput(f"In {file.path}, shared_with must name one of: {', '.join(shipped)}.")
     if layer.requests() != sibling.stack.layers.get("cuda", Layer()).requests():
         return []
     packages = assign(sibling.lock(), ["python", "cuda"])["cuda"]

@@ -95,9 +95,11 @@ def test_the_manifest_names_a_stack_for_newer_cards_on_the_same_python():
 
 
 @pytest.mark.parametrize(
-    "file", [f for f in catalog.shipped() if f.stack.cuda in ("11.8", "12.9")], ids=lambda f: f.stack.name
+    "file",
+    [f for f in catalog.shipped() if f.stack.bridged or f.stack.cuda == "12.9"],
+    ids=lambda f: f.stack.name,
 )
-def test_the_stacks_of_one_cuda_build_the_same_cuda_layer(file):
+def test_a_stack_builds_the_cuda_layer_of_its_sibling(file):
     def inputs(made):
         found = {path: package.sha256 for path, package in made.packages.items()} | made.texts
         return {path: value for path, value in found.items() if path.startswith("files/cuda/")}
