@@ -4,6 +4,7 @@ import argparse
 import json
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 from figures import Figures
@@ -17,6 +18,7 @@ MEASURES = {
     "20 MB feed, aligned": ("ms", None, 1.2),
     "16-byte feed": ("ms", None, None),
 }
+WORKLOADS = dict(zip(MEASURES, ("convnet", "rnn", "copied", "aligned", "tiny"), strict=True))
 
 
 def build(stack):
@@ -31,44 +33,44 @@ def build(stack):
     return json.loads(subprocess.check_output([*command, "--json"]))["images"][0]["tag"]
 
 
-def measure(image):
-    def run(*script):
-        docker = [
-            "docker",
-            "run",
-            "--rm",
-            "--pull=never",
-            "--network=none",
-            f"--volume={Path(__file__).resolve().parent}:/work:ro",
-        ]
-        done = subprocess.run(
-            [*docker, image, "tensorflow-cpu", "python", *script], capture_output=True, text=True
-        )
-        if done.returncode:
-            sys.exit(done.stderr)
-        return json.loads(done.stdout)
-
-    steps = run("steps.py")
-    values = [
-        run("train.py", "convnet", "15")["rate"],
-        *(steps[key] for key in ("rnn", "copied", "shared", "tiny")),
+def start(image):
+    here = Path(__file__).resolve().parent
+    docker = [
+        "docker",
+        "run",
+        "--rm",
+        "--interactive",
+        "--pull=never",
+        "--network=none",
+        f"--volume={here}:/work:ro",
     ]
-    return dict(zip(MEASURES, values, strict=True))
+    command = [*docker, image, "tensorflow-cpu", "python", "steps.py"]
+    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, bufsize=1)
+
+
+def measure(container, workload):
+    print(workload, file=container.stdin)
+    return float(container.stdout.readline())
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("stacks", nargs="*", default=["cuda11.8-cudnn8-tf1", "cuda12.9-cudnn9-tf1"])
     given = parser.parse_args()
     images = {stack: build(stack) for stack in (REAL, *given.stacks)}
     figures, order = {stack: Figures(MEASURES) for stack in given.stacks}, list(images)
-    for _ in range(given.rounds):
-        found = {stack: measure(images[stack]) for stack in order}
-        order = order[1:] + order[:1]  # Each takes its turn at going first.
-        for stack in given.stacks:
-            for name, value in found[stack].items():
-                figures[stack].record(name, value, found[REAL][name])
+    with ExitStack() as running:
+        containers = {stack: running.enter_context(start(image)) for stack, image in images.items()}
+        for container in containers.values():
+            measure(container, "tiny")  # No round starts until all have.
+        # The machine's speed drifts within seconds, so the sides take short turns, each going first in turn.
+        for _ in range(given.rounds):
+            for name, workload in WORKLOADS.items():
+                found = {stack: measure(containers[stack], workload) for stack in order}
+                for stack in given.stacks:
+                    figures[stack].record(name, found[stack], found[REAL])
+            order = order[1:] + order[:1]
     for stack in given.stacks:
         print(f"\n{stack}\n\n{figures[stack].table()}")
 

@@ -1,20 +1,31 @@
-"""A user's TensorFlow 1 script whose steps are short, so that each call's cost shows. It prints JSON."""
+"""A user's TensorFlow 1 workloads. For each name on stdin, it runs that one briefly and prints its figure."""
 
-import json
+import sys
 import time
 
 import numpy as np
 import tensorflow as tf
+from keras import Sequential, layers
 
 
 def seconds(step):
-    """Return the median time of a step, over two seconds of them."""
+    """Return the median time of a step, over a quarter of a second of them."""
     step()
     ends = [time.perf_counter()]
-    while ends[-1] - ends[0] < 2:
+    while ends[-1] - ends[0] < 0.25:
         step()
         ends.append(time.perf_counter())
     return np.median(np.diff(ends))
+
+
+def convnet():
+    features = [layers.Conv2D(32, 3, activation="relu", input_shape=(28, 28, 1))]
+    features += [layers.Conv2D(64, 3, activation="relu"), layers.MaxPooling2D(), layers.Dropout(0.25)]
+    head = [layers.Dense(128, activation="relu"), layers.Dropout(0.5), layers.Dense(10, activation="softmax")]
+    model = Sequential([*features, layers.Flatten(), *head])
+    model.compile("adadelta", "sparse_categorical_crossentropy")
+    images, labels = np.random.rand(128, 28, 28, 1).astype("float32"), np.random.randint(10, size=128)
+    return lambda: 128 / seconds(lambda: model.train_on_batch(images, labels))
 
 
 def rnn():
@@ -24,7 +35,7 @@ def rnn():
     train, session = tf.train.AdamOptimizer().minimize(loss), tf.Session()
     session.run(tf.global_variables_initializer())
     feeds = {one: np.random.rand(*one.shape).astype("float32") for one in (x, y)}
-    return 1 / seconds(lambda: session.run([loss, train], feeds))
+    return lambda: 1 / seconds(lambda: session.run([loss, train], feeds))
 
 
 def feed(size, offset):
@@ -34,11 +45,10 @@ def feed(size, offset):
     x, session = tf.placeholder(tf.float32), tf.Session()
     total = tf.reduce_sum(x)
     assert session.run(total, {x: array}) == size
-    return 1000 * seconds(lambda: session.run(total, {x: array}))
+    return lambda: 1000 * seconds(lambda: session.run(total, {x: array}))
 
 
-print(
-    json.dumps(
-        {"rnn": rnn(), "copied": feed(5_000_000, 16), "shared": feed(5_000_000, 0), "tiny": feed(4, 16)}
-    )
-)
+WORKLOADS = {"rnn": rnn(), "copied": feed(5_000_000, 16), "aligned": feed(5_000_000, 0), "tiny": feed(4, 16)}
+WORKLOADS["convnet"] = convnet()
+for line in sys.stdin:
+    print(WORKLOADS[line.strip()](), flush=True)
