@@ -200,7 +200,9 @@ def _add_extras(choice: Choice, needs: Needs, file: StackFile) -> None:
 def _option(needs: Needs, file: StackFile, lock: Lock, backend: str, gpus: Gpus, cpu_only: bool) -> _Option:
     versions = {name: lockfile.versions(lock.packages, name)[name] for name in file.stack.backends}
     versions |= lockfile.versions(lock.packages, backend) | {"python": file.stack.python}
-    if backend == "tensorflow" and "nvcc" in file.stack.layers:
+    # The extra is made for TensorFlow's ops, and must not draw Theano code to that backend.
+    is_theano_code = "theano" in needs.frameworks and "tensorflow" not in needs.frameworks
+    if backend == "tensorflow" and "nvcc" in file.stack.layers and not is_theano_code:
         versions["nvcc"] = file.stack.cuda
     unmet = [
         (package, range_)

@@ -68,6 +68,7 @@ def test_evidence_has_the_file_and_the_line(found):
     [
         ({"t.py": "from lib import ops", "lib/__init__.py": "", "lib/ops.py": "from theano.sandbox.cuda import dnn", "lib/x.py": "import theano", "lib/y.py": "import theano"}, "lib/ops.py:1 (theano.sandbox.cuda) needs theano<0.10"),
         ({"t.py": "from keras import ops\nrun('nvcc ' + flags)"}, "t.py:2 (runs nvcc) needs nvcc"),
+        ({"t.py": "import theano\nrun('nvcc ' + flags)"}, "t.py:2 (runs nvcc) needs nvcc"),
         ({"t.py": "import cntk\nprint 'x'"}, "needs python<3"),
         ({"t.py": TF1 + "tf.random.set_seed(1)"}, "but t.py:"),
         ({"t.py": "import torch"}, "no stack has PyTorch"),
