@@ -22,6 +22,7 @@ from dlstrata.downloads.pypi_index import files_of
 from dlstrata.ecosystem import api
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.project.knowledge import LASAGNE_SOURCE
+from dlstrata.redaction import redact
 from scripts.lib import api_table, command_line
 
 if sys.version_info >= (3, 11):
@@ -46,7 +47,7 @@ def run(what: str, *command: str | Path, folder: Path, env: Mapping[str, str]) -
     except subprocess.TimeoutExpired:
         raise Failed(f"Cannot {what} in ten minutes. Check its entry in api_survey.toml.") from None
     if done.returncode:
-        cause = mirrors.redact(done.stderr[-2000:])
+        cause = redact(done.stderr[-2000:])
         raise Failed(f"Cannot {what}. Check the network, and its entry in api_survey.toml.\n{cause}")
 
 

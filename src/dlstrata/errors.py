@@ -3,12 +3,18 @@
 import errno
 from collections.abc import Iterable
 
+from dlstrata.redaction import redact
+
 INTERRUPTED = 130
+BROKEN_PIPE = 141  # As if SIGPIPE had ended the program.
 
 
 class DlstrataError(Exception):
     status = 1
     package: str | None = None  # Set if the error is about one requirement alone, which could be left out.
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
 
 class Failed(DlstrataError):
@@ -37,6 +43,10 @@ def from_os_error(error: OSError) -> Unavailable:
         f"{error.strerror or error}{where}. Check that path and its permissions; "
         "DLSTRATA_CACHE moves the download store."
     )
+
+
+def from_output_error(error: OSError) -> Unavailable:
+    return Unavailable(f"Cannot write the output: {error.strerror}. Check where it is redirected to.")
 
 
 def worst(statuses: Iterable[int]) -> int:

@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import sys
+import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -17,9 +19,44 @@ else:
     import tomli as tomllib
 
 
+# docs/tasks.md states these limits.
+LARGEST = 10_000_000
+DEEPEST = 100
+MOST_VALUES = 200_000
+_TOO_DEEP = f"it is nested over {DEEPEST} deep"
+# tomllib takes quadratic time and memory in the number of a dotted key's parts.
+_LONG_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|'[^'\n]*'|"(?:[^"\\\n]|\\.)*")[ \t]*){{{DEEPEST}}}""")
+
+_UMASK = os.umask(0o022)  # It can only be read by setting it, which is not safe once threads run.
+os.umask(_UMASK)
+
+
 def parse_toml(text: str) -> dict[str, Any]:
     """Raises ValueError."""
-    return tomllib.loads(text)
+    if _LONG_KEY.search(text):
+        raise ValueError(_TOO_DEEP)
+    return dict(_within_limits(tomllib.loads, text))
+
+
+def parse_json(text: str) -> Any:
+    """Raises ValueError."""
+    return _within_limits(json.loads, text)
+
+
+def _within_limits(parse: Callable[[str], Any], text: str) -> Any:
+    """Refuse a document that would overflow the stack or the memory of the code that checks it."""
+    try:
+        document = parse(text)
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+    level, count = [document], 0
+    for _ in range(DEEPEST):
+        level = [v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list)]
+        if (count := count + sum(map(len, level))) > MOST_VALUES:
+            raise ValueError(f"it holds over {MOST_VALUES:,} values")
+        if not (level := [value for values in level for value in values]):
+            return document
+    raise ValueError(_TOO_DEEP)
 
 
 def decode(data: bytes) -> str:
@@ -29,9 +66,23 @@ def decode(data: bytes) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
 
 
-def read_text(path: Path) -> str:
+def read_bytes(path: Path, largest: int) -> bytes:
+    """Raise ValueError if the file has more than `largest` bytes."""
+    with path.open("rb") as stream:
+        # A pipe and a device have no size, and are read up to the limit.
+        size = os.fstat(stream.fileno()).st_size or largest
+        data = stream.read(min(size, largest) + 1) if size <= largest else None
+    if data is None or len(data) > largest:
+        raise ValueError(f"too large, over {largest:,} bytes")
+    return data
+
+
+def read_text(path: Path, largest: int = LARGEST) -> str:
     with reading(path):
-        return decode(path.read_bytes())
+        try:
+            return decode(read_bytes(path, largest))
+        except ValueError as error:
+            raise BadInput(f"Cannot read {path}: {error}. Check that it is the right file.") from None
 
 
 def read_ends(path: Path | None, size: int = 4 << 20) -> str:
@@ -54,17 +105,26 @@ def reading(path: Path | None) -> Iterator[None]:
 @contextmanager
 def draft(path: Path) -> Iterator[Path]:
     """Yield a temporary file, which replaces `path` once it is completely written."""
-    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    # The name cannot be guessed, so a project cannot have a link waiting there.
+    descriptor, name = tempfile.mkstemp(prefix=f".{path.name[:50]}.", dir=path.parent)
+    os.close(descriptor)
+    unfinished = Path(name)
     try:
         yield unfinished
+        unfinished.chmod(0o666 & ~_UMASK)
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
+    try:
+        data = text.encode()
+    except UnicodeEncodeError as error:
+        line = text.split("\n")[text.count("\n", 0, error.start)].strip()
+        raise BadInput(f"{path.name} can hold only UTF-8, and this is not: {line}. Rename it.") from None
     with draft(path) as unfinished:
-        unfinished.write_bytes(text.encode())
+        unfinished.write_bytes(data)
 
 
 def to_write(name: str, option: str) -> Path:

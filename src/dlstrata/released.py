@@ -20,7 +20,11 @@ ALIASES: dict[str, tuple[str, ...]] = {
     "adapters.engine.sessions": ("engine.sessions",),
     "adapters.git": ("downloads.git",),
     "adapters.lazy": ("engine.lazy_import",),
-    "adapters.mirrors": ("downloads.mirrors", "PASSING_FAULTS=downloads.mirrors:TRANSIENT_STATUSES"),
+    "adapters.mirrors": (
+        "downloads.mirrors",
+        "redaction",
+        "PASSING_FAULTS=downloads.mirrors:TRANSIENT_STATUSES",
+    ),
     "adapters.nvidia": ("gpus.nvidia_smi",),
     "adapters.oci": ("build.oci_layout",),
     "adapters.pypi": ("locking.pypi", "downloads.pypi_index"),

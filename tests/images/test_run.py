@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 from support.cli import INVOKE, ROOT
-from support.projects import wheel, write
+from support.projects import clone_from, wheel, write
 from support.saved import SAVED_AS
 
 THEANORC = "[global]\ndevice=gpu\noptimizer=fast_compile\n[nvcc]\nflags=-LC:\\x\nflags=y\n"
@@ -22,9 +22,11 @@ def plain(tmp_path):
     return write(tmp_path, {"a.py": "import theano"})
 
 
-def test_a_project_runs_with_its_packages_and_settings_and_repeats_when_saved(run, tmp_path):
+def test_a_project_runs_with_its_packages_and_settings_and_repeats_when_saved(run, tmp_path, monkeypatch):
     setup = "from setuptools import setup; setup(name='thing', version='1', py_modules=['thing'])"
-    source = write(tmp_path / "thing", {"setup.py": setup, "thing.py": "ANSWER = 7"}, "2017-01-01").as_uri()
+    write(tmp_path / "thing", {"setup.py": setup, "thing.py": "ANSWER = 7"}, "2017-01-01")
+    clone_from(monkeypatch, "https://example.invalid/", tmp_path)
+    source = "https://example.invalid/thing"
     needs = f"Theano==0.9\nown-1.0-py2.py3-none-any.whl\ngit+{source}@v1#egg=thing\ntoolz<0.9\n"
     files = {
         "train.py": TRAIN,

@@ -20,6 +20,13 @@ def write(folder, files, day=None):
     return folder
 
 
+def clone_from(monkeypatch, prefix, folder):
+    """Points the git addresses that start with `prefix` at a folder, as a user's own git settings can."""
+    rule = {"COUNT": "1", "KEY_0": f"url.{folder.as_uri()}/.insteadOf", "VALUE_0": prefix}
+    for name, value in rule.items():
+        monkeypatch.setenv(f"GIT_CONFIG_{name}", value)
+
+
 def notebook(*cells):
     cells = [{"cell_type": "code", "source": cell.splitlines(keepends=True), "outputs": []} for cell in cells]
     return json.dumps({"cells": cells, "nbformat": 4}, indent=1)

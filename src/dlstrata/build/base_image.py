@@ -14,6 +14,7 @@ from dlstrata.downloads import mirrors
 from dlstrata.engine import Engine, Image, Job, connect
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.progress import Progress
+from dlstrata.redaction import has_login
 from dlstrata.stacks.schema import Stack
 from dlstrata.stacks.variant import reference
 from dlstrata.versions import numeric
@@ -24,6 +25,8 @@ OS_LABEL = "dlstrata.os"
 _UPSTREAM = "debian:bookworm-slim"
 _SLIM = ("exclude=/usr/share/doc/*", "include=/usr/share/doc/*/copyright", "exclude=/usr/share/man/*")
 _SLIMMER = ("exclude=/usr/share/locale/*", "exclude=/usr/share/info/*")
+# mmdebstrap writes the mirror into the image, which may be published.
+_DROP_THE_LOGIN = """--customize-hook=sed -i -E 's,://[^ ]*@,://,' "$1/etc/apt/sources.list" """
 
 
 def provide(engine: Engine, name: str | None, offline: bool, progress: Progress) -> tuple[str, Image]:
@@ -105,6 +108,7 @@ def _bootstrap(engine: Engine, progress: Progress) -> None:
             [
                 *("mmdebstrap", "--variant=apt", "--architectures=amd64"),
                 *(f"--dpkgopt=path-{rule}" for rule in _SLIM + _SLIMMER),
+                *([_DROP_THE_LOGIN] if mirror and has_login(mirror) else []),
                 *("--", mirrors.DEBIAN, str(archive), *([mirror] if mirror else [])),
             ],
             stdin=subprocess.DEVNULL,
@@ -113,7 +117,7 @@ def _bootstrap(engine: Engine, progress: Progress) -> None:
             errors="replace",
         )
         if done.returncode:
-            cause = mirrors.redact("\n".join(done.stderr.strip().splitlines()[-6:]))
+            cause = "\n".join(done.stderr.strip().splitlines()[-6:])
             raise Unavailable(
                 f"mmdebstrap failed:\n{cause}\nCheck the disk, the network and DLSTRATA_APT_MIRROR, {cure}."
             )

@@ -139,7 +139,9 @@ def fetch(variant: Variant, plan: planning.Plan, offline: bool, progress: Progre
 
 def _store(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
     store = Store(paths.cache(), progress, offline)
-    local_sources.restore(variant.file.stack, plan.packages.values(), store, offline)
+    local_sources.restore(
+        variant.file.stack, plan.packages.values(), store, offline, variant.file.public_only
+    )
     if not offline and any(package.source == "deb" for package in plan.packages.values()):
         base_image.learn_apt_mirror(progress)
     return store

@@ -1,5 +1,6 @@
 """Writes and reads bundles: one tar with all that a build needs."""
 
+import errno
 import hashlib
 import json
 import shutil
@@ -14,18 +15,19 @@ from typing import IO
 from dlstrata import __version__, files, paths
 from dlstrata.build import base_image, build, bundle_index, plan
 from dlstrata.build.bundle_index import INDEX, LOCK, STACK, SYSTEM, Index, Member
-from dlstrata.downloads import mirrors
+from dlstrata.downloads import archives
 from dlstrata.downloads.store import Store, sha256_of
 from dlstrata.engine import Engine
 from dlstrata.errors import BadInput
 from dlstrata.progress import Progress
+from dlstrata.redaction import without_login
 from dlstrata.stacks import loader, schema
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.variant import Variant, choose
 from dlstrata.validation import check_format, parse
 
 _CHUNK = 1 << 20
-_LARGEST_INDEX = 10_000_000
+MOST_EXPANSION = 20  # Packages are compressed already, so a compressed bundle hardly shrinks.
 _CURE = "Copy it again from where it is kept, or make a new one with `invoke bundle`."
 
 
@@ -44,7 +46,7 @@ def write(engine: Engine, variant: Variant, options: build.Options, output: Path
         for layer in flat["layers"].values():
             # The bundle must not reveal this host's paths.
             layer["wheels"] = [Path(path).name for path in layer.get("wheels", [])]
-            layer["git"] = {name: mirrors.without_login(at) for name, at in layer.get("git", {}).items()}
+            layer["git"] = {name: without_login(at) for name, at in layer.get("git", {}).items()}
         (folder / STACK).write_text(json.dumps(flat, indent=1))
         (folder / LOCK).write_text(lock.dumps())
         # The image is saved by its id, so that loading it changes none of the user's tags.
@@ -77,10 +79,12 @@ def write(engine: Engine, variant: Variant, options: build.Options, output: Path
 
 def refuse_newer(path: Path) -> None:
     """Raise NewerFormat if `path` holds a later release's bundle."""
-    with suppress(OSError, tarfile.TarError, EOFError, ValueError), tarfile.open(path) as archive:
+    with suppress(OSError, *archives.DAMAGE), archives.open_tar(path) as archive:
         entry = archive.next()
         if entry and entry.name == INDEX and entry.isfile() and (source := archive.extractfile(entry)):
-            check_format(json.loads(source.read(_LARGEST_INDEX)), bundle_index.FORMAT, str(path))
+            check_format(
+                files.parse_json(files.decode(source.read(files.LARGEST))), bundle_index.FORMAT, str(path)
+            )
 
 
 @dataclass(frozen=True)
@@ -101,10 +105,12 @@ def opened(path: Path, progress: Progress) -> Iterator[Opened]:
     with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
         folder = Path(scratch)
         try:
-            with tarfile.open(path) as archive:
-                index = _unpack(archive, folder, store)
-            flat = json.loads((folder / STACK).read_bytes())
-        except (tarfile.TarError, EOFError, ValueError) as error:
+            with archives.open_tar(path) as archive:
+                index = _unpack(archive, path, folder, store)
+            flat = files.parse_json(files.read_text(folder / STACK))
+        except (*archives.DAMAGE, OSError) as error:
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise  # The disk is at fault, and not the bundle.
             raise BadInput(f"{path} is damaged, or is not a bundle: {error}. {_CURE}") from None
         check_format(flat, schema.FORMAT, str(path))
         file = StackFile(folder / "stack.toml", parse(schema.Stack, flat, f"The stack in {path}", _CURE), ())
@@ -117,20 +123,24 @@ def opened(path: Path, progress: Progress) -> Iterator[Opened]:
         yield Opened(index, file, folder / SYSTEM)
 
 
-def _unpack(archive: tarfile.TarFile, folder: Path, store: Store) -> Index:
+def _unpack(archive: tarfile.TarFile, path: Path, folder: Path, store: Store) -> Index:
     """Extract a bundle. Only the names that its validated index lists reach the file system."""
     index, pending = None, {}
     for entry in archive:
         source = archive.extractfile(entry) if entry.isfile() else None
         if index is None:
-            if entry.name != INDEX or source is None or entry.size > _LARGEST_INDEX:
+            if entry.name != INDEX or source is None or entry.size > files.LARGEST:
                 raise ValueError(f"it does not begin with {INDEX}")
             index = _read_index(source, str(archive.name))
             pending = dict(index.members)
+            if sum(member.size for member in pending.values()) > MOST_EXPANSION * path.stat().st_size:
+                raise ValueError(f"it is cut off, or would unpack to over {MOST_EXPANSION} times its size")
             continue
         member = pending.pop(entry.name, None)
         if member is None or source is None:
             raise ValueError(f"it holds {entry.name!r}, which is not one of a bundle's files")
+        if entry.size != member.size:
+            raise ValueError(f"{entry.name} has {entry.size:,} bytes, and its index says {member.size:,}")
         digest = hashlib.sha256()
         with (folder / "part").open("wb") as stream:
             while chunk := source.read(_CHUNK):
@@ -146,7 +156,7 @@ def _unpack(archive: tarfile.TarFile, folder: Path, store: Store) -> Index:
 
 
 def _read_index(source: IO[bytes], name: str) -> Index:
-    value = json.loads(files.decode(source.read()))
+    value = files.parse_json(files.decode(source.read()))
     check_format(value, bundle_index.FORMAT, name)
     return parse(Index, value, f"The index of {name}", _CURE)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.table import Table
 
-from dlstrata.cli.output.console import print_json, print_table, say
+from dlstrata.cli.output.console import print_json, print_table, say, show
 from dlstrata.cli.running import Run
 from dlstrata.cli.selection import Target
 from dlstrata.errors import BadInput, Failed
@@ -32,7 +32,7 @@ def collect(
         run.statuses.append(outcome.status)
         if not as_json:
             print_table(table(outcome.report))
-            print(f"\n{image}: {outcome.report.summary}", flush=True)
+            show(f"\n{image}: {outcome.report.summary}")
         return outcome.report
 
     def unreported(target: Target, error: str) -> Report:
@@ -52,13 +52,13 @@ def print_reports(run: Run, reports: list[Report], several: bool) -> None:
 
 def judge(run: Run, reports: list[Report], earlier: list[Report], as_json: bool) -> None:
     """Marks the reports that have regressed."""
-    show = say if as_json else print
+    tell = say if as_json else show
     for report in reports:
         changes = compare.compare(earlier, report)
         if report.results and not changes:
             run.fail(BadInput(f"--compare has no score for what {report.stack} ran. Choose the same modes."))
         for change in changes:
-            show(
+            tell(
                 f"{'REGRESSION' if change.regressed else 'ok':10} {change.mode} {change.name}: {change.text}"
             )
         report.regressions = [f"{c.mode} {c.name}: {c.text}" for c in changes if c.regressed]

@@ -6,6 +6,7 @@ from invoke.program import Program
 
 from dlstrata import __version__
 from dlstrata.cli import tasks
+from dlstrata.cli.output.console import safe
 from dlstrata.errors import BadInput
 
 _parse_tasks = Program.parse_tasks
@@ -18,7 +19,7 @@ def _parse_tasks_strictly(program: Program) -> None:
     except ParseError as error:
         names = ", ".join(program.collection.task_names)
         cure = f"`{program.called_as} --help TASK` shows a task's options. The tasks: {names}."
-        raise Exit(f"error: {error}\n{cure}", code=BadInput.status) from None
+        raise Exit(safe(f"error: {error}\n{cure}"), code=BadInput.status) from None
 
 
 def collection_for_invoke() -> Collection:

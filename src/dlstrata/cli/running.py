@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
 from invoke.context import Context
@@ -28,8 +28,9 @@ class Run(Terminal):
     def fail(self, error: errors.DlstrataError | OSError) -> errors.DlstrataError:
         known = errors.from_os_error(error) if isinstance(error, OSError) else error
         self.close()
-        say(f"error: {known}")
         self.statuses.append(known.status)
+        with suppress(BrokenPipeError, errors.Unavailable):  # The status must tell it, if stderr cannot.
+            say(f"error: {known}")
         return known
 
     def each(self, items: Sequence[T], work: Callable[[T], R], failed: Callable[[T, str], R]) -> list[R]:
@@ -38,6 +39,8 @@ class Run(Terminal):
         for item in items:
             try:
                 results.append(work(item))
+            except BrokenPipeError:
+                raise
             except (errors.DlstrataError, OSError) as error:
                 results.append(failed(item, str(self.fail(error))))
         return results
@@ -59,8 +62,8 @@ def running(context: Context, has_dry_run: bool = False) -> Iterator[Run]:
             raise errors.BadInput("This task has no dry run. Leave out --dry.")
         yield run
     except BrokenPipeError:
-        # The reader closed the pipe, as `head` does.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader of stderr has gone, and the work is unfinished.
+        run.statuses.append(errors.BROKEN_PIPE)
     except (errors.DlstrataError, OSError) as error:
         run.fail(error)
     except KeyboardInterrupt:

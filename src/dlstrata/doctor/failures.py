@@ -7,7 +7,7 @@ import re
 from functools import cache
 from pathlib import Path
 
-from dlstrata import files
+from dlstrata import escaping, files
 from dlstrata.doctor import log_errors
 from dlstrata.doctor.explanation import Context, Failure
 from dlstrata.doctor.log_errors import Error
@@ -15,7 +15,6 @@ from dlstrata.doctor.rules import RULES
 
 __all__ = ["Context", "Failure", "explain", "known"]
 
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # TensorFlow says this of each CUDA library on a machine with no GPU, and goes on.
 _OPTIONAL_LIBRARY = re.compile(r"; dlerror: .*")
 _NO_CARD = re.compile(r"failed call to cuInit: .*")
@@ -29,7 +28,7 @@ def known() -> list[Failure]:
 
 def explain(log: str, context: Context | None = None) -> list[Failure]:
     """Return the failures in the order of the log, since the first often causes the others."""
-    plain = _COLOURS.sub("", log)
+    plain = escaping.without_colours(log)
     if "Traceback (most recent call last)" in plain:
         plain = _OPTIONAL_LIBRARY.sub("", plain)
     if context and context.versions:  # In our images, a GPU mode with no card stops by itself and says so.

@@ -1,27 +1,38 @@
 """Git, for a requirement that no index carries and for a project's date. No repository's code is run."""
 
 import os
+import re
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Mapping
 from datetime import date, datetime, timezone
 from pathlib import Path
+from urllib.parse import urljoin
 
-from dlstrata.downloads import mirrors
+from dlstrata.downloads import public
 from dlstrata.errors import BadInput, Unavailable
 
-_PROTOCOLS = "https:http:ssh:git:file"
+_ANY_PROTOCOL = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
+_CLONE = ("clone", "--quiet", "--bare", "--")
+_MOST_REDIRECTS = 5
+_PATIENCE = 30  # In seconds. A project's .git can hold a pipe, which would block git for ever.
+
+Done = subprocess.CompletedProcess[str]
 
 
-def _git(folder: Path | str, *words: str, protocols: str = "") -> subprocess.CompletedProcess[str]:
-    quiet = {"GIT_ALLOW_PROTOCOL": protocols, "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
+def _git(
+    folder: Path | str, *words: str, env: Mapping[str, str] | None = None, timeout: float | None = None
+) -> Done:
+    quiet = {"GIT_ALLOW_PROTOCOL": "", "GIT_TERMINAL_PROMPT": "0", "GIT_OPTIONAL_LOCKS": "0"}
     return subprocess.run(
         ["git", "-C", str(folder), *words],
-        env={**os.environ, **quiet},
+        env={**os.environ, **quiet, **(env or {})},
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
         errors="replace",
+        timeout=timeout,
     )
 
 
@@ -29,28 +40,66 @@ def last_change(project: Path) -> date | None:
     """Return the date of the last commit to the code. A later change to the README does not count."""
     if not shutil.which("git"):
         return None
-    stamp = _git(project, "rev-list", "-1", "--timestamp", "HEAD", "--", "*.py", "*.ipynb").stdout.split()
-    return datetime.fromtimestamp(int(stamp[0]), timezone.utc).date() if stamp else None
+    # An unpacked archive brings its own .git/config, where this setting names a program to run.
+    words = ("-c", "core.fsmonitor=", "rev-list", "-1", "--timestamp", "HEAD", "--", "*.py", "*.ipynb")
+    try:
+        stamp = _git(project, *words, timeout=_PATIENCE).stdout.partition(" ")[0]
+        day = datetime.fromtimestamp(int(stamp), timezone.utc).date()
+    except (subprocess.TimeoutExpired, ValueError, OverflowError, OSError):
+        return None
+    return day if day.year < 9000 else None  # Later days would overflow when years are added to them.
 
 
-def archive(url: str, revision: str, target: Path) -> str:
-    """Write the revision's files as a reproducible tar, and return its commit."""
+def archive(url: str, revision: str, target: Path, public_only: bool = False) -> str:
+    """Write the revision's files as a reproducible tar, and return its commit.
+
+    With `public_only`, raise NotPublic rather than reach a private address.
+    """
     if not shutil.which("git"):
-        raise Unavailable(f"The package at {mirrors.redact(url)} needs git. Install it.")
+        raise Unavailable(f"The package at {url} needs git. Install it.")
     with tempfile.TemporaryDirectory() as folder:
-        cloned = _git(folder, "clone", "--quiet", "--bare", "--", url, ".", protocols=_PROTOCOLS)
+        cloned = _clone_public(url, folder) if public_only else _clone(url, folder)
         if cloned.returncode:
-            cause = mirrors.redact(" ".join(cloned.stderr.split()))
+            cure = " If it needs your login, name it with --packages or --stack." if public_only else ""
             raise Unavailable(
-                f"Cannot clone {mirrors.redact(url)}: {cause} Check the address and the network."
+                f"Cannot clone {url}: {' '.join(cloned.stderr.split())} "
+                f"Check the address and the network.{cure}"
             )
-        commit = _git(folder, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}").stdout.strip()
-        if not commit:
-            raise BadInput(f"{mirrors.redact(url)} has no revision {revision}. Name a commit or a tag of it.")
+        asked = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
+        if not (commit := _git(folder, *asked).stdout.strip()):
+            raise BadInput(f"{url} has no revision {revision}. Name a commit or a tag of it.")
         settings = ("-c", "core.autocrlf=false", "-c", "core.eol=lf", "-c", "tar.umask=022")
         done = _git(
             folder, *settings, "archive", "--format=tar", "--prefix=source/", f"--output={target}", commit
         )
         if done.returncode:
-            raise Unavailable(f"git cannot pack {mirrors.redact(url)}: {done.stderr.strip()} Check the disk.")
+            raise Unavailable(f"git cannot pack {url}: {done.stderr.strip()} Check the disk.")
     return commit
+
+
+def _clone(url: str, folder: str) -> Done:
+    return _git(folder, *_CLONE, url, ".", env=_ANY_PROTOCOL)
+
+
+def _clone_public(url: str, folder: str) -> Done:
+    """Clone with no stored login. Redirects are followed here, so that each target is checked first."""
+    for _ in range(_MOST_REDIRECTS + 1):
+        target = public.address(url)
+        if _git(folder, "ls-remote", "--get-url", "--", target.url).stdout.strip() != target.url:
+            return _clone(target.url, folder)  # The user's own `insteadOf` rule names the real source.
+        settings = ["credential.helper=", "http.extraHeader=", "http.followRedirects=false"]
+        # Git must use the addresses that were checked, since a second look-up may give others.
+        if found := [f"[{one}]" if ":" in one else one for one in public.look_up(target)]:
+            settings.append(f"http.curloptResolve={target.host}:{target.port}:{','.join(found)}")
+        with tempfile.TemporaryDirectory() as scratch:
+            trace = Path(scratch, "headers")
+            trace.touch()
+            env = {"GIT_ALLOW_PROTOCOL": "https", "GIT_ASKPASS": ""}
+            env |= {"GIT_TRACE_CURL": str(trace), "GIT_TRACE_CURL_NO_DATA": "1"}
+            options = [word for setting in settings for word in ("-c", setting)]
+            done = _git(folder, *options, *_CLONE, target.url, ".", env=env)
+            moved = re.search(r"(?i)Recv header: location: (\S+)/info/refs", trace.read_text("latin-1"))
+        if done.returncode == 0 or not moved:
+            break
+        url = urljoin(target.url, moved[1]) if moved[1].startswith("/") else moved[1]
+    return done

@@ -16,11 +16,13 @@ import yaml
 
 from dlstrata import __version__, files, paths
 from dlstrata.errors import BadInput, Unavailable
+from dlstrata.redaction import without_login
 
 CHANNEL = "conda-forge"
 DEBIAN = "bookworm"
 SEEN_APT_MIRROR = "apt-mirror"  # A file in the store.
 TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
+_LARGEST_SETTINGS = 50_000
 
 
 @dataclass(frozen=True)
@@ -53,14 +55,6 @@ class _Session(requests.Session):
         return super().request(*args, **kwargs)
 
 
-def redact(text: str) -> str:
-    return re.sub(r"/t/[^/\s]+/", "/t/***/", re.sub(r"(?<=://)[^/\s]+@", "***@", text))
-
-
-def without_login(url: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]+@", "", url)
-
-
 def pypi(env: Mapping[str, str] = os.environ) -> Source:
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
 
@@ -70,6 +64,18 @@ def pypi(env: Mapping[str, str] = os.environ) -> Source:
     proxies = {"http": proxy, "https": proxy} if proxy else {}
     ca = env.get("PIP_CERT") or config.get("cert")
     return _source(url or PYPI_SIMPLE_ENDPOINT, "PIP_INDEX_URL", ca, proxies, env)
+
+
+def is_usual_index(url: str, env: Mapping[str, str] = os.environ) -> bool:
+    """Tell whether an address is the user's own index, or the public one under its present or former name."""
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+
+    def place(address: str) -> str:
+        return without_login(address).partition("://")[2].lower().rstrip("/").removesuffix("/simple")
+
+    return place(url).replace(".python.", ".") == place(PYPI_SIMPLE_ENDPOINT) or place(url) == place(
+        pypi(env).url
+    )
 
 
 def conda(channel: str = CHANNEL, env: Mapping[str, str] = os.environ) -> Source:
@@ -107,7 +113,14 @@ def _source(
     url: str, setting: str, ca: str | None, proxies: dict[str, str], env: Mapping[str, str]
 ) -> Source:
     if not re.match(r"https?://[^/\s]", url, re.IGNORECASE):
-        raise BadInput(f"The mirror {redact(url)!r} is not an http or https address. Set {setting} to one.")
+        raise BadInput(f"The mirror {url!r} is not an http or https address. Set {setting} to one.")
+    # The HTTP client would take the start of such a password for a port, and quote the rest as a path.
+    login = url.partition("://")[2].removesuffix(without_login(url).partition("://")[2])
+    if re.search(r"[/?#\s]", login):
+        raise BadInput(
+            f"The login in {setting} or in the file that sets it has one of / ? # or a space. "
+            "Write them as %2F, %3F, %23 and %20."
+        )
     return Source(url.rstrip("/") + "/", setting, ca_bundle(ca, env), proxies)
 
 
@@ -145,10 +158,11 @@ def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
     for path in _existing([*system, user, Path(sys.prefix, name), env.get("PIP_CONFIG_FILE")]):
         parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
         try:
-            parser.read_string(files.read_text(path), path.name)
+            parser.read_string(files.read_text(path, _LARGEST_SETTINGS), path.name)
         except configparser.Error as error:
-            cause = redact(" ".join(str(error).split()))
-            raise BadInput(f"{path} is not a valid pip configuration: {cause}. Correct that line.") from None
+            # The parser's own message quotes the line, which may hold a password.
+            line = getattr(error, "lineno", None) or getattr(error, "errors", [[1]])[0][0]
+            raise BadInput(f"{path} is not a valid pip configuration at line {line}. Correct it.") from None
         sections = {section.strip().lower(): section for section in parser.sections()}
         for section in ("global", "install", "download"):
             if section in sections:
@@ -167,11 +181,12 @@ def _conda_config(env: Mapping[str, str]) -> dict[str, Any]:
     ]
     for path in _existing([*places, "~/.conda/.condarc", "~/.condarc", "~/.mambarc", env.get("CONDARC")]):
         try:
-            found = yaml.safe_load(files.read_text(path)) or {}
-        except yaml.YAMLError as error:
-            raise BadInput(
-                f"{path} is not valid YAML: {redact(' '.join(str(error).split()))}. Correct it."
-            ) from None
+            found = yaml.safe_load(files.read_text(path, _LARGEST_SETTINGS)) or {}
+        except (yaml.YAMLError, ValueError, RecursionError) as error:
+            # The parser's own message quotes a part of the line, which may hold a password.
+            mark = getattr(error, "problem_mark", None)
+            where = f" at line {mark.line + 1}" if mark else ""
+            raise BadInput(f"{path} is not valid YAML{where}. Correct it.") from None
         if not isinstance(found, dict):
             raise BadInput(f"{path} holds no conda settings. Write them as `key: value` lines.")
         settings.update({str(key).lower(): value for key, value in found.items()})

@@ -14,5 +14,5 @@ def files_of(name: str, source: mirrors.Source, session: requests.Session) -> li
         return []
     except (UnsupportedContentTypeError, ValueError):
         raise Unavailable(
-            f"{mirrors.redact(source.url)} does not answer like a package index. Check {source.setting}."
+            f"{source.url} does not answer like a package index. Check {source.setting}."
         ) from None

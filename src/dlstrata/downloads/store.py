@@ -187,8 +187,7 @@ def _address(package: Package, source: mirrors.Source, session: requests.Session
         if file.filename == package.file:
             return file.url
     raise Unavailable(
-        f"{mirrors.redact(source.url)} does not list {package.file}. "
-        f"Set {source.setting} to a mirror that has it."
+        f"{source.url} does not list {package.file}. Set {source.setting} to a mirror that has it."
     )
 
 
@@ -228,7 +227,7 @@ def _is_final(error: Exception) -> bool:
 
 
 def _explain(error: Exception, package: Package, source: mirrors.Source) -> Failed | Unavailable:
-    where = mirrors.redact(source.url)
+    where = source.url
     if isinstance(error, _Corrupt):
         return Failed(
             f"{package.file} from {where} does not match its locked SHA-256, and was discarded. "
@@ -243,4 +242,4 @@ def _explain(error: Exception, package: Package, source: mirrors.Source) -> Fail
         )
     else:
         cure = f"Check the network, HTTPS_PROXY and {source.setting}, and run again: downloads resume."
-    return Unavailable(f"Cannot download {package.file} from {where}: {mirrors.redact(str(error))}. {cure}")
+    return Unavailable(f"Cannot download {package.file} from {where}: {error}. {cure}")

@@ -1,6 +1,6 @@
 """Resolves the packages layer on top of the pinned ones."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -17,7 +17,9 @@ from dlstrata.stacks.lockfile import Package, importable, without_device
 from dlstrata.stacks.schema import Stack
 
 
-def add(stack: Stack, packages: list[Package], progress: Progress) -> list[Package]:
+def add(
+    stack: Stack, packages: list[Package], progress: Progress, public_only: Collection[str] = ()
+) -> list[Package]:
     """Add the packages layer's PyPI packages, wheels and git revisions. A pin moves only if it must."""
     layer, store = stack.layers["packages"], Store(paths.cache(), progress)
     python = next(p.version for p in packages if p.name == "python" and p.layers[0] == "python")
@@ -25,7 +27,7 @@ def add(stack: Stack, packages: list[Package], progress: Progress) -> list[Packa
     own = [local_sources.wheel(stack, Path(path), store) for path in layer.wheels]
     for name, source in layer.git.items():
         try:
-            own.append(local_sources.revision(name, source, store))
+            own.append(local_sources.revision(name, source, store, name in public_only))
         except DlstrataError as error:
             error.package = name
             raise

@@ -112,8 +112,7 @@ def _channel() -> Iterator[rattler.Channel]:
         yield rattler.Channel(source.url)
     except (exceptions.GatewayError, exceptions.FetchRepoDataError) as error:
         raise Unavailable(
-            f"Cannot read the conda channel: {mirrors.redact(str(error))}. "
-            f"Check the network and {source.setting}."
+            f"Cannot read the conda channel: {error}. Check the network and {source.setting}."
         ) from None
     finally:
         for name in settings:

@@ -120,8 +120,7 @@ def _index(progress: Progress) -> _Index:
             text = lzma.decompress(answer.content).decode()
         except (requests.RequestException, lzma.LZMAError) as error:
             raise Unavailable(
-                f"Cannot read Debian's package index: {mirrors.redact(str(error))}. "
-                f"Check the network and {source.setting}."
+                f"Cannot read Debian's package index: {error}. Check the network and {source.setting}."
             ) from None
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write_text(path, text)
@@ -130,4 +129,4 @@ def _index(progress: Progress) -> _Index:
 
 @lru_cache(1)
 def _parsed(path: Path, version: int) -> _Index:
-    return _Index(files.read_text(path))
+    return _Index(path.read_text(encoding="utf-8"))

@@ -42,10 +42,10 @@ def update(file: StackFile, progress: Progress) -> None:
         _write(file, progress)
 
 
-def refuse_newer(path: Path) -> None:
+def refuse_newer(path: Path, project: Path | None = None) -> None:
     """Raise NewerFormat if `path` holds a later release's lock. A missing or damaged one may be replaced."""
     try:
-        loader.read_lock(path, "")
+        loader.read_lock(path, "", project)
     except NewerFormat:
         raise
     except BadInput:
@@ -53,17 +53,23 @@ def refuse_newer(path: Path) -> None:
 
 
 def _write(file: StackFile, progress: Progress, announce: bool = True) -> bool:
-    refuse_newer(file.lock_path)
+    refuse_newer(file.lock_path, file.project)
     stack = file.stack
     if announce:
         progress.note(f"Resolving {stack.name}")
     packages = _inherited_packages(file)
+    if not packages and file.project:
+        # uv runs the setup.py of source packages, and NVRTC is loaded to measure it.
+        raise BadInput(
+            f"The stack of the project {file.project} changes pinned or conda packages, and solving those "
+            "runs their code on this machine. If you trust its dlstrata.toml, name that with --stack."
+        )
     if not packages:
         from dlstrata.locking import pinned_packages  # slow to import
 
         packages = pinned_packages.solve(file, progress)
     if "packages" in stack.layers:
-        packages = added_packages.add(stack, packages, progress)
+        packages = added_packages.add(stack, packages, progress, file.public_only)
     return write(file, packages, progress)
 
 
@@ -82,8 +88,9 @@ def write(file: StackFile, packages: list[Package], progress: Progress) -> bool:
         text = Lock(
             format=format_of(packages), inputs=inputs, packages=packages, parents=dict(file.parents)
         ).dumps()
-    if file.lock_path.exists() and files.read_text(file.lock_path) == text:
-        return False
+    with suppress(BadInput):
+        if file.lock().dumps() == text:
+            return False
     files.write_text(file.lock_path, text)
     return True
 
@@ -99,7 +106,7 @@ def _inherited_packages(file: StackFile) -> list[Package]:
     names = [*(file.stack.layers.keys() - {"system"}), "packages"]
     for path in [] if file.shipped else reversed(file.ancestors):
         with suppress(BadInput):  # A part has no lock, and a user's stack may have a stale one.
-            parent = loader.load(path)
+            parent = loader.load(path, file.project)
             # Its conda packages were solved together with the pinned layers, so they cannot be taken apart.
             has_conda = parent.stack.layers.get("packages", Layer()).conda
             if inputs(parent.stack, names) == inputs(file.stack, names) and not has_conda:

@@ -60,7 +60,7 @@ def resolve(
             text=True,
         )
     if done.returncode:
-        cause = mirrors.redact(re.sub(r"^warning: .*\n", "", done.stderr, flags=re.MULTILINE).strip())
+        cause = re.sub(r"^warning: .*\n", "", done.stderr, flags=re.MULTILINE).strip()
         if re.search(r"Failed to (fetch|download) `?http|error sending request|Request failed", cause):
             raise Unavailable(
                 f"Cannot reach the package index. Check the network and {source.setting}.\n{cause}"
@@ -168,7 +168,7 @@ def _index(name: str) -> Iterator[tuple[mirrors.Source, requests.Session]]:
             yield source, session
     except requests.RequestException as error:
         raise Unavailable(
-            f"Cannot look up {name}: {mirrors.redact(str(error))}. Check the network and {source.setting}."
+            f"Cannot look up {name}: {error}. Check the network and {source.setting}."
         ) from None
 
 

@@ -4,7 +4,7 @@ uv will not do here: it refuses Python 2.7, and runs the setup.py of old package
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 
@@ -57,7 +57,9 @@ def resolve(
     aliases = {alias: asked.get(name, name) for alias, name in compatibility.ALIASES.items()} | asked
     pins = [canonicalize_name(r.name) for r in wanted if dates.is_exact(r.specifier)]
     days = dates.Days(stack.as_of, asked.values(), pins if stack.layers["packages"].dated_pins else ())
-    provider = _Provider(stack, python, pinned, supplied, store, movable or {}, overrides, aliases, days)
+    provider = _Provider(
+        stack, python, pinned, supplied, store, movable or {}, overrides, aliases, days, set(asked.values())
+    )
     try:
         result = resolvelib.Resolver(provider, provider.history).resolve(wanted, max_rounds=2000)
     except resolvelib.ResolutionImpossible as error:
@@ -84,12 +86,13 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, str]):
         overrides: Mapping[str, str],
         aliases: Mapping[str, str],
         days: dates.Days,
+        asked: Collection[str],
     ) -> None:
         self._stack, self._python, self._store = stack, python, store
         self._pinned, self._fixed = pinned, {**supplied, **pinned}
         self._movable, self._overrides, self._aliases = movable, overrides, aliases
         self._needed_by: dict[str, set[str]] = defaultdict(set)
-        self._days = days
+        self._days, self._asked = days, asked
         self.history = conflicts.History()
         self._releases = cache(lambda name: pypi.releases(stack, name))
 
@@ -138,6 +141,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, str]):
         return [c for c in found if c not in refused and all(self.is_satisfied_by(r, c) for r in asked)]
 
     def is_satisfied_by(self, requirement: Requirement, candidate: _Candidate) -> bool:
+        if requirement.url and candidate.name not in self._fixed and candidate.name not in self._asked:
+            return False  # The index's package of that name is not the one that is meant.
         if candidate.name in self._fixed and self._fixed[candidate.name].source == "git":
             return True  # Its version could only be learnt by running its setup.py.
         try:
@@ -216,6 +221,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, str]):
                 why += (
                     f", which may move only within {self._movable[name]}" if self._movable.get(name) else ""
                 )
+            elif cause.requirement.url:
+                why = f"an address in a package's metadata is not followed. Name {name} with --packages"
             elif dates.by_preference(self._releases(name), cause.requirement.specifier, None):
                 why = "another package needs another version"
             else:

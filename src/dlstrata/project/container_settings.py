@@ -39,7 +39,7 @@ def make(inputs: Inputs, choice: Choice, image: Variant) -> Container:
     }
     mounts = list(inputs.mounts)
     if inputs.facts.top_package:
-        mounts.append((request.project, f"{_ABOVE}/{inputs.facts.top_package}", False))
+        mounts.append((request.project, f"{_ABOVE}/{inputs.facts.top_package}", request.read_only))
         environment["PYTHONPATH"] += f":{_ABOVE}"
     files = {"/etc/keras.json": _keras_json(inputs, choice)}
     if not serves_notebook:

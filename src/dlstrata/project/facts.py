@@ -59,12 +59,25 @@ class Declared:
     exported: bool = False  # from a listing of a whole environment, most of which the project never uses
     extras: tuple[str, ...] = ()
     marker: str = ""  # The condition under which it holds, as in `python_version < "3"`.
+    refusal: str = ""  # Why its source is not used, and the option that helps.
+    is_users: bool = False  # Whether the user named it, and so may name any source.
+
+
+@dataclass(frozen=True)
+class Index:
+    """A package index, or a page of links, that a file names."""
+
+    url: str
+    evidence: Evidence
+    applies_to: str  # The file whose packages may come from there.
+    is_hint: bool = False  # It stands in a README or the like.
 
 
 @dataclass
 class Facts:
     sources: dict[str, Source] = field(default_factory=dict)
     declared: list[Declared] = field(default_factory=list)
+    indexes: list[Index] = field(default_factory=list)
     # The Keras backends that settings files and READMEs name.
     backends: list[tuple[str, Evidence]] = field(default_factory=list)
     keras_json: str | None = None  # The file's path.

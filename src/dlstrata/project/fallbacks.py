@@ -19,7 +19,6 @@ from dlstrata.progress import Progress
 from dlstrata.project import stack_table, version_distance
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.project.run_plan import RunPlan, requirement
-from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Package, without_device
 from dlstrata.stacks.variant import Variant
@@ -78,7 +77,7 @@ class _Attempts:
         is_first = True
         while True:
             files.write_text(path, tomli_w.dumps(stack_table.make(self._plan, self._image, self.requests())))
-            file = loader.load_with(path, self._image.file.parents)
+            file = stack_table.load(path, self._plan, self._image.file)
             try:
                 locking.lock_if_stale(file, progress, announce=is_first)
             except Conflict as conflict:
@@ -89,7 +88,8 @@ class _Attempts:
                 self._give_way(error.package, None, f"cannot be had ({str(error).rstrip('.')})")
                 self.unreachable.append(error.package)
             else:
-                if not any(self._avoid(package, file) for package in file.lock().packages):
+                packages = file.lock().packages
+                if not any(self._avoid_namesake(p, file) or self._avoid(p, file) for p in packages):
                     return file
             is_first = False
 
@@ -128,6 +128,29 @@ class _Attempts:
             is_loosened = one.specifier and without_device(one.name) not in _IN_THE_STACK
             self._give_way(one.name, "" if is_loosened else None, cause)
 
+    def _avoid_namesake(self, package: Package, file: StackFile) -> bool:
+        """Do without what would bring the index's package in place of one from another source."""
+        places = {one.name: one.evidence for one in self._plan.packages if one.origin} | {
+            **self._plan.withheld
+        }
+        is_from_the_index = (package.source, package.use, package.layers) == ("pypi", "install", ["packages"])
+        if not is_from_the_index or package.name not in places:
+            return False
+        cause = f"needs {package.name}, which is to come from {places[package.name]}"
+        if not (needing := self._dispensable_users(package, file)):
+            raise BadInput(f"A package {cause}. To take the index's instead: --packages {package.name}")
+        for name in needing:
+            self._give_way(name, None, cause)
+            self._record.causes[name] = cause
+        self.unreachable += needing if package.name in self.unreachable else []
+        return True
+
+    def _dispensable_users(self, package: Package, file: StackFile) -> list[str]:
+        """Return the requests that need a package, or none if one of them may not give way."""
+        graph = {p.name: set(p.needs) for p in file.lock().packages if p.in_main_prefix}
+        needing = [one.name for one in self.requests() if package.name in reachable([one.name], graph)]
+        return needing if all(map(self._may_give_way, needing)) else []
+
     def _avoid(self, package: Package, file: StackFile) -> bool:
         """Do without a source package that fails or takes minutes to build. Tell whether to lock again."""
         fails = package.file in self._record.unbuildable
@@ -147,9 +170,7 @@ class _Attempts:
         return fails
 
     def _drop_what_needs(self, package: Package, file: StackFile) -> None:
-        graph = {p.name: set(p.needs) for p in file.lock().packages if p.in_main_prefix}
-        needing = [one.name for one in self.requests() if package.name in reachable([one.name], graph)]
-        if not needing or not all(map(self._may_give_way, needing)):
+        if not (needing := self._dispensable_users(package, file)):
             raise Failed(
                 f"The source package {package.file} does not build. Ask for another version with --packages, "
                 "or add the library whose headers it needs with --system."

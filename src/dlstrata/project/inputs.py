@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from dlstrata.downloads import git
 from dlstrata.errors import BadInput
 from dlstrata.gpus.cards import Gpus
+from dlstrata.project import own_stack, scan, started
 from dlstrata.project import request as requests
-from dlstrata.project import scan, started
 from dlstrata.project.facts import Declared, Facts
-from dlstrata.project.request import SAVED, Mount, Request
-from dlstrata.stacks import catalog, inheritance, loader
+from dlstrata.project.request import Mount, Request
+from dlstrata.stacks import catalog, inheritance
 from dlstrata.stacks.features import MODES
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
@@ -38,8 +38,7 @@ class Inputs:
 
 def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
     mounts, packages = requests.folders(request), requests.packages(request)
-    path = request.project / SAVED
-    saved = loader.load(path) if use_saved and path.exists() and not request.stack else None
+    saved = own_stack.load(request) if use_saved else None
     forced = request.stack or saved
     candidates = [forced] if forced else [file for file in catalog.shipped() if not file.stack.needs_base]
     # Not every stack offers every extra. If none does, the image's own check says so.
@@ -61,7 +60,7 @@ def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
         gpus=gpus,
         facts=facts,
         candidates=[(file, file.lock()) for file in candidates],
-        has_saved_file=path.exists(),
+        has_saved_file=own_stack.exists(request),
         saved=saved,
         left_out=_left_out(saved) if saved else frozenset(),
         packages=packages,

@@ -6,6 +6,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from dlstrata import confinement
 from dlstrata.project.walk import MOST_FILES
 
 _START = b"version https://git-lfs"
@@ -15,9 +16,10 @@ _LARGEST = 1024  # The format's own limit for a pointer.
 def pointers(project: Path) -> list[str]:
     found = []
     for path in islice(_files(project), MOST_FILES):
-        with suppress(OSError):
-            is_small = path.is_file() and not path.is_symlink() and path.stat().st_size <= _LARGEST
-            if is_small and path.read_bytes().startswith(_START):
+        with suppress(OSError, ValueError):
+            if path.lstat().st_size <= _LARGEST and confinement.read(project, path, _LARGEST).startswith(
+                _START
+            ):
                 found.append(path.relative_to(project).as_posix())
     return sorted(found)
 

@@ -144,7 +144,8 @@ def _versions(packages: list[Package]) -> dict[str, str]:
 
 def assemble(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -> RunPlan:
     facts, request = inputs.facts, inputs.request
-    warnings = [*choice.warnings, *added.warnings, *container_settings.warnings(inputs, image)]
+    refusals = [f"{one.evidence} is left out: {one.refusal}" for one in added.withheld.values()]
+    warnings = [*choice.warnings, *added.warnings, *refusals, *container_settings.warnings(inputs, image)]
     if inputs.has_saved_file and not inputs.saved:
         warnings.insert(0, f"The project's {SAVED} is not used, because the command line names a stack.")
     moves = [f"{requirement(one)} for {one.evidence}" for one in choice.moves]
@@ -168,6 +169,7 @@ def assemble(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -
         packages=tuple(added.packages.values()),
         guessed=frozenset(added.guessed),
         left_out=frozenset(added.left_out | {name for name in request.without if system.is_added(name)}),
+        withheld={name: one.evidence for name, one in added.withheld.items()},
         container=container,
         refusal=refusal,
     )

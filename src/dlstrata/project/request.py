@@ -1,10 +1,13 @@
 """What the user asks of `run` or `detect`, and the checks of it that need the file system."""
 
+import os
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from dlstrata import confinement
 from dlstrata.errors import BadInput
 from dlstrata.project.facts import Declared
 from dlstrata.project.readers import requirements
@@ -37,6 +40,7 @@ class Request:
     system: Sequence[str] = ()
     setup: Sequence[str] = ()
     ports: Sequence[str] = ()
+    read_only: bool = False
 
     @property
     def extra_names(self) -> list[str]:
@@ -44,16 +48,25 @@ class Request:
 
 
 def project_folder(name: str) -> Path:
-    path = Path(name).expanduser()
-    if not name or not path.is_dir():
+    path = _on_the_host(name)
+    if not name or not path or not path.is_dir():
         raise BadInput(f"--project {name!r} is not a folder. Name the top folder of the code.")
-    return path.resolve()
+    return path
+
+
+def _on_the_host(name: str) -> Path | None:
+    """Return the real path that the user means, if it exists. Path's methods would raise on odd names."""
+    path = os.path.expanduser(name)  # noqa: PTH111
+    return Path(os.path.realpath(path)) if os.path.exists(path) else None  # noqa: PTH110
 
 
 def inside(request: Request, name: str) -> str | None:
     """Return the path from the project's top of a name in the working folder, or None if it is outside."""
-    path = (request.project / request.workdir / name).resolve()
-    return path.relative_to(request.project).as_posix() if path.is_relative_to(request.project) else None
+    try:
+        path = confinement.inside(request.project, Path(request.workdir, name))
+    except ValueError:
+        return None
+    return path.relative_to(request.project.resolve()).as_posix()
 
 
 def system_packages(request: Request) -> list[str]:
@@ -77,17 +90,18 @@ def ports(request: Request) -> dict[int, int]:
 
 
 def folders(request: Request) -> list[Mount]:
-    if inside(request, ".") is None or not (request.project / request.workdir).is_dir():
+    if inside(request, ".") is None or not os.path.isdir(request.project / request.workdir):  # noqa: PTH112
         raise BadInput(
             f"--workdir {request.workdir} is not a folder in {request.project}. Name one, from its top."
         )
-    found = [(request.project, WORK, False)]
+    found = {WORK: (request.project, WORK, request.read_only)}
     for text in request.mounts:
         parts = re.fullmatch(r"(.+?):(/[^:]*)(:ro)?", text)
-        if not parts or not Path(parts[1]).expanduser().exists():
+        if not parts or not (source := _on_the_host(parts[1])):
             raise BadInput(f"--mount {text!r} is not SOURCE:/TARGET[:ro] with a source that exists.")
-        found.append((Path(parts[1]).expanduser().resolve(), parts[2], bool(parts[3])))
-    return found
+        target = posixpath.normpath(parts[2])
+        found[target] = (source, target, bool(parts[3]))
+    return list(found.values())
 
 
 def packages(request: Request) -> list[Declared]:
@@ -99,5 +113,7 @@ def packages(request: Request) -> list[Declared]:
             raise BadInput(f"--packages {text!r} is not a requirement, a wheel or a git+ address.")
         (one,) = read
         is_file = one.origin and "://" not in one.origin
-        found.append(replace(one, origin=str(Path(one.origin).resolve())) if is_file else one)
+        found.append(
+            replace(one, origin=os.path.realpath(one.origin) if is_file else one.origin, is_users=True)
+        )
     return found

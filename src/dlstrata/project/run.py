@@ -10,6 +10,7 @@ from dlstrata.doctor import failures
 from dlstrata.doctor.explanation import Context
 from dlstrata.engine import CACHE, Engine, Session
 from dlstrata.errors import BadInput, Failed, Unavailable
+from dlstrata.escaping import one_line
 from dlstrata.gpus.cards import Gpus
 from dlstrata.progress import Progress
 from dlstrata.project import lfs, saved_stack, setup_step
@@ -30,12 +31,12 @@ def lock_image(plan: RunPlan, save: bool, progress: Progress) -> Variant:
     if plan.refusal:
         raise BadInput(plan.refusal)
     for warning in plan.warnings:
-        progress.note(f"warning: {warning}")
+        progress.note(one_line(f"warning: {warning}"))
     image, save = plan.image, save and not plan.is_saved
     if plan.packages or plan.system or plan.compiler or save:
         image = saved_stack.resolve(plan, image, save, progress)
     for move in plan.moves:
-        progress.note(f"Taking {move}.")
+        progress.note(one_line(f"Taking {move}."))
     locked = importable(image.file.lock().packages)
     added = [locked[one.name] for one in plan.packages if one.name in locked]
     names = [f"{package.name} {package.version[:12]}" for package in added]
@@ -53,7 +54,7 @@ def build_image(
     """Build the image, and return it with its id. If a source package does not build, do without that."""
     while True:
         try:
-            options = build.Options(tag=_tag(image))
+            options = build.Options(tag=_tag(plan, image))
             return image, build.build(engine, image, image.file.lock(), options, progress).id
         except Failed as error:
             source = _UNBUILDABLE.search(str(error))
@@ -105,9 +106,9 @@ def failure_context(plan: RunPlan, image: Variant) -> Context:
     return Context(versions, plan.as_of, lambda: lfs.pointers(plan.project), plan.unbuilt, plan.own_modules)
 
 
-def _tag(image: Variant) -> str | None:
-    """Every project's stack has the same name, so its image is tagged by its content."""
-    if image.file.path.name != SAVED:
+def _tag(plan: RunPlan, image: Variant) -> str | None:
+    """Tag a project's image by its content, so that no project can take the tag of another image."""
+    if not plan.is_saved and image.file.path.name != SAVED:
         return None
     lock = image.file.lock()
     content = json.dumps([image.tag, image.file.stack.model_dump(), lock.inputs, lock.dumps()], default=str)

@@ -6,9 +6,9 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from dlstrata.downloads import mirrors
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.project.request import Mount
+from dlstrata.redaction import without_login
 from dlstrata.stacks.inheritance import SHIPPED
 from dlstrata.stacks.schema import Layer
 from dlstrata.stacks.variant import Variant
@@ -39,6 +39,8 @@ class RunPlan:
     packages: tuple[Declared, ...] = ()  # To add on top of the image.
     guessed: frozenset[str] = frozenset()  # The run goes on without those of these that do not resolve.
     left_out: frozenset[str] = frozenset()
+    # The packages whose source is not used, each with its declaration. The index's must not replace them.
+    withheld: Mapping[str, Evidence] = field(default_factory=dict)
     container: Container | None = None
     refusal: str | None = None  # Why `run` must not start, although an image was chosen.
     runtime: str | None = None  # For TensorFlow 1: whether it or the bridge computes, and why.
@@ -59,7 +61,7 @@ class RunPlan:
             layer = file.stack.layers.get("packages")
             if layer:
                 saved = [name + specifier for name, specifier in layer.pypi.items()]
-                saved += [f"{name} @ {mirrors.without_login(source)}" for name, source in layer.git.items()]
+                saved += [f"{name} @ {without_login(source)}" for name, source in layer.git.items()]
                 packages = saved + [Path(wheel).name for wheel in layer.wheels] + packages
         return {
             "schema": 1,
@@ -81,5 +83,5 @@ class RunPlan:
 
 def requirement(one: Declared) -> str:
     if one.origin:
-        return f"{one.name} @ {mirrors.without_login(one.origin)}"
+        return f"{one.name} @ {without_login(one.origin)}"
     return one.name + (f"[{','.join(one.extras)}]" if one.extras else "") + one.specifier

@@ -15,7 +15,7 @@ from dlstrata.ecosystem import compatibility
 from dlstrata.errors import BadInput
 from dlstrata.locking import lock
 from dlstrata.progress import Progress
-from dlstrata.project import fallbacks, stack_table, system_layer
+from dlstrata.project import fallbacks, own_stack, stack_table, system_layer
 from dlstrata.project.facts import Declared
 from dlstrata.project.request import SAVED, Request
 from dlstrata.project.run_plan import RunPlan
@@ -30,12 +30,12 @@ _HEAD = "# `dlstrata run` uses this stack. After a change: dlstrata lock --stack
 def relock(request: Request, progress: Progress) -> None:
     """For --save: bring the lock of an existing dlstrata.toml up to date, and never overwrite the file."""
     path = request.project / SAVED
-    lock.refuse_newer(loader.lock_path_of(path))  # Before any resolving, which takes time.
-    if not path.exists():
+    lock.refuse_newer(loader.lock_path_of(path), request.project)  # Before any resolving, which takes time.
+    if not own_stack.exists(request):
         return
-    if request.stack or request.packages or request.without or request.system or request.setup:
+    file = own_stack.load(request)
+    if file is None or request.packages or request.without or request.system or request.setup:
         raise BadInput(f"{path} exists, and may hold your edits. Change it, or delete it to save again.")
-    file = loader.load(path)
     if "system" in file.stack.layers:
         base_image.learn_apt_mirror(progress)
     lock.update(file, progress)
@@ -55,6 +55,7 @@ def resolve(
         image.file.stack.model_dump(),
         sorted(plan.guessed | plan.left_out),
         image.base,
+        *([sorted(plan.withheld)] if plan.withheld else []),
         [sha256_of(path) for path in (image.file.lock_path, compatibility.TABLE, *wheels)],
     ]
     folder = paths.cache() / "projects" / hashlib.sha256(json.dumps(inputs, default=str).encode()).hexdigest()
@@ -66,7 +67,7 @@ def resolve(
         system = system_layer.names(plan, image, file, folder, progress)
         if system:
             table = stack_table.make(plan, image, packages, system)
-            file = system_layer.lock(folder / SAVED, table, file, progress)
+            file = system_layer.lock(folder / SAVED, table, plan, file, progress)
     return replace(image, file=_save(plan, image, file, packages, system, progress) if save else file)
 
 
@@ -79,7 +80,7 @@ def _save(
     progress: Progress,
 ) -> StackFile:
     path = plan.project / SAVED
-    lock.refuse_newer(loader.lock_path_of(path))
+    lock.refuse_newer(loader.lock_path_of(path), plan.project)
     table = stack_table.make(plan, image, packages, system, plan.project)
     # These are written down, so that a later run can tell them from requirements that are new.
     installed = {*importable(locked.lock().packages), *(one.name for one in packages)}
@@ -88,7 +89,9 @@ def _save(
     # The lock goes first, since a stack file without one would stop the next run.
     files.write_text(loader.lock_path_of(path), files.read_text(locked.lock_path))
     files.write_text(path, _HEAD + tomli_w.dumps(table))
-    file = loader.load_with(path, locked.parents)
+    file = stack_table.load(path, plan, locked)
     lock.lock_if_stale(file, progress)
     progress.note(f"Saved {file.path} and its lock. Commit both.")
+    if found := own_stack.problem(file, plan.project):
+        progress.note(f"It names {found}. So later runs need: --stack {file.path}")
     return file

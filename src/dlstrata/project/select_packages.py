@@ -44,9 +44,10 @@ class Additions:
     guessed: set[str] = field(default_factory=set)  # the run goes on without those that do not resolve
     warnings: list[str] = field(default_factory=list)
     left_out: set[str] = field(default_factory=set)  # by the user's --without
+    withheld: dict[str, Declared] = field(default_factory=dict)  # Those whose source is refused.
 
     def guess(self, name: str, evidence: Evidence) -> None:
-        if name not in self.packages:
+        if name not in self.packages and name not in self.withheld:
             self.packages[name] = Declared(name, "", evidence)
             self.guessed.add(name)
 
@@ -76,6 +77,9 @@ def choose(
             found.warnings += _overruled(mentions, held.get(name))
         elif name not in knowledge.UNSERVED:
             one = _merged(mentions, found.warnings)
+            if one.refusal:
+                found.withheld[name] = one
+                continue
             if (
                 "://" in one.origin
                 and needs.is_complete
@@ -100,7 +104,7 @@ def choose(
             unknown.append(str(use.evidence))
     if unknown:
         found.warnings.append(f"No known package provides {listed(unknown)}. Add them with --packages.")
-    if "lasagne" in imported:
+    if "lasagne" in imported and "lasagne" not in found.withheld:
         found.guess("lasagne", imported["lasagne"].evidence)
         _choose_lasagne(needs, found)
     _fit_to_the_code(needs, held, found)
@@ -124,7 +128,8 @@ def compare_with_saved(wanted: Additions, locked: Mapping[str, str], left_out: C
                 f"Add {name} under [layers.packages.pypi] there, and run again with --save. "
                 f"To leave it out with no warning, write {name} = false."
             )
-    return Additions(warnings=warnings)
+    withheld = {name: one for name, one in wanted.withheld.items() if name not in {*locked, *left_out}}
+    return Additions(warnings=warnings, withheld=withheld)
 
 
 def adjust(
@@ -135,8 +140,8 @@ def adjust(
     result = Additions(packages, found.guessed - {one.name for one in given}, list(found.warnings))
     for text in without:
         name = knowledge.package_name(text)
-        name = name if name in packages else knowledge.package_of(text)
-        if name in packages:
+        name = name if name in packages or name in found.withheld else knowledge.package_of(text)
+        if name in packages or name in found.withheld:
             result.left_out.add(name)
         elif name in held:
             result.warnings.append(
@@ -146,6 +151,7 @@ def adjust(
             added = ", ".join(sorted(packages)) or "none"
             raise BadInput(f"--without {text}: the project asks for no such package. It adds: {added}.")
     result.packages = {name: one for name, one in packages.items() if name not in result.left_out}
+    result.withheld = {n: one for n, one in found.withheld.items() if n not in {*packages, *result.left_out}}
     return result
 
 
@@ -232,14 +238,18 @@ def _merged(mentions: list[Declared], warnings: list[str]) -> Declared:
 
     A requirements file beats a README, a source or an exact pin beats a range, and a file beats a deeper one.
     """
-    first = min(
-        mentions, key=lambda one: (one.exported, not one.origin, "==" not in one.specifier, not one.specifier)
-    )
+
+    def rank(one: Declared) -> tuple[bool, ...]:
+        is_a_dead_end = one.exported and bool(one.refusal)  # A README often offers several ways.
+        source = (is_a_dead_end, not one.origin, bool(one.refusal))
+        return one.exported, *source, "==" not in one.specifier, not one.specifier
+
+    first = min(mentions, key=rank)
     if pinned := re.fullmatch(r"==([^,*]+)", first.specifier):
         clash = next((one for one in mentions if not fits(pinned[1], one.specifier)), None)
         if clash:
             warnings.append(f"{first.evidence} conflicts with {clash.evidence}. The first is used.")
-    if first.origin.endswith("@HEAD"):
+    if first.origin.endswith("@HEAD") and not first.refusal:
         warnings.append(f"{first.evidence} names no revision, so it gets today's code.")
     return replace(first, extras=tuple(sorted({extra for one in mentions for extra in one.extras})))
 

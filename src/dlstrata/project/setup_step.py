@@ -3,11 +3,12 @@
 import hashlib
 import json
 import re
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from dlstrata import confinement
 from dlstrata.build import build
-from dlstrata.downloads.store import sha256_of
 from dlstrata.engine import Engine, Session
 from dlstrata.progress import Progress
 from dlstrata.project.request import WORK
@@ -49,8 +50,11 @@ def once(
 def _key(session: Session, command: str, project: Path) -> str:
     """Hash all that calls for running the command again. A new clone lacks what it wrote in the project."""
     folder = project / session.workdir.removeprefix(WORK).lstrip("/")
-    named = [folder / name for name in (*_RECIPES, *_SCRIPT.findall(command))]
-    inside = [path for path in named if path.is_file() and path.resolve().is_relative_to(project)]
-    contents = [sha256_of(path) for path in inside if path.stat().st_size <= LARGEST_SOURCE]
+    contents = []
+    for name in (*_RECIPES, *_SCRIPT.findall(command)):
+        with suppress(OSError, ValueError):
+            contents.append(
+                hashlib.sha256(confinement.read(project, folder / name, LARGEST_SOURCE)).hexdigest()
+            )
     inputs = [session.image, session.user, command, str(folder), project.stat().st_ino, contents]
     return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()[:12]

@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dlstrata.downloads import mirrors
 from dlstrata.project import version_distance
 from dlstrata.project.facts import Declared
 from dlstrata.project.run_plan import RunPlan
+from dlstrata.redaction import without_login
+from dlstrata.stacks import loader
+from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.schema import Layer
 from dlstrata.stacks.variant import Variant
 
@@ -33,7 +36,7 @@ def make(
         if is_wheel(one):
             wheels.append(located(plan.project / one.origin))
         elif one.origin:
-            git[one.name] = mirrors.without_login(one.origin) if beside else one.origin
+            git[one.name] = without_login(one.origin)
         else:
             pypi[one.name] = one.specifier or "*"
         if one.origin and one.name in inherited:
@@ -58,5 +61,16 @@ def make(
     }
 
 
+def load(path: Path, plan: RunPlan, parent: StackFile) -> StackFile:
+    """Load a stack file that `make` gave the content of. Logins are in no file, and are put back here."""
+    cloned = [one for one in plan.packages if "://" in one.origin]
+    public_only = parent.public_only.difference(one.name for one in cloned)
+    file = loader.load_with(path, parent.parents, parent.project)
+    return replace(
+        file.with_git({**parent.git_sources, **{one.name: one.origin for one in cloned}}),
+        public_only=public_only.union(one.name for one in cloned if not one.is_users),
+    )
+
+
 def is_wheel(one: Declared) -> bool:
-    return one.origin.lower().endswith(".whl")
+    return "://" not in one.origin and one.origin.lower().endswith(".whl")

@@ -13,8 +13,8 @@ from dlstrata.errors import BadInput
 from dlstrata.locking import debian
 from dlstrata.locking import lock as locking
 from dlstrata.progress import Progress
+from dlstrata.project import stack_table
 from dlstrata.project.run_plan import RunPlan
-from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.variant import Variant
@@ -49,10 +49,12 @@ def _unknown(doubtful: list[str], record: Path, progress: Progress) -> list[str]
     return [name for name in files.read_text(record).split() if name in doubtful]
 
 
-def lock(path: Path, table: dict[str, Any], python: StackFile, progress: Progress) -> StackFile:
+def lock(
+    path: Path, table: dict[str, Any], plan: RunPlan, python: StackFile, progress: Progress
+) -> StackFile:
     """Write a stack file, and lock its system packages. The Python ones are not resolved again."""
     files.write_text(path, tomli_w.dumps(table))
-    file, packages = loader.load_with(path, python.parents), _without_debian(python)
+    file, packages = stack_table.load(path, plan, python), _without_debian(python)
     with suppress(BadInput):
         if _without_debian(file) == packages:
             return file

@@ -6,6 +6,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from dlstrata import confinement
+from dlstrata.errors import BadInput
 from dlstrata.project.readers import READERS, requirements
 from dlstrata.project.readers.base import LARGEST_SOURCE as LARGEST_SOURCE
 from dlstrata.project.readers.notebook import LARGEST_NOTEBOOK as LARGEST_NOTEBOOK
@@ -14,6 +16,8 @@ MOST_FILES = 50_000
 MOST_MINOR_FILES = 5_000  # Of each kind that is not code, such as YAML files.
 DATA_ENTRIES = 2_000
 DEEPEST = 30
+MOST_TEXT = 300_000_000  # In bytes, without notebooks.
+MOST_BYTES = 3_000_000_000
 
 BY_KIND = {reader.kind: reader for reader in READERS}
 _KIND = re.compile("|".join(f"(?P<{r.kind}>{r.pattern})" for r in READERS), re.IGNORECASE | re.DOTALL)
@@ -26,6 +30,7 @@ class Found:
     files: list[tuple[str, str]] = field(default_factory=list)  # (kind, path from the project's top)
     skipped: list[str] = field(default_factory=list)
     minor: list[tuple[str, str]] = field(default_factory=list)  # They join `files` when the search ends.
+    sizes: dict[str, int] = field(default_factory=dict)
 
 
 def walk(project: Path) -> Found:
@@ -39,6 +44,12 @@ def walk(project: Path) -> Found:
         if counts[kind] <= MOST_MINOR_FILES:
             found.files.append((kind, path))
     found.files.sort(key=lambda item: nearest_first(item[1]))
+    text = sum(found.sizes[path] for kind, path in found.files if kind != "notebook")
+    if text > MOST_TEXT or sum(found.sizes[path] for _, path in found.files) > MOST_BYTES:
+        raise BadInput(
+            f"{project} has over {MOST_TEXT:,} bytes of code, or over {MOST_BYTES:,} with its notebooks. "
+            "Give --project the folder of one project."
+        )
     return found
 
 
@@ -94,10 +105,14 @@ def _take(project: Path, entry: os.DirEntry[str], name: str, kind: str, found: F
     reader = BY_KIND[kind]
     if not os.path.isfile(entry):  # noqa: PTH113 - it never raises
         return
-    if entry.is_symlink() and not Path(entry).resolve().is_relative_to(project.resolve()):
+    try:
+        size = (confinement.inside(project, name) if entry.is_symlink() else entry).stat().st_size
+    except confinement.Outside:
         found.skipped.append(f"{name} (a link that leaves the project)")
-    elif not reader.needs_text or entry.stat().st_size <= reader.largest:
+        return
+    if not reader.needs_text or size <= reader.largest:
         (found.minor if reader.is_minor else found.files).append((kind, name))
+        found.sizes[name] = size if reader.needs_text else 0
     elif not reader.is_minor:
         found.skipped.append(f"{name} (too large)")
 

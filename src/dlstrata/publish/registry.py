@@ -19,6 +19,7 @@ from docker.errors import DockerException
 
 from dlstrata.downloads import mirrors
 from dlstrata.errors import BadInput, Failed, Unavailable
+from dlstrata.redaction import redact
 
 _OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 _ACCEPTED = (
@@ -189,9 +190,7 @@ class Repository:
         return manifest
 
     def redact(self, text: str) -> str:
-        for secret in (self.login.get("password"), self.login.get("identitytoken")):
-            text = text.replace(secret, "***") if secret else text
-        return mirrors.redact(text)
+        return redact(text, self.login.get("password"), self.login.get("identitytoken"))
 
     def denied(self, cause: str) -> Failed:
         who = "the stored login" if self.login else "a visitor with no login"

@@ -1,6 +1,5 @@
 """Compares two benchmark runs, and separates regressions from noise."""
 
-import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +25,7 @@ class Change:
 def read(path: Path) -> list[Report]:
     cure = "Give it the output of `invoke bench --json`."
     try:
-        value = json.loads(files.read_text(path))
+        value = files.parse_json(files.read_text(path))
     except ValueError as error:
         raise BadInput(f"{path} is not JSON ({error}). {cure}") from None
     table = value if isinstance(value, dict) else {}

@@ -1,5 +1,6 @@
 """The shipped stacks, and how --cuda, --cudnn, --stack and --all pick among them."""
 
+import os
 import re
 from functools import cache
 from pathlib import Path
@@ -34,7 +35,7 @@ def by_name(name: str) -> StackFile:
     known = {file.stack.name: file for file in shipped()}
     if name.lower() in known:
         return known[name.lower()]
-    if not Path(name).is_file():
+    if not os.path.isfile(name):  # noqa: PTH113 - It never raises.
         raise BadInput(f"{name!r} is neither a stack nor a file. The stacks are: {', '.join(known)}.")
     file = loader.load(Path(name))
     if not file.shipped and file.stack.name.lower() in known:

@@ -1,6 +1,7 @@
 """A lock: every file of a stack by name, size and hash, and never by address."""
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
@@ -8,7 +9,7 @@ from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
 from dlstrata.stacks.features import BACKENDS, EXTRA_PACKAGES, SEPARATE
-from dlstrata.stacks.schema import Name, Version
+from dlstrata.stacks.schema import Layer, Name, Stack, Version
 from dlstrata.validation import Model, matching
 
 FORMAT = 3
@@ -110,6 +111,24 @@ class Lock(Model):
             rows = ",\n".join(f'  "{name}": {json.dumps(table)}' for name, table in self.parents.items())
             text += f', "parents": {{\n{rows}\n}}'
         return text + "}\n"
+
+
+def stray_package(lock: Lock, stack: Stack) -> str | None:
+    """Return the first locked file that depends on an entry which the stack lacks."""
+    wheels = {re.split(r"[\\/]", path)[-1] for layer in stack.layers.values() for path in layer.wheels}
+    git = stack.layers.get("packages", Layer()).git
+
+    def fits(package: Package) -> bool:
+        if package.use == "unpack":
+            layers = (stack.layers[name] for name in package.layers if name in stack.layers)
+            is_conda = package.source == "conda"
+            if not all(package.name in (one.unpack_conda if is_conda else one.unpack) for one in layers):
+                return False
+        if package.source == "git":  # Its version becomes part of the address to clone.
+            return package.name in git and bool(re.fullmatch("[0-9a-f]{40,64}", package.version))
+        return package.source != "file" or package.file in wheels
+
+    return next((package.file for package in lock.packages if not fits(package)), None)
 
 
 def assign(lock: Lock, layers: list[str]) -> dict[str, list[Package]]:

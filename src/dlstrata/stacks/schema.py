@@ -14,6 +14,8 @@ from dlstrata.validation import Model, matching
 
 FORMAT = 1
 DEBIAN_NAME = r"[a-z0-9][a-z0-9+.-]+"
+# The login may hold any character that does not end the host's part of an address.
+GIT_SOURCE = r"(?=.{,2000}$)(https?|ssh|git|file)://(\w[^/?#\s]*@)?[\w/][\w.~%+:@/-]*@\w[\w.+/-]*"
 
 
 def _pip_specifier(text: str) -> str:
@@ -27,7 +29,7 @@ def _pip_specifier(text: str) -> str:
 
 Name = Annotated[str, matching(r"\w[\w.+-]*", "a plain name")]
 PackageName = Annotated[Name, AfterValidator(str.lower)]
-Version = Annotated[str, matching(r"\d+\.\d+", 'a version such as "9.2"')]
+Version = Annotated[str, matching(r"\d{1,9}\.\d{1,9}", 'a version such as "9.2"')]
 PipSpecifier = Annotated[str, AfterValidator(_pip_specifier)]
 CondaSpecifier = Annotated[str, matching(r"[\w.*<>=!,|+ -]+", 'a version range such as "1.16.*" or "<3"')]
 DebianName = Annotated[str, AfterValidator(str.lower), matching(DEBIAN_NAME, "the name of a Debian package")]
@@ -45,11 +47,7 @@ InnerPath = Annotated[str, matching(r"[\w.*+?\[\]-]+(/[\w.*+?\[\]-]+)*", "a rela
 
 
 GitSource = Annotated[
-    str,
-    matching(
-        r"(https?|ssh|git|file)://[\w/][\w.~%+:@/-]*@\w[\w.+/-]*",
-        'a repository and a revision, such as "https://HOST/NAME@COMMIT"',
-    ),
+    str, matching(GIT_SOURCE, 'a repository and a revision, such as "https://HOST/NAME@COMMIT"')
 ]
 
 
@@ -134,7 +132,7 @@ class Stack(Model):
     cudnn: Version
     python: Version
     glibc: Version = "2.17"
-    driver: Annotated[str, matching(r"\d+(\.\d+)+", 'a driver version such as "396.37"')]
+    driver: Annotated[str, matching(r"\d{1,9}(\.\d{1,9})+", 'a driver version such as "396.37"')]
     upstream: Annotated[str, matching(r"\w[\w./:@-]*", "an image reference")] | None = None
     architectures: list[Version] = []
     verified: list[Literal["cpu", "compiled", "opencl", "emulated", "gpu"]] = []

@@ -9,7 +9,7 @@ import tarfile
 import pytest
 from support.cli import invoke
 from support.mirror import Mirror
-from support.projects import wheel, write
+from support.projects import clone_from, wheel, write
 
 from dlstrata.errors import BadInput
 from dlstrata.locking import lock
@@ -232,10 +232,11 @@ def test_what_a_source_package_needs_to_build_is_locked_in_order(release, added,
     assert "runner" not in lockfile.importable(packages.values())
 
 
-def test_a_requirement_that_cannot_be_had_gives_way_with_a_notice(release, tmp_path):
+def test_a_requirement_that_cannot_be_had_gives_way_with_a_notice(release, tmp_path, monkeypatch):
     release("near", "2")
     release("needy", "1", needs=["absent"])
-    listed = f"near==1\nforeign==3\nneedy\ngit+{(tmp_path / 'gone').as_uri()}@v1#egg=gone"
+    listed = "near==1\nforeign==3\nneedy\ngit+https://example.invalid/gone@v1#egg=gone"
+    clone_from(monkeypatch, "https://example.invalid/", tmp_path)
     project = write(tmp_path / "project", {"a.py": "import theano", "requirements.txt": listed})
     invoke("run", "--project", project, "--save").expect(
         0,

@@ -338,7 +338,7 @@ def test_a_line_that_is_not_honoured_is_named(tmp_path, name, text):
     facts = scan(write(tmp_path, {name: text}))
     (warning,) = facts.warnings
     assert f"{name}:2 (" in warning and "secret" not in warning
-    assert facts.declared == facts.system == []
+    assert [one for one in facts.declared if not one.refusal] == facts.system == []
 
 
 def test_a_range_that_is_not_valid_leaves_the_name_and_a_warning(tmp_path):

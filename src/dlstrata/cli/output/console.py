@@ -1,32 +1,72 @@
-"""Progress on stderr, results on stdout."""
+"""Progress on stderr, results on stdout. All text is redacted and escaped here."""
 
 import json
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TextIO
 
 from rich import progress as bars
 from rich.console import Console
 from rich.filesize import decimal
 from rich.table import Table
 
+from dlstrata import errors, escaping
 from dlstrata.progress import Progress
+from dlstrata.redaction import redact
 
 _WORTH_A_LINE = 5_000_000
 
 
+def safe(text: str) -> str:
+    return escaping.printable(redact(text))
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    with _writing(sys.stderr):
+        print(safe(message), file=sys.stderr, flush=True)
+
+
+def show(text: str) -> None:
+    with _writing(sys.stdout):
+        print(safe(text), flush=True)
 
 
 def print_json(document: object) -> None:
-    print(json.dumps(document, indent=1))
+    with _writing(sys.stdout):
+        print(json.dumps(_redacted(document), indent=1), flush=True)
+
+
+def _redacted(value: object) -> object:
+    if isinstance(value, dict):
+        return {key: _redacted(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_redacted(item) for item in value]
+    return redact(value) if isinstance(value, str) else value
+
+
+@contextmanager
+def _writing(stream: TextIO) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Python would try to write the same text again when it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        if not isinstance(error, BrokenPipeError):
+            raise errors.from_output_error(error) from None
+        if stream is sys.stderr:  # A reader of results, such as `head`, may leave once it has enough.
+            raise
 
 
 def print_table(table: Table) -> None:
     # A log has no width, so lines are not wrapped there.
-    Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200).print(table)
+    console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200)
+    with console.capture() as captured:
+        console.print(table)
+    with _writing(sys.stdout):
+        print(captured.get(), end="", flush=True)
 
 
 class Terminal(Progress):
@@ -46,7 +86,7 @@ class Terminal(Progress):
         say(message)
 
     def output(self, line: str) -> None:
-        say(line)
+        say(escaping.without_colours(line))
 
     @contextmanager
     def transfer(self, name: str, size: int) -> Iterator[Callable[[int], None]]:

@@ -5,10 +5,11 @@ from typing import Any
 
 from rich.text import Text
 
-from dlstrata.cli.output.console import print_json, print_table
+from dlstrata.cli.output.console import print_json, print_table, show
 from dlstrata.cli.output.tables import new_table
 from dlstrata.doctor.checks import Finding
 from dlstrata.doctor.failures import Failure
+from dlstrata.escaping import one_line
 from dlstrata.gpus.verdicts import Verdict
 from dlstrata.stacks.features import BACKENDS
 
@@ -22,7 +23,7 @@ def show_failures(known: list[Failure], as_json: bool) -> None:
     else:
         unknown = "Unknown: this log shows no failure that dlstrata knows. `invoke verify` checks the image."
         texts = [f"{failure}\nSee: {failure.source}" if failure.source else str(failure) for failure in known]
-        print("\n\n".join(texts) or unknown)
+        show("\n\n".join(texts) or unknown)
 
 
 def verdict_json(verdict: Verdict) -> dict[str, Any]:
@@ -47,7 +48,7 @@ def show_host(findings: list[Finding], verdicts: list[Verdict]) -> None:
             finding.name, Text(finding.status, _COLOURS[finding.status]), finding.found, finding.remedy
         )
     print_table(table)
-    print()
+    show("")
     table = new_table("stack", *BACKENDS)
     for verdict in verdicts:
         name = verdict.file.stack.name + " (needs --base)" * verdict.file.stack.needs_base
@@ -57,14 +58,14 @@ def show_host(findings: list[Finding], verdicts: list[Verdict]) -> None:
     print_table(table)
     if not verdicts[0].host.cards:
         return
-    print("\nnative: runs as built. jit: a slow first start. unsafe: may give wrong numbers, and is refused.")
+    show("\nnative: runs as built. jit: a slow first start. unsafe: may give wrong numbers, and is refused.")
     if len(verdicts) == 1:
         lines = verdicts[0].advice(list(verdicts[0].support))
     else:
         lines = [line for backend in BACKENDS for line in _best_for(backend, verdicts)]
         lines += _best_for_tensorflow_1(verdicts)
     for line in lines:
-        print(line)
+        show(line)
 
 
 def _best_for(backend: str, verdicts: list[Verdict]) -> list[str]:
@@ -93,21 +94,21 @@ def _best_for_tensorflow_1(verdicts: list[Verdict]) -> list[str]:
 
 def show_detection(found: dict[str, Any]) -> None:
     file = f" ({found['stack_file']})" if found.get("stack_file") else ""
-    print(f"stack:    {found['stack'] or 'none'}{file}")
+    show(f"stack:    {found['stack'] or 'none'}{file}")
     if found["stack"]:
         as_of = f" (as of {found['as_of']})" if found["as_of"] and found["packages"] else ""
-        print(f"backend:  {found['backend']}")
+        show(f"backend:  {found['backend']}")
         if found.get("runtime"):
-            print(f"runtime:  {found['runtime']}")
-        print(f"packages: {', '.join(found['packages']) or 'none'}{as_of}")
+            show(f"runtime:  {found['runtime']}")
+        show(f"packages: {', '.join(found['packages']) or 'none'}{as_of}")
     for key in ("system", "setup"):
         if found.get(key):
-            print(f"{key + ':':<9} {', '.join(found[key])}")
+            show(one_line(f"{key + ':':<9} {', '.join(found[key])}"))
     if found["extras"]:
-        print(f"extras:   {', '.join(found['extras'])}")
+        show(f"extras:   {', '.join(found['extras'])}")
     if found["evidence"]:
-        print("evidence:")
+        show("evidence:")
     for place in found["evidence"]:
-        print("  {file}:{line}  {text}".format(**place))
+        show(one_line("  {file}:{line}  {text}".format(**place)))
     for warning in found["warnings"]:
-        print(f"warning: {warning}")
+        show(one_line(f"warning: {warning}"))

@@ -6,14 +6,20 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from dlstrata.cli.output.console import safe
 from dlstrata.gpus import matrix, support
 from dlstrata.reports.schema import Report, Result
 
 _COLOURS = {"passed": "green", "failed": "bold red", "skipped": "yellow"}
 
 
+class _SafeTable(Table):
+    def add_row(self, *cells: Any, **options: Any) -> None:
+        super().add_row(*(safe(cell) if isinstance(cell, str) else cell for cell in cells), **options)
+
+
 def new_table(*columns: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+    table = _SafeTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for column in columns:
         table.add_column(column, overflow="fold")
     return table

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from dlstrata.cli import selection
 from dlstrata.cli.options import task
-from dlstrata.cli.output.console import print_json, say
+from dlstrata.cli.output.console import print_json, say, show
 from dlstrata.cli.running import running, stack_failure
 from dlstrata.errors import BadInput
 from dlstrata.gpus import verdicts
@@ -64,7 +64,7 @@ def build(
         def shown(built: building.Built) -> dict[str, Any]:
             if not json:
                 state = f"built in {built.seconds:.0f} s" if built.changed else "is up to date"
-                print(f"{built.tag} {state} ({decimal(built.size, precision=2)})", flush=True)
+                show(f"{built.tag} {state} ({decimal(built.size, precision=2)})")
             return {"ok": True, **asdict(built)}
 
         def warn(image: variant.Variant) -> None:

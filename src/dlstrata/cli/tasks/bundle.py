@@ -6,7 +6,7 @@ from rich.filesize import decimal
 from dlstrata import files
 from dlstrata.cli import selection
 from dlstrata.cli.options import task
-from dlstrata.cli.output.console import print_json
+from dlstrata.cli.output.console import print_json, show
 from dlstrata.cli.running import running
 from dlstrata.errors import BadInput
 from dlstrata.stacks import catalog, variant
@@ -46,4 +46,4 @@ def bundle(
                 {"schema": 1, "ok": True, "stack": file.stack.name, "bundle": str(target), "size": size}
             )
         else:
-            print(f"{target} holds {image.tag} ({decimal(size, precision=2)})")
+            show(f"{target} holds {image.tag} ({decimal(size, precision=2)})")

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from invoke.context import Context
 
 from dlstrata.cli.options import task
-from dlstrata.cli.output.console import print_json
+from dlstrata.cli.output.console import print_json, show
 from dlstrata.cli.running import running
 
 
@@ -23,4 +23,4 @@ def clean(c: Context, downloads: bool = False, dry_run: bool = False, json: bool
             print_json({"schema": 1, "dry_run": dry_run, **asdict(done)})
             return
         lines = [f"{'Would remove' if dry_run else 'Removed'} {item}" for item in done.removed]
-        print("\n".join(lines + [f"Kept {item}" for item in done.kept]) or "Nothing to remove.")
+        show("\n".join(lines + [f"Kept {item}" for item in done.kept]) or "Nothing to remove.")

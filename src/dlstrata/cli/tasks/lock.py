@@ -5,7 +5,7 @@ from typing import Any
 from invoke.context import Context
 
 from dlstrata.cli.options import task
-from dlstrata.cli.output.console import print_json
+from dlstrata.cli.output.console import print_json, show
 from dlstrata.cli.running import running, stack_failure
 from dlstrata.errors import BadInput, Failed
 from dlstrata.stacks import catalog, loader
@@ -49,7 +49,7 @@ def lock(
                     base_image.learn_apt_mirror(run)
                 changed = lock.lock(file, run)
             if not json:
-                print(f"{file.lock_path} {'written' if changed else 'is current'}", flush=True)
+                show(f"{file.lock_path} {'written' if changed else 'is current'}")
             return {"ok": True, "stack": file.stack.name, "lock": str(file.lock_path), "changed": changed}
 
         locks = run.each(chosen, one, stack_failure)

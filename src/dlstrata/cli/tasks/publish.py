@@ -8,7 +8,7 @@ from invoke.context import Context
 from dlstrata import files
 from dlstrata.cli import selection
 from dlstrata.cli.options import task
-from dlstrata.cli.output.console import print_json
+from dlstrata.cli.output.console import print_json, show
 from dlstrata.cli.running import running
 from dlstrata.reports import schema
 from dlstrata.reports.junit import render as render_junit
@@ -50,8 +50,8 @@ def publish(
                 done = publishing.publish(engine, found, name, require_gpu, dry_run, run, seen.append)
             if not json:
                 state = "is up to date" if not done.changes else "would change" if dry_run else "published"
-                print(f"{done.tag} {state}\n  {done.immutable_tag}")
-                print(f"  {name}@{done.digest}" if done.digest else "  not pushed yet", flush=True)
+                show(f"{done.tag} {state}\n  {done.immutable_tag}")
+                show(f"  {name}@{done.digest}" if done.digest else "  not pushed yet")
             return {"ok": True, **asdict(done)}
 
         images = run.each(

@@ -20,7 +20,7 @@ _SIGN = re.compile(
 
 def from_conda(path: str, text: str) -> list[Declared]:
     """Raise ValueError if the text is not YAML."""
-    return _listing(path, _parse(text)).declared
+    return _listing(path, _parse(text)).honoured
 
 
 def _parse(text: str) -> yaml.Node | None:

@@ -48,9 +48,11 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
             _add_wheels(words, number, found.listing)
     declared = list(dict.fromkeys(found.listing.declared))
     # A wheel's path is one inside the author's image.
-    in_the_image = dict.fromkeys(one for one in declared if one.origin and "://" not in one.origin)
+    in_the_image = dict.fromkeys(
+        one for one in declared if one.origin and "://" not in one.origin and not one.refusal
+    )
     found.listing.ignored += [one.evidence for one in in_the_image]
-    declared = [one for one in declared if one not in in_the_image]
+    declared = [specs.not_honoured(one) if one in in_the_image else one for one in declared]
     found.listing.declared = specs.mark_exported(declared, path, may_be_generated=False)
     return [_in_the_project(one, copies[:_MOST_COPIES]) for one in found.record(facts)]
 

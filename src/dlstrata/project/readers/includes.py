@@ -1,35 +1,42 @@
 """Opens requirements files, each once, and follows their includes without leaving the project."""
 
-import os
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dlstrata import files
+from dlstrata import confinement, files
+from dlstrata.errors import BadInput
 from dlstrata.graphs import reachable
 from dlstrata.project.facts import Facts
 from dlstrata.project.readers import requirements, specs
 from dlstrata.project.readers.base import LARGEST_SOURCE, Include
 
 DEEPEST = 20
+MOST_BYTES = 5_000_000
+_MOST_INDEXES = 20
 
 
 def read(project: Path, named: Sequence[Include], facts: Facts) -> list[str]:
     """Add what the files declare to the facts, and return a description of each that was not read."""
-    top = project.resolve()
     listings: dict[str, specs.Listing] = {}
     followed: list[tuple[str | None, Include, str]] = []  # The including file, the include, and its target.
-    skipped = []
+    skipped, size = [], 0
     queue: deque[tuple[str | None, Include, int]] = deque((None, one, 0) for one in named)
     while queue:
         parent, include, depth = queue.popleft()
         try:
-            path = _locate(top, include)
+            path = _locate(project, include)
             if path not in listings:
                 if depth > DEEPEST:
                     raise ValueError(f"over {DEEPEST} includes deep")
-                listings[path] = requirements.listing(path, files.decode((top / path).read_bytes()))
+                data = confinement.read(project, path, LARGEST_SOURCE)
+                if (size := size + len(data)) > MOST_BYTES:
+                    raise BadInput(
+                        f"The requirements files of {project} have over {MOST_BYTES:,} bytes. "
+                        "Give --project the folder of one project."
+                    )
+                listings[path] = requirements.listing(path, files.decode(data))
                 queue += ((path, one, depth + 1) for one in listings[path].includes)
             followed.append((parent, include, path))
         except (OSError, ValueError) as error:
@@ -40,21 +47,33 @@ def read(project: Path, named: Sequence[Include], facts: Facts) -> list[str]:
     for path, listing in listings.items():
         listing.declared = listing.declared if path in needed else specs.exported(listing.declared)
         listing.record(facts)
+    _share_indexes([(include.evidence.file, path) for _, include, path in followed], facts)
     return skipped
 
 
-def _locate(top: Path, include: Include) -> str:
+def _share_indexes(pairs: Sequence[tuple[str, str]], facts: Facts) -> None:
+    """Apply each index to the files that are installed together with its own, as pip does."""
+    together: dict[str, set[str]] = {}
+    for one, other in pairs:
+        together.setdefault(one, set()).add(other)
+        together.setdefault(other, set()).add(one)
+    for index in list({index.url: index for index in facts.indexes}.values())[:_MOST_INDEXES]:
+        named_in = [other.applies_to for other in facts.indexes if other.url == index.url]
+        paths = reachable(named_in, together).difference(named_in)
+        facts.indexes += [replace(index, applies_to=path) for path in sorted(paths)]
+
+
+def _locate(project: Path, include: Include) -> str:
     """Return the file's real path from the project's top. Raise ValueError if there is none to read."""
     why = "it is outside the project"
     for name in include.paths:
-        path = Path(os.path.realpath(top / name))  # Path.resolve raises on a loop of links.
-        if "://" in name or not path.is_relative_to(top):
-            continue
-        why = "there is no such file"
-        if path.is_file():
-            if path.stat().st_size > LARGEST_SOURCE:
-                raise ValueError("too large")
-            return path.relative_to(top).as_posix()
+        try:
+            if "://" not in name:
+                return confinement.file(project, name).relative_to(project.resolve()).as_posix()
+        except confinement.Outside:
+            pass
+        except ValueError:
+            why = "there is no such file"
     raise ValueError(why)
 
 

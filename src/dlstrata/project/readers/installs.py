@@ -66,7 +66,7 @@ class Installs:
             if option in ("-r", "--requirement", "-c", "--constraint"):
                 self.listing.add(f"{option} {value}", number, self.exported)
             elif _OTHER_INDEX.fullmatch(option):
-                self.listing.ignore(f"{option} {value}", number)
+                self.listing.add_index(value, number, is_hint=self.exported)
         if self.exported:  # These are hints, and often part of a sentence.
             del self.listing.ignored[before:]
 

@@ -1,14 +1,13 @@
 """Reads the project's keras.json. Of several, the one nearest to the top counts."""
 
-import json
-
+from dlstrata import files
 from dlstrata.project.facts import Evidence, Facts
 from dlstrata.project.readers.base import Reader
 from dlstrata.stacks.features import BACKENDS
 
 
 def keras_settings(text: str) -> dict[str, object]:
-    settings = json.loads(text.strip() or "{}")
+    settings = files.parse_json(text.strip() or "{}")
     if not isinstance(settings, dict):
         raise ValueError("it holds no JSON object")
     return {str(key).strip().lower(): value for key, value in settings.items()}

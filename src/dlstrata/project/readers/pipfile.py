@@ -1,6 +1,5 @@
 """Reads Pipenv's Pipfile and Pipfile.lock."""
 
-import json
 import posixpath
 from dataclasses import replace
 
@@ -48,6 +47,8 @@ def _listing(path: str, text: str, document: object, sections: dict[str, bool]) 
     for section, exported in sections.items():
         for name, value in tables.table(document, section).items():
             tables.add(found, name, value, index.find(section, name), exported)
+    tables.add_indexes(found, tables.table(document).get("source"), index.find("source", "url"))
+    tables.add_indexes(found, tables.table(document, "_meta").get("sources"), index.find("sources", "url"))
     found.declared = specs.mark_exported(found.declared, path, may_be_generated=False)
     return found
 
@@ -64,7 +65,7 @@ def _read(path: str, text: str, facts: Facts) -> None:
 
 
 def _read_lock(path: str, text: str, facts: Facts) -> None:
-    _listing(path, text, json.loads(text), {"develop": True, "default": True}).record(facts)
+    _listing(path, text, files.parse_json(text), {"develop": True, "default": True}).record(facts)
 
 
 READER = Reader("pipfile", r"pipfile", _read)

@@ -24,6 +24,12 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
     for line in strings(table(document, "build-system").get("requires")):
         found.add(line, index.find("build-system", "requires", line), exported=True)
 
+    for name, value in table(document, "tool", "uv", "sources").items():
+        if table(value).keys() & {"git", "url", "path"}:
+            tables.add(found, name, value, index.find("tool.uv.sources", name), exported=False)
+    tables.add_indexes(found, table(document, "tool", "uv").get("index"), index.find("tool.uv.index", "url"))
+    tables.add_indexes(found, poetry.get("source"), index.find("tool.poetry.source", "url"))
+
     groups = [("group", name, "dependencies") for name in table(poetry, "group")]
     for keys in [("dependencies",), ("dev-dependencies",), *groups]:
         for name, value in table(poetry, *keys).items():

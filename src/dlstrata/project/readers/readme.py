@@ -22,7 +22,7 @@ _BACKEND = re.compile(rf"KERAS_BACKEND[= ]['\"]?({'|'.join(BACKENDS)})\b")
 
 def from_commands(path: str, lines: Iterable[tuple[int, str]]) -> Iterator[Declared]:
     """Yield what install lines name. A sentence may follow on the line, so each counts only if imported."""
-    yield from _installs(path, lines).listing.declared
+    yield from _installs(path, lines).listing.honoured
 
 
 def read_commands(path: str, lines: Sequence[tuple[int, str]], facts: Facts) -> list[Include]:

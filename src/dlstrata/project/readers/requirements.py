@@ -33,7 +33,7 @@ def is_from_conda(text: str) -> bool:
 
 
 def from_requirements(path: str, text: str) -> list[Declared]:
-    return specs.mark_exported(listing(path, text).declared, path)
+    return specs.mark_exported(listing(path, text).honoured, path)
 
 
 def itself(path: str) -> Include:

@@ -77,7 +77,7 @@ class _Script:
 
 
 def from_setup(path: str, text: str) -> list[Declared]:
-    return _listing(path, text)[0].declared
+    return _listing(path, text)[0].honoured
 
 
 def _listing(path: str, text: str) -> tuple[specs.Listing, list[str]]:
@@ -108,6 +108,11 @@ def _add(found: specs.Listing, script: _Script, options: dict[str, ast.expr], te
             is_computed = any(not isinstance(node, ast.Constant) for node, _ in script.values(value))
             if is_computed and not re.search(r"requirements?[\w/.-]{0,40}\.txt", text, re.IGNORECASE):
                 found.ignore(f"the part of {key} that is computed", value.lineno)
+        elif key == "dependency_links":
+            for number, link, _ in script.strings(value):
+                # A link with no package's name is a page that may offer any.
+                is_a_page = not re.search(r"#egg=|\.(zip|gz|tgz|bz2|whl|egg)$", link)
+                found.add(f"--find-links {link}" if is_a_page and link.strip() else link, number)
         elif key == "extras_require":
             extras = [pair for table, _ in script.values(value) for pair in _entries(table).items()]
             for extra, listed in extras[:100]:

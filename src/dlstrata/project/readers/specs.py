@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from dlstrata.downloads import requirements
-from dlstrata.downloads.mirrors import without_login
 from dlstrata.project import knowledge
-from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.project.facts import Declared, Evidence, Facts, Index
 from dlstrata.project.readers.base import Include
+from dlstrata.redaction import redact
 
 _MOST_WRITTEN_BY_HAND = 30
 _LONGEST = 1_000  # No requirement is longer, and the parsers are slow on long text.
@@ -30,6 +30,10 @@ _FRAMEWORK_WHEEL = re.compile(
     r"\b(tensorflow|cntk)(?:_[gc]pu)?-(\d+(?:\.\d+){1,2})[\w.]{0,20}-(?:(?:cp|py)([23])(\d{0,2})-)?"
 )
 _INCLUDE = re.compile(r"(-r|-c|--requirement(?=[\s=])|--constraint(?=[\s=]))[\s=]*(\S.*)")
+INDEX_OPTION = re.compile(r"(?:-[if]|--(?:(?:extra-)?index-url|find-links)(?=[\s=]))[\s=]*(\S+)")
+# `pip freeze` names the folder in which conda built a package, which is the index's all the same.
+_BUILT_BY_CONDA = re.compile(r"file://\S*(?:_\d{10,}/work|/conda-bld/|/croot/|/feedstock_root/)")
+_FILE_OR_FOLDER = re.compile(r"([A-Za-z]\w*(?:[-.](?!git$|zip$|t[ag][rz]|v\d)[A-Za-z]\w*)*)")
 _CONDA_FILE = re.compile(r"\w+://\S*/([\w.-]+)-([\w.]+)-\w+\.(?:tar\.bz2|conda)(?:#\S*)?")
 
 
@@ -41,13 +45,23 @@ class Listing:
     declared: list[Declared] = field(default_factory=list)
     includes: list[Include] = field(default_factory=list)
     ignored: list[Evidence] = field(default_factory=list)
+    indexes: list[Index] = field(default_factory=list)
 
-    def add(self, text: str, number: int, exported: bool = False, or_conda: bool = False) -> None:
-        """Add a line in pip's format."""
+    @property
+    def honoured(self) -> list[Declared]:
+        return [one for one in self.declared if not one.refusal]
+
+    def add(
+        self, text: str, number: int, exported: bool = False, or_conda: bool = False, name: str = ""
+    ) -> None:
+        """Add a line in pip's format. `name` is that of its package, where the line may not show it."""
         text = text.strip()
+        if index := INDEX_OPTION.fullmatch(text):
+            self.add_index(index[1], number, exported)
+            return
         if include := _INCLUDE.fullmatch(text):
-            name = include[2].strip("'\"").removeprefix("file:").replace("\\", "/")
-            paths = (posixpath.join(posixpath.dirname(self.path), name),)
+            file = include[2].strip("'\"").removeprefix("file:").replace("\\", "/")
+            paths = (posixpath.join(posixpath.dirname(self.path), file),)
             is_constraint = include[1].lstrip("-")[0] == "c"
             place = evidence(self.path, number, text)
             self.includes.append(Include(paths, place, exported or is_constraint, is_constraint))
@@ -62,7 +76,12 @@ class Listing:
             or any(_lost_its_range(one, requirement) for one in found)
         ):
             self.ignore(text, number)
+            found = _from_elsewhere(requirement, name, self.ignored[-1]) if found is None else found
         self.declared += [replace(one, exported=one.exported or exported) for one in found or ()]
+
+    def add_index(self, url: str, number: int, is_hint: bool = False) -> None:
+        url = url.strip("'\"")[:_LONGEST]
+        self.indexes.append(Index(url, evidence(self.path, number, url), self.path, is_hint))
 
     def add_python(self, specifier: str, number: int) -> None:
         try:
@@ -79,9 +98,12 @@ class Listing:
     def record(self, facts: Facts) -> list[Include]:
         """Add the declarations and one warning to the facts, and return the includes."""
         facts.declared += self.declared
+        facts.indexes += self.indexes
         if self.ignored:
             shown = ", ".join(str(replace(one, text=one.text[:80])) for one in self.ignored[:3])
-            more = f", and {len(self.ignored) - 3} more" if len(self.ignored) > 3 else ""
+            numbers = [str(one.line) for one in self.ignored[3:]]
+            more = f", and at lines {', '.join(numbers[:50])}" if numbers else ""
+            more += f" and {len(numbers) - 50} more" if numbers[50:] else ""
             facts.warnings.append(
                 f"Not honoured: {shown}{more}. "
                 "If the code needs such a package, give --packages a requirement, a wheel or a git+ address."
@@ -90,9 +112,8 @@ class Listing:
 
 
 def evidence(path: str, number: int, text: str) -> Evidence:
-    """Quote a line without the login or the token that an address in it may hold."""
-    shown = re.sub(r"\?\S*", "", without_login(" ".join(text[:_LONGEST].split())))
-    return Evidence(path, number, "".join(filter(str.isprintable, shown[:200])))
+    """Quote a line. It is redacted first, since a login that is cut short cannot be recognised."""
+    return Evidence(path, number, " ".join(redact(text[: 5 * _LONGEST]).split())[:200])
 
 
 def is_for_developers(path: str) -> bool:
@@ -206,6 +227,26 @@ def _source(location: str) -> tuple[str, str] | None:
     egg = _EGG.match(git[3] or "")
     name = egg[1] + (egg[2] or "") if egg else git[1].rstrip("/").rpartition("/")[2].removesuffix(".git")
     return name, f"{git[1]}@{git[2] or 'HEAD'}"
+
+
+def _from_elsewhere(text: str, name: str, place: Evidence) -> list[Declared]:
+    """Return the package that a line takes from an address or a path, so that no namesake replaces it."""
+    location = re.sub(r"^(-e|--editable)[ =]*", "", text[:_LONGEST]).partition(";")[0].strip()
+    if named := _NAMED.match(location):
+        name, location = named[1].partition("[")[0].strip(), location[named.end() :]
+    is_a_source = named or re.search(r"[/\\]|\.(zip|gz|tgz|bz2|whl|egg)$", location)
+    if not is_a_source or " " in location or location.startswith("-") or _BUILT_BY_CONDA.match(location):
+        return []
+    path = re.sub(r"@[^/]*$", "", re.split(r"[#?]", location)[0]).replace("\\", "/").rstrip("/")
+    shown = _EGG.search(location) or _FILE_OR_FOLDER.match(posixpath.basename(path))
+    name = name or (shown[1] if shown else "")
+    return [not_honoured(Declared(knowledge.package_name(name), "", place, location))] if name else []
+
+
+def not_honoured(one: Declared) -> Declared:
+    return replace(
+        one, refusal=f"its source is not honoured. To take the index's instead: --packages {one.name}"
+    )
 
 
 def _lost_its_range(one: Declared, text: str) -> bool:

@@ -30,7 +30,7 @@ def add(listing: specs.Listing, name: str, value: object, number: int, exported:
             part = f"#subdirectory={given['subdirectory']}" if "subdirectory" in given else ""
             text = f"{name}{extras} @ git+{str(git).removeprefix('git+')}{revision}{part}"
         elif location := given.get("path") or given.get("file") or given.get("url"):
-            text = str(location)  # Pipenv makes up the name of such an entry.
+            text = str(location)  # Pipenv may make up the name of such an entry.
         else:
             text = name + extras + specifier(str(given.get("version", "*")))
         markers = strings(given.get("markers"))
@@ -43,9 +43,18 @@ def add(listing: specs.Listing, name: str, value: object, number: int, exported:
             for operator, version in _CLAUSE.findall(specifier(str(given.get("python", "*"))))
         ]
         marker = " and ".join(f"({one})" for one in markers) if markers[1:] else "".join(markers)
-        listing.add(
-            f"{text} ; {marker}" if marker else text, number, exported or given.get("optional") is True
+        is_exported, line = (
+            exported or given.get("optional") is True,
+            f"{text} ; {marker}" if marker else text,
         )
+        listing.add(line, number, is_exported, name="" if re.fullmatch("[0-9a-f]{7}", name) else name)
+
+
+def add_indexes(listing: specs.Listing, sources: object, number: int) -> None:
+    """Add a list of tables that each have an index's `url`."""
+    for source in sources if isinstance(sources, list) else ():
+        for url in strings(table(source).get("url")):
+            listing.add_index(url, number)
 
 
 def specifier(range_: str) -> str:
