@@ -1,5 +1,6 @@
 """Reads text as people save it, and writes files all at once or not at all."""
 
+import configparser
 import json
 import os
 import re
@@ -23,6 +24,7 @@ else:
 LARGEST = 10_000_000
 DEEPEST = 100
 MOST_VALUES = 200_000
+LARGEST_INI = 50_000
 _TOO_DEEP = f"it is nested over {DEEPEST} deep"
 # tomllib takes quadratic time and memory in the number of a dotted key's parts.
 _LONG_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|'[^'\n]*'|"(?:[^"\\\n]|\\.)*")[ \t]*){{{DEEPEST}}}""")
@@ -41,6 +43,20 @@ def parse_toml(text: str) -> dict[str, Any]:
 def parse_json(text: str) -> Any:
     """Raises ValueError."""
     return _within_limits(json.loads, text)
+
+
+def parse_ini(text: str) -> configparser.RawConfigParser:
+    """Raises ValueError, which names the line but does not quote it, since it may hold a password."""
+    if len(text) > LARGEST_INI:
+        raise ValueError(f"too large, over {LARGEST_INI:,} characters")
+    parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
+    try:
+        # The parser takes quadratic time on a run of spaces.
+        parser.read_string(re.sub(r"(?<=\S)[^\S\n]{9,}", " ", text), "")
+    except configparser.Error as error:
+        line = getattr(error, "lineno", None) or getattr(error, "errors", [[1]])[0][0]
+        raise ValueError(f"line {line} is neither a [section] nor a setting in one") from None
+    return parser
 
 
 def _within_limits(parse: Callable[[str], Any], text: str) -> Any:

@@ -9,7 +9,7 @@ import pytest
 import tenacity
 from support.cli import INVOKE
 from support.moved import MATRIX
-from support.projects import write
+from support.projects import clone_from, write
 
 NATIVE = """
 import os, audioread, cv2, matplotlib, numpy, regex, tensorflow, twice
@@ -90,8 +90,10 @@ def test_code_of_2016_gets_the_versions_of_its_day_and_they_verify(run, tmp_path
     run(project, *card, "--mode", "tensorflow-gpu", "--", "true").expect(3, "CPU build of tensorflow 0.12.1")
 
 
-def test_a_source_package_that_does_not_build_is_left_out(run, tmp_path):
-    source = write(tmp_path / "bad", {"setup.py": "raise SystemExit(1)"}, "2018-01-01").as_uri()
+def test_a_source_package_that_does_not_build_is_left_out(run, tmp_path, monkeypatch):
+    write(tmp_path / "bad", {"setup.py": "raise SystemExit(1)"}, "2018-01-01")
+    clone_from(monkeypatch, "https://example.invalid/", tmp_path)
+    source = "https://example.invalid/bad"
     project = write(
         tmp_path / "project", {"main.py": OLD_CUDA, "requirements.txt": f"git+{source}@v1#egg=bad"}
     )

@@ -10,7 +10,7 @@ _OWN = paths.HOME + "/nvcc"
 _HEADERS = _OWN + "/tensorflow/include"
 _CUDA = _OWN + "/targets/x86_64-linux"
 _LIBRARIES = [paths.HOME + "/bridge/lib/libtensorflow_{}.so.2".format(name) for name in ("framework", "cc")]
-_OLD_HEADERS = r"/[^\s=,]*/tensorflow(?:_core)?/+include\b"
+_OLD_HEADERS = r"/[^\s=,]{0,500}/tensorflow(?:_core)?/+include\b"
 _OLD_LIBRARY = r"(?:-l:?|.*/)_?(?:lib)?(?:tensorflow_framework|pywrap_tensorflow\w*)(?:\.so[.\d]*)?"
 _DOES_NOT_LINK = {"-c", "-dc", "-E", "-M", "-MM", "-S", "-cubin", "-ptx", "-fsyntax-only", "-lib"}
 _DOES_NOT_LINK |= {"--compile", "--device-c", "--preprocess", "--cubin", "--ptx", "--lib"}
@@ -85,7 +85,7 @@ def _nvcc_options(words: List[str]) -> Iterator[str]:
             continue
         value = value if equals else next(rest, "")
         if option in _TARGETS:
-            named.update(int(number) for number in re.findall(r"(?:sm|compute)_(\d+)", value))
+            named.update(int(number) for number in re.findall(r"(?:sm|compute)_(\d{1,4})", value))
     numbers = sorted(number for number in named if number >= _OLDEST) or [_OLDEST]
     for number in numbers:
         yield "--generate-code=arch=compute_{0},code=sm_{0}".format(number)

@@ -71,7 +71,7 @@ def keras_json(env):
     text = read_text(path) if os.path.exists(path) else ""
     try:
         found = json.loads(text.strip() or "{}")
-    except ValueError as error:
+    except (ValueError, RuntimeError) as error:  # The second is for nesting that is too deep.
         raise Refusal(USAGE, "%s is not valid JSON (%s). Correct it or remove it." % (path, error))
     if not isinstance(found, dict):
         raise Refusal(USAGE, '%s must hold an object, such as {"backend": "theano"}.' % path)
@@ -85,7 +85,7 @@ def keras_json(env):
     if "epsilon" in settings:
         try:
             settings["epsilon"] = float(settings["epsilon"])
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             raise Refusal(USAGE, "In %s, epsilon must be a number, such as 1e-07." % path)
     return settings
 

@@ -13,7 +13,7 @@ def parse(text):
 
     configparser will not do: it refuses a repeated key, and misreads indented keys and comments.
     """
-    entries = []  # type: List[Tuple[int, str, str]]
+    entries = []  # type: List[Tuple[int, str, List[str]]]
     prefix, can_continue = "", False
     for number, raw in enumerate(text.split("\n"), 1):
         line = re.sub(r"(^|\s)[#;].*", "", raw).strip()
@@ -23,12 +23,11 @@ def parse(text):
             section = header.group(1).lower()
             prefix, can_continue = "" if section in ("global", "default") else section + ".", False
         elif setting:
-            entries.append((number, prefix + setting.group(1).lower(), setting.group(2).strip()))
+            entries.append((number, prefix + setting.group(1).lower(), [setting.group(2).strip()]))
             can_continue = True
         elif line and can_continue and raw[0].isspace():
-            first, key, value = entries.pop()
-            entries.append((first, key, (value + " " + line).strip()))
+            entries[-1][2].append(line)
         elif line:
-            entries.append((number, "", line))
+            entries.append((number, "", [line]))
             can_continue = False
-    return entries
+    return [(number, key, " ".join(parts).strip()) for number, key, parts in entries]

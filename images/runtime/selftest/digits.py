@@ -22,6 +22,8 @@ if MYPY:
 _BAKED = paths.HOME + "/data/mnist_5k.csv.gz"
 _IDX = ("train.images", "train.labels", "t10k.images", "t10k.labels")
 _FEWEST = 256  # two batches: the first is not timed
+# What `load` raises for a damaged file.
+DAMAGE = (ValueError, TypeError, EnvironmentError, struct.error, zlib.error, zipfile.BadZipfile)
 
 
 def load(path=None):
@@ -94,5 +96,5 @@ def _idx(path):
 if __name__ == "__main__":
     try:
         load(sys.argv[1])
-    except (ValueError, TypeError, EnvironmentError, struct.error, zlib.error, zipfile.BadZipfile) as error:
+    except DAMAGE as error:
         sys.exit(str(error))

@@ -1,6 +1,5 @@
 """Where packages come from: the user's pip, uv and conda settings, or else the clients' defaults."""
 
-import configparser
 import os
 import re
 import ssl
@@ -22,7 +21,7 @@ CHANNEL = "conda-forge"
 DEBIAN = "bookworm"
 SEEN_APT_MIRROR = "apt-mirror"  # A file in the store.
 TRANSIENT_STATUSES = (408, 425, 429, 500, 502, 503, 504)
-_LARGEST_SETTINGS = 50_000
+_LARGEST_CONDARC = 50_000
 
 
 @dataclass(frozen=True)
@@ -126,8 +125,9 @@ def _source(
 
 def ca_bundle(chosen: str | None = None, env: Mapping[str, str] = os.environ) -> str | None:
     ca = chosen or _first(env, "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
-    ca = str(Path(ca).expanduser()) if ca else ssl.get_default_verify_paths().cafile
-    if ca and not Path(ca).exists():
+    # Path's methods would raise on an unknown user or on a name that is too long.
+    ca = os.path.expanduser(ca) if ca else ssl.get_default_verify_paths().cafile  # noqa: PTH111
+    if ca and not os.path.exists(ca):  # noqa: PTH110
         raise BadInput(
             f"The CA bundle {ca} does not exist. Correct the pip, conda or SSL setting that names it."
         )
@@ -156,13 +156,10 @@ def _pip_config(env: Mapping[str, str]) -> dict[str, str]:
     settings = {}
     system: list[str | Path | None] = ["/etc/xdg/pip/pip.conf", "/etc/pip.conf", "~/.pip/pip.conf"]
     for path in _existing([*system, user, Path(sys.prefix, name), env.get("PIP_CONFIG_FILE")]):
-        parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
         try:
-            parser.read_string(files.read_text(path, _LARGEST_SETTINGS), path.name)
-        except configparser.Error as error:
-            # The parser's own message quotes the line, which may hold a password.
-            line = getattr(error, "lineno", None) or getattr(error, "errors", [[1]])[0][0]
-            raise BadInput(f"{path} is not a valid pip configuration at line {line}. Correct it.") from None
+            parser = files.parse_ini(files.read_text(path))
+        except ValueError as error:
+            raise BadInput(f"{path} is not a valid pip configuration: {error}. Correct it.") from None
         sections = {section.strip().lower(): section for section in parser.sections()}
         for section in ("global", "install", "download"):
             if section in sections:
@@ -181,7 +178,7 @@ def _conda_config(env: Mapping[str, str]) -> dict[str, Any]:
     ]
     for path in _existing([*places, "~/.conda/.condarc", "~/.condarc", "~/.mambarc", env.get("CONDARC")]):
         try:
-            found = yaml.safe_load(files.read_text(path, _LARGEST_SETTINGS)) or {}
+            found = yaml.safe_load(files.read_text(path, _LARGEST_CONDARC)) or {}
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             # The parser's own message quotes a part of the line, which may hold a password.
             mark = getattr(error, "problem_mark", None)

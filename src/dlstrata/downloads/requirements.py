@@ -6,12 +6,17 @@ from contextlib import suppress
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+LONGEST = 1_000  # No requirement is longer, and the parsers are slow on long text.
+_MOST_VARIABLES = 20
+
 
 def lenient(text: str) -> Requirement | None:
     """Parse a requirement. If its version range is no longer legal, keep the name alone."""
+    if len(text) > LONGEST:
+        return None
     starless = re.sub(r"([<>]=?\s*[\d.]+?)\.\*", r"\1", text)
     for attempt in (text, starless, re.sub(r"^([^;<>=!~(]*)[^;]*", r"\1", text)):
-        with suppress(InvalidRequirement):
+        with suppress(InvalidRequirement, RecursionError):
             return Requirement(attempt)
     return None
 
@@ -55,9 +60,12 @@ def from_setup(text: str, key: str = "install_requires") -> Iterator[tuple[int, 
     It is matched by pattern, since this Python cannot parse Python 2.
     """
     text = re.sub(r"""(?m)^((?:[^#'"\n]|'[^'\n]*'|"[^"\n]*")*)#.*""", r"\1", text)
-    names = [key, *re.findall(rf"\b{key}\s*=\s*([A-Za-z_]\w*)", text)]
+    names = [key, *re.findall(rf"\b{key}\s*=\s*([A-Za-z_]\w{{0,99}})", text)[:_MOST_VARIABLES]]
     literal = r"""'[^'\n]*'|"[^"\n]*\""""
     pattern = rf"""\b(?:{"|".join(set(names))})['"]?\s*[=:]\s*[\[(]((?:[\s,]|{literal})*)"""
+    position, number = 0, 1
     for listing in re.finditer(pattern, text):
         for item in re.finditer(literal, listing[1]):
-            yield text.count("\n", 0, listing.start(1) + item.start()) + 1, item[0][1:-1]
+            start = listing.start(1) + item.start()
+            position, number = start, number + text.count("\n", position, start)
+            yield number, item[0][1:-1]

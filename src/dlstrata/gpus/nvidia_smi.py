@@ -7,6 +7,16 @@ import subprocess
 from dlstrata.gpus.cards import Card, Gpus, capability_of
 
 
+def parse(listing: str) -> Gpus:
+    """Read lines of a driver's version, a compute capability or an index, and a card's name."""
+    rows = [[field.strip() for field in line.split(",", 2)] for line in listing.split("\n")]
+    rows = [row for row in rows if row[2:] and row[2] and re.fullmatch(r"\d+(\.\d+)+", row[0], re.ASCII)]
+    cards = (
+        Card(name, c if re.fullmatch(r"\d+\.\d", c, re.ASCII) else capability_of(name)) for _, c, name in rows
+    )
+    return Gpus(tuple(cards), rows[0][0] if rows else None)
+
+
 def probe(patience: float = 10) -> Gpus:
     program = shutil.which("nvidia-smi") or shutil.which("/usr/lib/wsl/lib/nvidia-smi")
     if program is None:
@@ -20,12 +30,8 @@ def probe(patience: float = 10) -> Gpus:
             return Gpus(problem=f"nvidia-smi gave no answer in {patience:g} s", slow=True)
         except OSError as error:
             return Gpus(problem=f"nvidia-smi does not run: {error.strerror}")
-        rows = re.findall(r"^(\d+(?:\.\d+)+), *([^,]*), *(.*\S)", done.stdout, re.MULTILINE)
-        if rows:
-            cards = (
-                Card(name, c if re.fullmatch(r"\d+\.\d", c) else capability_of(name)) for _, c, name in rows
-            )
-            return Gpus(tuple(cards), rows[0][0])
+        if (found := parse(done.stdout)).cards:
+            return found
     said = " ".join((done.stdout + done.stderr).split())[:300]
     return (
         Gpus()

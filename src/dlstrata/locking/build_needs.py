@@ -1,6 +1,5 @@
 """Locks what each source package needs in order to build. Its setup.py is read, and never run here."""
 
-import configparser
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -95,17 +94,18 @@ def _stated(archive: Path, source: Package) -> Iterator[str]:
     yield from (text for _, text in requirements.from_setup(script, "setup_requires"))
     with suppress(ValueError, KeyError, TypeError):
         yield from map(str, files.parse_toml(texts["pyproject.toml"])["build-system"]["requires"])
-    with suppress(configparser.Error, KeyError):
-        settings = configparser.RawConfigParser(strict=False)
-        settings.read_string(texts["setup.cfg"])
-        yield from settings.get("options", "setup_requires").splitlines()
+    with suppress(ValueError, KeyError):
+        yield from files.parse_ini(texts["setup.cfg"])["options"]["setup_requires"].splitlines()
     # Before those lists existed, a setup.py just imported what it needed.
     own = {path.split("/")[1].removesuffix(".py") for path in paths if "/" in path}
-    for module in _IMPORT.findall(script):
-        if module.partition(".")[0] not in own:
-            yield imports.package(module) or ""
-        elif module.partition(".")[0] not in ("versioneer", "ez_setup", "distribute_setup"):
-            yield from archives.requirements(archive, source.file)
+    modules = _IMPORT.findall(script)
+    yield from (imports.package(module) or "" for module in modules if module.partition(".")[0] not in own)
+    if own & {module.partition(".")[0] for module in modules} - {
+        "versioneer",
+        "ez_setup",
+        "distribute_setup",
+    }:
+        yield from archives.requirements(archive, source.file)
     if any(path.endswith(".pyx") and not {path[:-3] + "c", path[:-3] + "cpp"} & paths for path in paths):
         yield "cython"
     if re.search(r"\bFeature\b|use_2to3", script):

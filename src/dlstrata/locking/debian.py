@@ -19,6 +19,7 @@ from dlstrata.ecosystem import system
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.progress import Progress
 from dlstrata.stacks.lockfile import Package
+from dlstrata.validation import parse
 
 _FRESH_FOR = 6 * 3600  # In seconds. The index names files that Debian's next update removes.
 _RELATION = re.compile(r"\s*([^\s:(]+)[^(]*(?:\(\s*([<=>]+))?")
@@ -95,16 +96,13 @@ def resolve(names: list[str], progress: Progress) -> list[Package]:
 
 
 def _package(fields: Message) -> Package:
-    folder, file = posixpath.split(fields["Filename"])
-    return Package(
-        name=fields["Package"],
-        version=fields["Version"],
-        source="deb",
-        folder=folder,
-        file=file,
-        size=int(fields["Size"]),
-        sha256=fields["SHA256"],
-        layers=["system"],
+    folder, file = posixpath.split(str(fields["Filename"]))
+    entry = {key: fields[key] for key in ("version", "size", "sha256")} | {"name": fields["Package"]}
+    return parse(
+        Package,
+        {**entry, "source": "deb", "folder": folder, "file": file, "layers": ["system"]},
+        "An entry of Debian's package index",
+        "Set DLSTRATA_APT_MIRROR to another mirror.",
     )
 
 
@@ -117,7 +115,7 @@ def _index(progress: Progress) -> _Index:
             with source.session() as session:
                 answer = session.get(f"{source.url}dists/{mirrors.DEBIAN}/main/binary-amd64/Packages.xz")
                 answer.raise_for_status()
-            text = lzma.decompress(answer.content).decode()
+            text = lzma.decompress(answer.content).decode(errors="replace")
         except (requests.RequestException, lzma.LZMAError) as error:
             raise Unavailable(
                 f"Cannot read Debian's package index: {error}. Check the network and {source.setting}."

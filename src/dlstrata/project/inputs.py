@@ -10,7 +10,7 @@ from dlstrata.project import own_stack, scan, started
 from dlstrata.project import request as requests
 from dlstrata.project.facts import Declared, Facts
 from dlstrata.project.request import Mount, Request
-from dlstrata.stacks import catalog, inheritance
+from dlstrata.stacks import catalog, inheritance, lockfile
 from dlstrata.stacks.features import MODES
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
@@ -40,6 +40,10 @@ def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
     mounts, packages = requests.folders(request), requests.packages(request)
     saved = own_stack.load(request) if use_saved else None
     forced = request.stack or saved
+    if forced and (missing := lockfile.missing_package(forced.lock(), forced.stack)):
+        raise BadInput(
+            f"The lock {forced.lock_path} has no {missing}. Add it to the stack, or lock that again."
+        )
     candidates = [forced] if forced else [file for file in catalog.shipped() if not file.stack.needs_base]
     # Not every stack offers every extra. If none does, the image's own check says so.
     candidates = [

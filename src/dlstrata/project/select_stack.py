@@ -67,6 +67,7 @@ def choose(
     named, why = _named_backend(facts, needs)
     options = stack_options.of(facts, needs, stacks, gpus, backend, cpu_only, asked or Asked())
     declared = [one for one in needs.declared if one.name in _VERSIONED and one.specifier]
+    declared = list(version_distance.to_weigh(declared))
     rank = _ranking(facts, needs, declared, named, preferred)
     best = min(options, key=rank)
     if best.refused:
@@ -132,7 +133,7 @@ def _ranking(
             version_distance.distance(one, option.versions) for one in declared if one.name != "theano"
         ]
         is_old = stack.python.startswith("2.")
-        is_keras_1 = "keras" in needs.frameworks and option.versions["keras"] < "2"
+        is_keras_1 = "keras" in needs.frameworks and option.versions.get("keras", "2") < "2"
         return (
             len(option.refused),
             is_old and stack.has_tensorflow_1 and not is_python_2 and option.file is not preferred,
@@ -200,7 +201,10 @@ def _why_refused(one: Declared, best: Option) -> str:
     held = f"{stack.name} has {one.name} {best.held[one.name]}"
     if span is None or (one.name == "tensorflow" and stack.bridged):
         return f"--packages {one.name}{one.specifier}: {held}, which cannot move there. Choose another stack."
-    beside = ", ".join(f"{n} {best.versions[n]}" for n in ("python", best.backend, "keras") if n != one.name)
+    others = [
+        name for name in ("python", best.backend, "keras") if name != one.name and name in best.versions
+    ]
+    beside = ", ".join(f"{name} {best.versions[name]}" for name in others)
     return (
         f"--packages {one.name}{one.specifier}: {held}. It can move only within {span}, "
         f"and only to a version that works with {beside}. Ask for another version."

@@ -47,8 +47,8 @@ class Wishes:
     def __init__(self, facts: Facts, needs: Needs, given: Sequence[Declared] = ()) -> None:
         self._facts, self._needs = facts, needs
         self.given = [one for one in given if one.specifier]
-        self._declared = [one for one in needs.declared if one.name in RELEASES and one.specifier]
-        self._declared = [one for one in self._declared if not _is_stale(one, facts.day)]
+        declared = (one for one in needs.declared if one.name in RELEASES and one.specifier)
+        self._declared = [one for one in version_distance.to_weigh(declared) if not _is_stale(one, facts.day)]
         self._chosen: dict[object, dict[str, Move]] = {}
         # The packages of the code's day use names that SciPy 1.3 removed, and do not say so.
         added = {imports.package(module) for module, _, _ in needs.foreign}

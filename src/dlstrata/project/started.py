@@ -100,7 +100,7 @@ class _Walk:
         spaced = [part for word in arguments for part in _option_and_value(word)]
         for before, word in zip(["", *spaced], spaced, strict=False):
             if before in ("-C", "--directory"):
-                shell.folder = _absolute(shell.folder, word)
+                shell.folder = _absolute(shell.folder, word)[:_LONGEST_PATH]
             elif before in ("-f", "--file", "--makefile"):
                 names = [word]
             elif not (word.startswith("-") or "=" in word or word.isdigit()):

@@ -1,8 +1,10 @@
 """How near a stack's versions are to those that a project was written for."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
+from functools import cache
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
@@ -14,6 +16,7 @@ _CAME = {
     "tensorflow": {"0": 2015.9, "1.13": 2019.2, "2": 2019.8, "2.4": 2021.0, "2.16": 2024.2},
     "keras": {"0": 2015.2, "2": 2017.2, "2.3": 2019.7, "2.4": 2020.5, "3": 2023.9},
 }
+_MOST_WEIGHED = 50
 
 
 def exact(specifier: str) -> str | None:
@@ -22,11 +25,23 @@ def exact(specifier: str) -> str | None:
     return pin[1] if pin else None
 
 
+def to_weigh(declared: Iterable[Declared]) -> Iterator[Declared]:
+    """Yield the first declarations of each package, since each is weighed against every release."""
+    counts: Counter[str] = Counter()
+    for one in declared:
+        counts[one.name] += 1
+        if counts[one.name] <= _MOST_WEIGHED:
+            yield one
+
+
 def distance(declared: Declared, versions: Mapping[str, str]) -> float:
     """Return 0 if the version fits, less than 1 within the same major version, and 1 otherwise."""
-    if declared.name not in versions:
-        return 0
-    range_, held = SpecifierSet(declared.specifier), Version(versions[declared.name])
+    return _distance(declared.specifier, versions[declared.name]) if declared.name in versions else 0
+
+
+@cache
+def _distance(specifier: str, version: str) -> float:
+    range_, held = SpecifierSet(specifier), Version(version)
     if range_.contains(held):
         return 0
     distances = [1.0]

@@ -7,6 +7,7 @@ from uuid import NAMESPACE_URL, uuid5
 from packageurl import PackageURL
 
 from dlstrata import __version__
+from dlstrata.errors import Failed
 from dlstrata.stacks.lockfile import Package
 
 MEDIA_TYPE = "application/vnd.cyclonedx+json"
@@ -17,7 +18,10 @@ def document(name: str, config_digest: str, locked: list[Package], system: str) 
 
     The document holds no time stamp, so an image always gets the same one.
     """
-    components = {c["bom-ref"]: c for c in [*map(_locked, locked), *_system(system)]}
+    try:
+        components = {c["bom-ref"]: c for c in [*map(_locked, locked), *_system(system)]}
+    except (ValueError, TypeError):
+        raise Failed(f"The package list of {name} is damaged. Build it again.") from None
     return {
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",

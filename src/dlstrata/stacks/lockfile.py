@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
+import packaging.version
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
@@ -80,7 +81,8 @@ def importable(packages: Iterable[Package]) -> dict[str, Package]:
 def versions(packages: list[Package], backend: str) -> dict[str, str]:
     """Return the versions that `backend` imports. Private and moved packages take precedence."""
     found = {}
-    for package in sorted(packages, key=lambda p: p.use != "install"):
+    relevant = (p for p in packages if p.name.startswith(_REPORTED) or p.use == "unpack")
+    for package in sorted(relevant, key=lambda p: p.use != "install"):
         name = without_device(package.name)
         visible = package.in_main_prefix or (package.use == "private" and backend in package.layers)
         if visible and name in _REPORTED and (name == backend or name not in BACKENDS):
@@ -114,7 +116,7 @@ class Lock(Model):
 
 
 def stray_package(lock: Lock, stack: Stack) -> str | None:
-    """Return the first locked file that depends on an entry which the stack lacks."""
+    """Return the first locked file that the stack does not account for, or whose version is none."""
     wheels = {re.split(r"[\\/]", path)[-1] for layer in stack.layers.values() for path in layer.wheels}
     git = stack.layers.get("packages", Layer()).git
 
@@ -126,9 +128,29 @@ def stray_package(lock: Lock, stack: Stack) -> str | None:
                 return False
         if package.source == "git":  # Its version becomes part of the address to clone.
             return package.name in git and bool(re.fullmatch("[0-9a-f]{40,64}", package.version))
+        if without_device(package.name) in (*_REPORTED, "pandas") and not _is_a_version(package.version):
+            return False
         return package.source != "file" or package.file in wheels
 
     return next((package.file for package in lock.packages if not fits(package)), None)
+
+
+def missing_package(lock: Lock, stack: Stack) -> str | None:
+    """Return a package that the lock lacks, and whose version a run plan depends on."""
+    for backend in stack.backends:
+        found = versions(lock.packages, backend).keys() | importable(lock.packages).keys() & {"pandas"}
+        needed = [backend, "numpy", *(["pandas"] if "pymc3" in found else [])]
+        needed += ["bridge"] if stack.bridged and backend == "tensorflow" else []
+        if missing := [name for name in needed if name not in found]:
+            return missing[0]
+    return None
+
+
+def _is_a_version(text: str) -> bool:
+    try:
+        return bool(packaging.version.Version(text))
+    except ValueError:
+        return False
 
 
 def assign(lock: Lock, layers: list[str]) -> dict[str, list[Package]]:

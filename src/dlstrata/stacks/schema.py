@@ -21,6 +21,8 @@ GIT_SOURCE = r"(?=.{,2000}$)(https?|ssh|git|file)://(\w[^/?#\s]*@)?[\w/][\w.~%+:
 def _pip_specifier(text: str) -> str:
     text = text.strip()
     text = "" if text == "*" else f"=={text}" if text[:1].isdigit() else text
+    if len(text) > 1000:
+        raise ValueError("a version range has at most 1,000 characters")
     try:
         return str(SpecifierSet(text))
     except InvalidSpecifier:

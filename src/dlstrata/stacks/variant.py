@@ -10,14 +10,17 @@ from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE, EXTRAS, chosen_layer
 from dlstrata.stacks.loader import StackFile
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+_LONGEST_NAME = 255
 _REFERENCE = rf"(?:[\w.-]+(?::\d+)?/)?{_PART}(?:/{_PART})*(?::\w[\w.-]{{0,127}})?(?:@sha256:[0-9a-f]{{64}})?"
 
 
 def reference(text: str, option: str) -> str:
-    if not re.fullmatch(_REFERENCE, text, re.ASCII) or text.startswith("-"):
+    if len(text) > 2 * _LONGEST_NAME or not re.fullmatch(_REFERENCE, text, re.ASCII) or text.startswith("-"):
         raise BadInput(
             f"{option} {text!r} is not an image reference. Use NAME[:TAG], with a lower-case name."
         )
+    if "/" in text:
+        _check_host(text.partition("/")[0], option)
     return text
 
 
@@ -26,7 +29,26 @@ def repository(text: str | None) -> str:
     host = r"(?:localhost|[\w-]+(?:\.[\w-]+)+|[\w-]+(?=:))(?::\d+)?"
     if not re.fullmatch(rf"{host}(?:/{_PART})+", text or "", re.ASCII):
         raise BadInput("Give --repository HOST/NAME, in lower case, with no scheme, login or tag.")
-    return str(text)
+    name = str(text)
+    if len(name) > _LONGEST_NAME:
+        raise BadInput(f"--repository has over {_LONGEST_NAME} characters. Choose a shorter name.")
+    _check_host(name.partition("/")[0], "--repository")
+    return name
+
+
+def _check_host(address: str, option: str) -> None:
+    """Refuse a registry that cannot exist, since it would be tried again and again."""
+    host, colon, port = address.partition(":")
+    if colon and not 0 < int(port) < 65536:
+        raise BadInput(f"{option} has the port {port}. Give one from 1 to 65535.")
+    labels = host.split(".")
+    if re.fullmatch(r"[\d.]+", host):
+        is_possible = len(labels) == 4 and all(label and int(label) < 256 for label in labels)
+    else:
+        is_possible = all(re.fullmatch(r"(?!-)[a-zA-Z0-9-]{1,63}(?<!-)", label) for label in labels)
+    # Docker takes a first part with neither a dot nor a port for a user's name.
+    if not is_possible and (colon or labels[1:]):
+        raise BadInput(f"{option} has the host {host}, which no machine can have. Correct its spelling.")
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,7 @@
-import hashlib
-import io
-import json
 import os
-import tarfile
 
 import pytest
+from support.bundles import NINE, PACKAGE, write
 from support.cli import invoke
 
 from dlstrata.build import bundle
@@ -12,45 +9,10 @@ from dlstrata.errors import BadInput
 from dlstrata.progress import Progress
 from dlstrata.stacks import catalog
 
-NINE = catalog.by_name("cuda9.2-cudnn7")
-PACKAGE = "packages/" + hashlib.sha256(b"package").hexdigest()
-
 
 @pytest.fixture(autouse=True)
 def store(tmp_path, monkeypatch):
     monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "deep/store"))
-
-
-def write(path, listed=None, held=None, **index):
-    members = {
-        "stack.json": NINE.stack.model_dump_json(exclude_defaults=True).encode(),
-        "stack.lock": NINE.lock_path.read_bytes(),
-        "os.tar": b"system",
-        PACKAGE: b"package",
-    } | (listed or {})
-    sums = {name: {"size": len(c), "sha256": hashlib.sha256(c).hexdigest()} for name, c in members.items()}
-    head = {
-        "format": 1,
-        "dlstrata": "0.0",
-        "backends": ["theano"],
-        "extras": [],
-        "os": "x",
-        "os_holds_cuda": False,
-    }
-    with tarfile.open(path, "w") as archive:
-        for name, content in {
-            "bundle.json": json.dumps(head | index | {"members": sums}).encode(),
-            **members,
-            **(held or {}),
-        }.items():
-            entry = tarfile.TarInfo(name)
-            if isinstance(content, str):
-                entry.type, entry.linkname = tarfile.SYMTYPE, content
-                archive.addfile(entry)
-            elif content is not None:
-                entry.size = len(content)
-                archive.addfile(entry, io.BytesIO(content))
-    return path
 
 
 def refusal(path):

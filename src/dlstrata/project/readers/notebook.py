@@ -11,6 +11,8 @@ from dlstrata.project.readers import python, readme
 from dlstrata.project.readers.base import Include, Reader
 
 LARGEST_NOTEBOOK = 50_000_000  # Most of a notebook is output.
+LARGEST_CODE = 5_000_000
+_FARTHEST = 5_000_000  # The most output that is searched for the next line of code.
 _PYTHON_CELLS = ("%%time", "%%capture", "%%prun")
 
 
@@ -34,12 +36,17 @@ def read(text: str) -> Notebook:
     except (AttributeError, KeyError, TypeError, RecursionError):
         raise ValueError("it is not laid out like a notebook") from None
     found = Notebook(python=str(language.get("version", "")) if lines else "")
-    position, number = 0, 1
+    # Lines that are saved in another way are searched for in vain, and that has a budget.
+    position, number, budget = 0, 1, 20 * len(text)
     for line, is_python in lines:
         # Jupyter saves a line of code on a line of its own.
         quoted = json.dumps(line, ensure_ascii=False)[:-1][:30]
-        if line.isascii() and line.strip() and (at := text.find(quoted, position, position + 5_000_000)) >= 0:
-            number, position = number + text.count("\n", position, at), at + 1
+        if line.isascii() and line.strip():
+            reach = min(_FARTHEST if budget > 0 else 1000, len(text) - position)
+            if (at := text.find(quoted, position, position + reach)) >= 0:
+                number, position = number + text.count("\n", position, at), at + 1
+            else:
+                budget -= reach
         if not is_python or re.match(r"\s*(\w+\s*=\s*)?(![^=]|%\w)|\s*pip3? install |\s*\?|.*\w\?+$", line):
             found.magics.append((number, line.strip()))
             line = ""
@@ -49,9 +56,12 @@ def read(text: str) -> Notebook:
 
 
 def _lines(cells: list[dict[str, Any]]) -> Iterator[tuple[str, bool]]:
+    size = 0
     for cell in cells:
         if cell.get("cell_type") == "code":
             text = "".join(cell.get("source") or cell.get("input") or "")
+            if (size := size + len(text) + 1) > LARGEST_CODE:
+                raise ValueError(f"it has over {LARGEST_CODE:,} characters of code")
             is_python = not text.lstrip().startswith("%%") or text.lstrip().startswith(_PYTHON_CELLS)
             for line in re.split(r"\r\n?|\n", text):
                 yield line, is_python and not line.lstrip().startswith("%%")

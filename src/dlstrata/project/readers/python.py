@@ -27,9 +27,11 @@ _IMPORT = re.compile(
 )
 _BACKEND = re.compile(rf"""KERAS_BACKEND['"]\s*(?:\]\s*=|,)\s*['"]({"|".join(BACKENDS)})['"]""")
 _NVCC = re.compile(r"""['"]nvcc[ '"]""")
-_STARTS = re.compile(r"""(?:system|[pP]open|call|check_output|\.run)\(\s*\[?\s*f?['"]([\w.+-]+)[ '"]""")
+_STARTS = re.compile(r"""(?:system|[pP]open|call|check_output|\.run)\(\s*(?:\[\s*)?f?['"]([\w.+-]+)[ '"]""")
 _ARGUMENT = re.compile(r"[(\[{]|[)\]}]|\b(\w+)\s*=(?!=)")
 _LONGEST_CALL = 1000
+_LONGEST_NAME = 300
+_MOST_ALTERNATIVES = 300  # A pattern tries each in turn, so beyond this a look-up is faster.
 _FOLLOWED = {*knowledge.FRAMEWORKS, *knowledge.PACKAGES}
 
 
@@ -91,8 +93,9 @@ class _Reading:
 
     def names(self, aliases: dict[str, str]) -> None:
         code, plain = self.source.code, set()
-        for match in re.finditer(rf"({'|'.join(aliases)})\b((?:\.\w+)*)(\()?", code):
-            if match[0] in plain:
+        alias = "|".join(aliases) if len(aliases) <= _MOST_ALTERNATIVES else r"\w+"
+        for match in re.finditer(rf"({alias})\b((?:\.\w+)*)(\()?", code):
+            if match[0] in plain or match[1] not in aliases:
                 continue
             start, before = match.start(), code[match.start() - 1]
             if before.isalnum() or before in "_." or not (match[2] or match[3]):
@@ -169,11 +172,10 @@ def _imports(code: str) -> Iterator[tuple[int, str, str, str, bool]]:
     """Yield (position, full name, the name that it binds, what that name means, whether it is optional)."""
     for match in _IMPORT.finditer(code):
         indent, module, members, modules = match.groups()
-        optional = (
-            code[code.rfind("\n", 0, match.start() + 1) + 1] in " \t" if match[0][0] == ";" else bool(indent)
-        )
+        line = code.rfind("\n", max(match.start() - _LONGEST_CALL, 0), match.start() + 1)
+        optional = code[line + 1] in " \t" if match[0][0] == ";" else bool(indent)
         for item in (members or modules or "").replace("\\", " ").strip("() \t\n").split(","):
-            if not (words := item.split()):
+            if not (words := item.split()) or len(module or "") + len(item.strip()) > _LONGEST_NAME:
                 continue
             name = words[0] if module is None else module + "." * (not module.endswith(".")) + words[0]
             alias = words[2] if len(words) == 3 else words[0].partition(".")[0]

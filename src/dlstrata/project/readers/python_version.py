@@ -7,7 +7,7 @@ from dlstrata.project.readers import specs
 from dlstrata.project.readers.base import Reader
 
 # pyenv also has names such as anaconda3-5.2.0, whose last part is not Python's version.
-_VERSION = re.compile(r"(?:python[- ]?)?([23](?:\.\d+)?)(?!\d)|(?:ana|mini)conda([23])", re.IGNORECASE)
+_VERSION = re.compile(r"(?:python[- ]?)?([23](?:\.\d{1,2})?)(?!\d)|(?:ana|mini)conda([23])", re.IGNORECASE)
 
 
 def _read(path: str, text: str, facts: Facts) -> None:

@@ -1,20 +1,15 @@
 """Reads what setup.cfg declares."""
 
-import configparser
 import re
 
+from dlstrata import files
 from dlstrata.project.facts import Facts
 from dlstrata.project.readers import lines, specs
 from dlstrata.project.readers.base import Include, Reader
 
 
 def _read(path: str, text: str, facts: Facts) -> list[Include]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False, inline_comment_prefixes="#")
-    try:
-        # The parser takes quadratic time on a run of spaces.
-        parser.read_string(re.sub(r"(?<=\S)[^\S\n]+", " ", text), path)
-    except configparser.Error as error:
-        raise ValueError(" ".join(str(error).split())[:200]) from None
+    parser = files.parse_ini(text)
     sections = {name.lower(): parser[name] for name in parser.sections()}
     found, index = specs.Listing(path), lines.Index(text)
     if "metadata" in sections:
@@ -38,4 +33,4 @@ def _items(value: str) -> list[str]:
     return value.split("\n") if "\n" in value or re.search("['\"]", value) else value.split(";")
 
 
-READER = Reader("setupcfg", r"setup\.cfg", _read, largest=50_000)
+READER = Reader("setupcfg", r"setup\.cfg", _read, largest=files.LARGEST_INI)

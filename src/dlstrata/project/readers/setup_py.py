@@ -6,7 +6,6 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
 
 from dlstrata.downloads import requirements
 from dlstrata.project.facts import Declared, Facts
@@ -90,7 +89,7 @@ def _listing(path: str, text: str) -> tuple[specs.Listing, list[str]]:
             _add(found, script, options, text)
     else:
         names = _NAME.findall(text)[:1]
-        for number, line in islice(requirements.from_setup(text), 500):  # It counts lines anew for each.
+        for number, line in requirements.from_setup(text):
             found.add(line, number)
     found.declared = specs.mark_exported(list(dict.fromkeys(found.declared)), path, may_be_generated=False)
     return found, names

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from dlstrata.downloads import requirements
+from dlstrata.downloads.requirements import LONGEST
 from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Evidence, Facts, Index
 from dlstrata.project.readers.base import Include
 from dlstrata.redaction import redact
 
 _MOST_WRITTEN_BY_HAND = 30
-_LONGEST = 1_000  # No requirement is longer, and the parsers are slow on long text.
 _PYTHONS = ("2.7.18", "3.5.10", "3.6.15", "3.7.17", "3.8.20", "3.9.20")
 _NOT_FOR_RUNNING = re.compile(
     r"(^|[/_.-])(dev|develop(ment)?|docs?|tests?|testing|lint|ci|optional)([/_.-]|$)", re.IGNORECASE
@@ -27,7 +27,7 @@ _EGG = re.compile(r"egg=([A-Za-z][\w.]*(?:-[A-Za-z][\w.]*)*)[^\[]*(\[.*\])?")
 _NAMED = re.compile(r"([\w.-]+ *(?:\[[^\]]*\])?) *@ *")
 _FRAMEWORK_WHEEL = re.compile(
     r"https?://(?:storage\.googleapis\.com/tensorflow|(?:www\.)?cntk\.ai)/[\w./-]{0,100}?"
-    r"\b(tensorflow|cntk)(?:_[gc]pu)?-(\d+(?:\.\d+){1,2})[\w.]{0,20}-(?:(?:cp|py)([23])(\d{0,2})-)?"
+    r"\b(tensorflow|cntk)(?:_[gc]pu)?-(\d{1,4}(?:\.\d{1,4}){1,2})[\w.]{0,20}-(?:(?:cp|py)([23])(\d{0,2})-)?"
 )
 _INCLUDE = re.compile(r"(-r|-c|--requirement(?=[\s=])|--constraint(?=[\s=]))[\s=]*(\S.*)")
 INDEX_OPTION = re.compile(r"(?:-[if]|--(?:(?:extra-)?index-url|find-links)(?=[\s=]))[\s=]*(\S+)")
@@ -80,12 +80,12 @@ class Listing:
         self.declared += [replace(one, exported=one.exported or exported) for one in found or ()]
 
     def add_index(self, url: str, number: int, is_hint: bool = False) -> None:
-        url = url.strip("'\"")[:_LONGEST]
+        url = url.strip("'\"")[:LONGEST]
         self.indexes.append(Index(url, evidence(self.path, number, url), self.path, is_hint))
 
     def add_python(self, specifier: str, number: int) -> None:
         try:
-            range_ = str(SpecifierSet(re.sub(r"([<>]=?[\d. ]{1,20})\.\*", r"\1", specifier)))
+            range_ = str(SpecifierSet(re.sub(r"([<>]=?[\d. ]{1,20})\.\*", r"\1", specifier[:LONGEST])))
         except InvalidSpecifier:
             self.ignore(f"Python {specifier}", number)
         else:
@@ -113,7 +113,7 @@ class Listing:
 
 def evidence(path: str, number: int, text: str) -> Evidence:
     """Quote a line. It is redacted first, since a login that is cut short cannot be recognised."""
-    return Evidence(path, number, " ".join(redact(text[: 5 * _LONGEST]).split())[:200])
+    return Evidence(path, number, " ".join(redact(text[: 5 * LONGEST]).split())[:200])
 
 
 def is_for_developers(path: str) -> bool:
@@ -156,7 +156,7 @@ def framework_wheels(text: str, place: Evidence) -> Iterator[Declared]:
 def parse(text: str, path: str, number: int) -> list[Declared] | None:
     """Parse a pip requirement. Return None if it cannot be honoured, and [] if it asks for nothing."""
     text = re.sub(r"^(-e|--editable)[ =]*", "", text.strip())
-    if len(text) > _LONGEST:
+    if len(text) > LONGEST:
         return None
     place = evidence(path, number, text)
     location, separator, marker = (part.strip() for part in text.partition(";"))
@@ -183,7 +183,9 @@ def parse(text: str, path: str, number: int) -> list[Declared] | None:
 
 def conda(text: str, path: str, number: int) -> Declared | None:
     """Parse `name=1.2=py36_vc14_0`, `channel::name >=1`, `name 1.2 build` or a package's address."""
-    if not text[:1].isalpha() or len(text) > _LONGEST:  # An option, a path or a blank line.
+    if (
+        not text[:1].isalpha() or len(text) > LONGEST or not text.isascii()
+    ):  # An option, a path or a blank line.
         return None
     if file := _CONDA_FILE.fullmatch(text):
         text = f"{file[1]}=={file[2]}"
@@ -231,7 +233,7 @@ def _source(location: str) -> tuple[str, str] | None:
 
 def _from_elsewhere(text: str, name: str, place: Evidence) -> list[Declared]:
     """Return the package that a line takes from an address or a path, so that no namesake replaces it."""
-    location = re.sub(r"^(-e|--editable)[ =]*", "", text[:_LONGEST]).partition(";")[0].strip()
+    location = re.sub(r"^(-e|--editable)[ =]*", "", text[:LONGEST]).partition(";")[0].strip()
     if named := _NAMED.match(location):
         name, location = named[1].partition("[")[0].strip(), location[named.end() :]
     is_a_source = named or re.search(r"[/\\]|\.(zip|gz|tgz|bz2|whl|egg)$", location)
