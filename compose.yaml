@@ -24,6 +24,8 @@ x-shell: &shell
   read_only: false
   network_mode: ${DLSTRATA_NETWORK:-bridge}
   user: ${DLSTRATA_USER:-0}
+  # SELinux would deny the project's mount. The other cure, `:z`, would relabel your files for good.
+  security_opt: [label=disable]
   volumes: ["cache:/var/cache/dlstrata", "${DLSTRATA_PROJECT:-.}:/work"]
 
 x-notebook: &notebook

@@ -63,8 +63,9 @@ jobs:
         env:
           CHOSEN: ${{ vars.IMAGE_REPOSITORY }}
         run: |
-          repository=${CHOSEN:?set the variable IMAGE_REPOSITORY to HOST/NAME}
-          printf 'REPOSITORY=%s\nREGISTRY=%s\n' "$repository" "${repository%%/*}" >> "$GITHUB_ENV"
+          # A pull request from a fork gets no variables, and builds without the registry's cache.
+          [ -z "$RELEASE" ] || : "${CHOSEN:?set the variable IMAGE_REPOSITORY to HOST/NAME}"
+          printf 'REPOSITORY=%s\nREGISTRY=%s\n' "$CHOSEN" "${CHOSEN%%/*}" >> "$GITHUB_ENV"
       - id: buildx
         uses: docker/setup-buildx-action@v3
       - if: env.RELEASE
@@ -78,8 +79,8 @@ jobs:
           BUILDER: ${{ steps.buildx.outputs.name }}
         run: |
           cache="type=registry,ref=$REPOSITORY:cache-$STACK"
-          invoke build --stack "$STACK" --builder "$BUILDER" --cache-from "$cache" \
-            ${RELEASE:+--cache-to "$cache,mode=max"}
+          invoke build --stack "$STACK" --builder "$BUILDER" \
+            ${REPOSITORY:+--cache-from "$cache"} ${RELEASE:+--cache-to "$cache,mode=max"}
       - name: Verify
         if: ${{ !env.RELEASE }}
         run: invoke verify --stack "$STACK" --junit junit.xml ${REQUIRE_GPU:+--require-gpu}

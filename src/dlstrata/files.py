@@ -52,7 +52,7 @@ def parse_ini(text: str) -> configparser.RawConfigParser:
     parser = configparser.RawConfigParser(strict=False, inline_comment_prefixes="#")
     try:
         # The parser takes quadratic time on a run of spaces.
-        parser.read_string(re.sub(r"(?<=\S)[^\S\n]{9,}", " ", text), "")
+        parser.read_string(re.sub(r"(?<=\S)[^\S\n]{9,}", " ", text))
     except configparser.Error as error:
         line = getattr(error, "lineno", None) or getattr(error, "errors", [[1]])[0][0]
         raise ValueError(f"line {line} is neither a [section] nor a setting in one") from None
@@ -133,12 +133,16 @@ def draft(path: Path) -> Iterator[Path]:
         unfinished.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str) -> None:
+def encode(path: Path, text: str) -> bytes:
     try:
-        data = text.encode()
+        return text.encode()
     except UnicodeEncodeError as error:
         line = text.split("\n")[text.count("\n", 0, error.start)].strip()
         raise BadInput(f"{path.name} can hold only UTF-8, and this is not: {line}. Rename it.") from None
+
+
+def write_text(path: Path, text: str) -> None:
+    data = encode(path, text)
     with draft(path) as unfinished:
         unfinished.write_bytes(data)
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import signal
 import subprocess
 import sys
 
@@ -11,6 +12,8 @@ from cyclonedx.validation.json import JsonStrictValidator
 from support.cli import INVOKE, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import Registry, second_engine, wait_for
+from support.tls import Certificate, trusted_by_the_engine
+from support.tokens import TokenService
 
 from dlstrata.build import plan
 from dlstrata.stacks import catalog, variant
@@ -34,9 +37,9 @@ def registry(tmp_path):
 
 @pytest.fixture
 def log_in(registry, tmp_path, monkeypatch):
-    def store(password=PASSWORD):
-        login = {"auth": base64.b64encode(f"ci:{password}".encode()).decode()}
-        (tmp_path / "config.json").write_text(json.dumps({"auths": {registry.address: login}}))
+    def store(password=PASSWORD, address=registry.address, **more):
+        login = {"auth": base64.b64encode(f"ci:{password}".encode()).decode(), **more}
+        (tmp_path / "config.json").write_text(json.dumps({"auths": {address: login}}))
         monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
 
     return store
@@ -176,6 +179,46 @@ def test_a_registry_that_is_late_is_waited_for(reporters, tmp_path):
         with late:
             process.communicate()
             assert (process.returncode, digest(late, "pair") is None) == (0, False)
+
+
+def test_tls_with_a_private_ca_and_a_token_service(reporters, log_in, tmp_path, monkeypatch):
+    def changes():
+        return len(publish(registry, reporters["cpu"]).expect(0).json["images"][0]["changes"])
+
+    # As at Docker Hub, the token service is on another address, and its certificate is of the usual kind.
+    own, usual = Certificate(tmp_path / "own"), Certificate(tmp_path / "usual")
+    monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(usual.ca))
+    with (
+        TokenService(usual, PASSWORD) as tokens,
+        Registry(tmp_path / "own", tls=own, tokens=tokens.settings) as registry,
+    ):
+        log_in(address=registry.address)
+        publish(registry, reporters["cpu"]).expect(3, f"/etc/docker/certs.d/{registry.address}/ca.crt")
+        assert tokens.issued == []
+        with trusted_by_the_engine(registry.address, own):
+            log_in("mistyped-word", registry.address)
+            publish(registry, reporters["cpu"]).expect(1, "refuses the stored login")
+            log_in(address=registry.address)
+            assert changes() == 4
+            assert (registry.blobs / "docker/registry/v2/repositories/team/dl/_manifests/tags/pair").is_dir()
+            log_in("", registry.address, identitytoken=PASSWORD)
+            assert (changes(), tokens.issued[-1]) == (0, "refresh token")
+
+
+def test_a_registry_that_hangs_in_a_push_is_named_and_tried_again(reporters, registry, log_in):
+    log_in()
+    words = [*INVOKE, "publish", "--image", reporters["cpu"], "--repository", f"{registry.address}/team/dl"]
+    said = ""
+    with subprocess.Popen([*words, "--timeout=3"], stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any(registry.blobs.glob("**/_uploads/*")) or process.poll(), "the push")
+        registry.send_signal(signal.SIGSTOP)
+        for line in process.stderr:
+            said += line
+            if "Trying again" in line:
+                registry.send_signal(signal.SIGCONT)
+    assert f"Waiting for the registry {registry.address}: no progress for 1.5 s" in said
+    assert f"{registry.address} failed (no progress for 3 s" in said
+    assert (process.returncode, digest(registry, "pair") is None) == (0, False)
 
 
 @pytest.mark.matrix

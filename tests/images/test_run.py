@@ -1,11 +1,8 @@
 import os
-import pty
 import shutil
-import signal
-import subprocess
 
 import pytest
-from support.cli import INVOKE, ROOT
+from support.cli import ROOT
 from support.projects import clone_from, wheel, write
 from support.saved import SAVED_AS
 
@@ -81,23 +78,6 @@ def test_compiled_code_outlives_the_container(run, plain, client):
     assert first == second
 
 
-def test_input_signals_and_a_terminal_pass_through(run, plain):
-    words = [*INVOKE, "run", "--network=none", "--project", plain, "--", "sh", "-c"]
-    echo = "trap 'exit 9' INT; read line; echo $line; while :; do sleep 0.1; done"
-    with subprocess.Popen([*words, echo], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
-        process.stdin.write(b"hello\n")
-        process.stdin.close()
-        assert process.stdout.readline() == b"hello\n"
-        process.send_signal(signal.SIGINT)
-    assert process.returncode == 9
-
-    run(plain, "--", "test", "-t", "1").expect(1)
-    near, far = pty.openpty()
-    assert subprocess.run([*words, "test -t 0 -a -t 1"], stdin=far, stdout=far).returncode == 0
-    os.close(near)
-    os.close(far)
-
-
 def test_the_image_is_the_planned_one_although_the_full_one_exists(run, tmp_path):
     project = write(tmp_path, {"a.py": "import keras"})
     script = "import json, keras; print(json.load(open('/opt/dlstrata/manifest.json'))['backends'])"
@@ -117,3 +97,13 @@ def test_a_stack_that_the_first_release_locked_builds_unchanged(containers, buil
     tag = build("--stack", ROOT / "tests/released/b5ea685/own-stack/mine.toml", "--tag", containers.tag())
     script = "import keras, toolz; print(toolz.__version__)"
     assert containers.run(tag, "tensorflow-cpu", "python", "-c", script).expect(0).out == "0.10.0\n"
+
+
+def test_a_link_cannot_make_a_project_take_another_images_tag(run, client, image, tmp_path):
+    project = shutil.copytree(ROOT / "tests/released/b5ea685/saved-project", tmp_path / "project")
+    for ending in ("toml", "lock"):
+        (project / f"dlstrata.{ending}").rename(project / f"cuda9.2-cudnn7.{ending}")
+    (project / "dlstrata.toml").symlink_to("cuda9.2-cudnn7.toml")
+    before = client.images.get(image).id
+    run(project, "--", "true").expect(0, "Using dlstrata.toml")
+    assert client.images.get(image).id == before

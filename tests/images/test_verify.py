@@ -130,6 +130,8 @@ def test_opencl_really_computes_and_is_reported_as_a_cpu(containers, build, whol
 def test_compose(image):
     compose = ["docker", "compose", "--file", ROOT / "compose.yaml", "--project-name", "dlstrata-test"]
     services = command(*compose, "config", "--format", "json").expect(0).json["services"]
+    mounting = [s for s in services.values() if any(volume["type"] == "bind" for volume in s["volumes"])]
+    assert [service.get("security_opt") for service in mounting] == [["label=disable"]] * 4
     for name in ("verify", "bench", "shell", "notebook"):
         assert services[name]["deploy"]["resources"]["reservations"]["devices"][0]["count"] == -1
         assert "deploy" not in services[f"{name}-cpu"]

@@ -37,6 +37,7 @@ def command(*words, env=None, cwd=None, timeout=3000):
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
+        errors="surrogateescape",
         timeout=timeout,
     )
     return Done(done.returncode, done.stdout, done.stderr)
@@ -44,6 +45,14 @@ def command(*words, env=None, cwd=None, timeout=3000):
 
 def invoke(*words, **options):
     done = command(*INVOKE, *words, **options)
+    assert "\nTraceback" not in "\n" + done.err, done.err[-3000:]
+    return done
+
+
+def capped(*words, **options):
+    """Runs `invoke` with 1 GB of memory, 20 s of processor time and files of at most 50 MB."""
+    limits = 'ulimit -d 1000000 && ulimit -t 20 && ulimit -f 50000 && exec "$@"'
+    done = command("bash", "-c", limits, "-", *INVOKE, *words, timeout=120, **options)
     assert "\nTraceback" not in "\n" + done.err, done.err[-3000:]
     return done
 

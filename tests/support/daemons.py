@@ -47,6 +47,10 @@ def small_disk(size):
             command("umount", "--lazy", folder)
 
 
+def _has_containerd_store():
+    return "io.containerd.snapshotter" in command("docker", "info").out
+
+
 @contextmanager
 def second_engine(programs=None, parent=None, wrapper=()):
     """Yields the environment that points at it. `programs` is a folder for the front of its PATH."""
@@ -54,7 +58,9 @@ def second_engine(programs=None, parent=None, wrapper=()):
         pytest.skip("a second engine needs root and dockerd")
     with tempfile.TemporaryDirectory(dir=parent or "/var/tmp") as folder:
         env = {"DOCKER_HOST": f"unix://{folder}/sock"}
-        Path(folder, "config").write_text("{}")
+        Path(folder, "config").write_text(
+            json.dumps({"features": {"containerd-snapshotter": _has_containerd_store()}})
+        )
         words = [
             *wrapper,
             "dockerd",
@@ -73,9 +79,12 @@ def second_engine(programs=None, parent=None, wrapper=()):
 
 
 class Registry:
-    """Debian's docker-registry on loopback. With `password`, the user `ci` must log in."""
+    """Debian's docker-registry on loopback. With `password`, the user `ci` must log in.
 
-    def __init__(self, folder, password=None):
+    `tls` is a certificate with its key, and `tokens` the settings of a token service.
+    """
+
+    def __init__(self, folder, password=None, tls=None, tokens=None):
         self.address, self.blobs, self._password = f"127.0.0.1:{free_port()}", folder / "blobs", password
         self._config = folder / "registry.yml"
         settings = {"version": "0.1", "storage": {"filesystem": {"rootdirectory": str(self.blobs)}}}
@@ -83,6 +92,10 @@ class Registry:
         if password:
             (folder / "users").write_bytes(b"ci:" + bcrypt.hashpw(password.encode(), bcrypt.gensalt(4)))
             settings["auth"] = {"htpasswd": {"realm": "test", "path": str(folder / "users")}}
+        if tls:
+            settings["http"]["tls"] = {"certificate": str(tls.certificate), "key": str(tls.key)}
+        if tokens:
+            settings["auth"] = {"token": tokens}
         self._config.write_text(json.dumps(settings))
 
     def __enter__(self):
@@ -97,6 +110,9 @@ class Registry:
     def kill(self):
         self._process.kill()
         self._process.wait()
+
+    def send_signal(self, number):
+        self._process.send_signal(number)
 
     def get(self, name, path):
         kinds = ("docker.distribution.manifest.v2", "oci.image.manifest.v1", "oci.image.index.v1")

@@ -95,14 +95,15 @@ def test_only_the_bridge_the_hooks_and_the_selftest_import_frameworks(framework)
     assert "selftest" in importers(RUNTIME, framework) <= {"bridge", "hooks", "selftest"}
 
 
-def test_only_the_cli_prints():
+def test_only_the_console_prints():
+    """It is where secrets are hidden and control codes are escaped."""
     printing = {
-        path.relative_to(SOURCE).parts[0]
+        path.relative_to(SOURCE).as_posix()
         for path in SOURCE.rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "print"
     }
-    assert printing == {"cli"}
+    assert printing == {"cli/output/console.py"}
 
 
 def test_the_source_uses_no_released_path():

@@ -67,7 +67,7 @@ def named(engine: Engine, name: str, offline: bool, progress: Progress) -> Image
             raise Unavailable(f"The engine has no {name}. Load it, or build without --offline.")
         progress.note(f"Pulling {name}")
         try:
-            image = engine.pull(name)
+            image = engine.pull(name, progress.note)
         except Unavailable as error:
             hint = " NVIDIA deleted its tags for CUDA 10.2 and older." if "nvidia/cuda" in name else ""
             raise Unavailable(f"Cannot pull {name}: {error}.{hint} Name a copy that you can reach.") from None
@@ -85,7 +85,7 @@ def _make_os(engine: Engine, progress: Progress) -> None:
         try:
             if had is None or had.architecture != "amd64":
                 progress.note(f"Pulling {source}")
-                engine.pull(source)
+                engine.pull(source, progress.note)
         except Unavailable as error:
             progress.note(f"No registry served it: {error}")
         else:

@@ -25,7 +25,7 @@ HELP = {
     "require_gpu": "exit 3 unless every GPU mode ran on a GPU",
     "junit": "also write the results to this JUnit file",
     "mode": "the mode; verify and bench take several, separated by commas",
-    "timeout": "seconds before a silent check counts as hung",
+    "timeout": "seconds before a silent check, or for publish a silent registry, counts as hung",
     "workload": "only these workloads: exp,matmul,mnist,glm",
     "epochs": "passes over the training digits",
     "data": "the full MNIST set: mnist.npz, or a folder with the four idx files",
@@ -51,6 +51,7 @@ HELP = {
     "env": "NAME or NAME=VALUE for the command; may be repeated",
     "mount": "SOURCE:/TARGET[:ro], for data outside the project; may be repeated",
     "network": "the container's network, such as none or host",
+    "read_only": "mount the project so that its code cannot change it",
     "json": "one JSON document on stdout",
 }
 _REPEATED = ("gpu", "packages", "env", "mount", "system", "setup", "port")

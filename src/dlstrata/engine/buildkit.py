@@ -5,7 +5,7 @@ import re
 import signal
 import subprocess
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,14 @@ _HAS_BUILDX: dict[str, bool] = {}  # The answers are kept for each client progra
 
 class BuildKit(Connected):
     def build_cache(self) -> list[dict[str, Any]]:
-        return list(self._api.df().get("BuildCache") or [])
+        """Return the cache's records, each with a list of its `Parents`."""
+        # From Engine 23 on, `type` spares the slow sizing of all images and volumes.
+        answer = self._api.get(
+            self._api._url("/system/df"),
+            params={"type": "build-cache", "verbose": "1"},
+            timeout=self._api.timeout,
+        )
+        return cache_records(self._api._result(answer, json=True))
 
     def prune_build_cache(self, ids: Sequence[str]) -> int:
         """Returns the bytes freed."""
@@ -74,6 +81,16 @@ class BuildKit(Connected):
             if isinstance(error, Failed):
                 error = Failed(f"The build failed: {_cause(tail)}\nAny earlier image is untouched.")
             raise error
+
+
+def cache_records(usage: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Read the answer to /system/df. With `verbose`, API 1.52 and later use another key for the records."""
+    records = (usage.get("BuildCacheUsage") or {}).get("Items") or usage.get("BuildCache") or []
+    # From Engine 23 on, the key really begins with a space. Earlier engines name one parent.
+    return [
+        one | {"Parents": one.get(" Parents") or one.get("Parents") or [one.get("Parent") or None]}
+        for one in records
+    ]
 
 
 def _cause(output: Sequence[str]) -> str:

@@ -1,10 +1,13 @@
 """Runs jobs in containers, and leaves none behind."""
 
 import re
+import shutil
+import subprocess
+import sys
 import tarfile
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +20,8 @@ from dlstrata.engine.connection import Connected
 
 CONTAINER_LABEL = "dlstrata.container"
 _NO_GPU = re.compile(r"could not select device driver|nvidia|CDI|GPU vendor", re.IGNORECASE)
+# Its input ends when the process that started it is gone, even by SIGKILL. Then it runs its arguments.
+_WATCHDOG = "import os, sys; sys.stdin.read(); os.execv(sys.argv[1], sys.argv[1:])"
 
 
 class GpusRefused(Exception):
@@ -47,10 +52,28 @@ class Containers(Connected):
         with suppress(NotFound):
             self._api.remove_container(name, v=True, force=True)
 
+    @contextmanager
+    def owned_container(self) -> Iterator[str]:
+        """Yield a name for a container, which is removed when the block or this process ends."""
+        name, program = container_name(), shutil.which("docker")
+        watchdog = program and subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _WATCHDOG, program, "rm", "--force", "--volumes", name],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        try:
+            yield name
+        finally:
+            self.remove_container(name)
+            if watchdog:
+                watchdog.kill()
+                watchdog.communicate()
+
     def run(self, job: Job, on_stderr: Callable[[str], None]) -> tuple[int, str]:
         """Returns the exit status and stdout. The container is gone afterwards, whatever happens."""
-        name = container_name()
-        try:
+        with self.owned_container() as name:
             self._api.create_container(
                 job.image,
                 list(job.command),
@@ -68,8 +91,6 @@ class Containers(Connected):
             if job.upload:
                 self._upload(name, *job.upload)
             return self._follow(name, job.gpus, on_stderr)
-        finally:
-            self.remove_container(name)
 
     def _all_gpus(self) -> DeviceRequest:
         devices = [device.get("ID") for device in self.info.get("DiscoveredDevices") or []]

@@ -11,11 +11,15 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO
 
+from docker import auth
 from docker.errors import APIError, ImageNotFound, NotFound
 from docker.utils import parse_repository_tag
 
+from dlstrata.engine import transfers
 from dlstrata.engine.connection import PLATFORM, Connected, client_program, explain
 from dlstrata.errors import Failed, Unavailable
+
+_PULL_PATIENCE = 600  # In seconds. Some engines are silent while they unpack a layer of several GB.
 
 
 class PushRefused(Exception):
@@ -69,27 +73,55 @@ class Images(Connected):
     def tag(self, image: Image, name: str) -> None:
         self._api.tag(image.id, *parse_repository_tag(name))
 
-    def pull(self, reference: str) -> Image:
+    def pull(self, reference: str, on_output: Callable[[str], None] = lambda line: None) -> Image:
+        repository, tag = parse_repository_tag(reference)
+        registry = auth.resolve_repository_name(repository)[0]
+        login = auth.get_config_header(self._api, registry)
         try:
-            for event in self._api.pull(reference, stream=True, decode=True, platform=PLATFORM):
-                if "error" in event:  # errors arrive in the stream, not as exceptions
-                    raise Unavailable(event["error"])
+            for event in transfers.events(
+                self._api,
+                "/images/create",
+                _PULL_PATIENCE,
+                _announcer(registry, on_output),
+                params={"fromImage": repository, "tag": tag or "latest", "platform": PLATFORM},
+                headers={"X-Registry-Auth": login} if login else {},
+            ):
+                if problem := transfers.error_in(event):
+                    raise Unavailable(problem)
         except APIError as error:
             raise Unavailable(str(error.explanation)) from None
+        except transfers.Stalled as stall:
+            raise Unavailable(f"{stall} from the registry {registry}") from None
         image = self.image(reference)
         if image is None:
             raise Unavailable("the engine reported no error, but has no such image")
         return image
 
-    def push(self, name: str, login: Mapping[str, str], on_output: Callable[[str], None]) -> None:
+    def push(
+        self,
+        name: str,
+        login: Mapping[str, str],
+        on_output: Callable[[str], None],
+        patience: float = transfers.PATIENCE,
+    ) -> None:
+        repository, tag = parse_repository_tag(name)
         try:
-            for event in self._api.push(name, stream=True, decode=True, auth_config=dict(login)):
-                if problem := event.get("errorDetail", {}).get("message") or event.get("error"):
+            for event in transfers.events(
+                self._api,
+                f"/images/{repository}/push",
+                patience,
+                _announcer(name.partition("/")[0], on_output),
+                params={"tag": tag},
+                headers={"X-Registry-Auth": auth.encode_header(dict(login))},
+            ):
+                if problem := transfers.error_in(event):
                     raise PushRefused(problem)
                 if re.match("Pushed|Layer already|Already|Mounted|Retrying in 1 s", event.get("status", "")):
                     on_output(f"{event.get('id', '')}: {event['status']}")
         except APIError as error:
             raise PushRefused(str(error.explanation)) from None
+        except transfers.Stalled as stall:
+            raise PushRefused(f"{stall}; --timeout SECONDS allows a slow registry more") from None
 
     @contextmanager
     def saved(self, reference: str) -> Iterator[IO[bytes]]:
@@ -139,3 +171,7 @@ class Images(Connected):
                 raise
             return str(error.explanation)
         return None
+
+
+def _announcer(registry: str, on_output: Callable[[str], None]) -> Callable[[float], None]:
+    return lambda seconds: on_output(f"Waiting for the registry {registry}: no progress for {seconds:g} s")

@@ -1,26 +1,28 @@
 """Runs a user's command on their terminal. The docker client attaches to the container."""
 
 import io
-import signal
-import subprocess
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+import requests
 from docker.errors import APIError
 from docker.types import LogConfig, Mount
 
-from dlstrata.engine.connection import client_program
-from dlstrata.engine.containers import CONTAINER_LABEL, Containers, GpusRefused, Job, container_name
+from dlstrata.engine import attachment, raw_names
+from dlstrata.engine.containers import CONTAINER_LABEL, Containers, GpusRefused, Job
 from dlstrata.engine.ports import relayed
 from dlstrata.errors import Unavailable
 
 CACHE_VOLUME = "dlstrata-cache"
 CACHE = "/var/cache/dlstrata"
-_PASSED_ON = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+# A signal goes to the command's whole process group, as from a terminal. A shell would not pass it on.
+_VARIABLES = {"TINI_KILL_PROCESS_GROUP": "1"}
+# SELinux would deny the project's mount. The other cure, `:z`, would relabel the user's files for good.
+_SECURITY = ["label=disable", "no-new-privileges"]
+_LAST_WAIT = 30  # In seconds, for the engine to report a command that has ended.
 
 
 @dataclass(frozen=True)
@@ -79,64 +81,68 @@ class Sessions(Containers):
                 # The engine would add the container's variables, and so any secret, to the image.
                 config = self._api.inspect_image(session.image)["Config"]
                 held = {text.partition("=")[0] for text in config["Env"]}
-                config["Env"] += [name for name in session.environment if name not in held]
+                config["Env"] += [
+                    name
+                    for name in (*_VARIABLES, *session.environment)
+                    if name not in held and raw_names.is_utf_8(name)
+                ]
                 config["Labels"] |= labels
                 self._api.commit(name, *tag.split(":"), conf=config)
             return status, output
 
     def _finish(self, name: str, terminal: bool, interactive: bool) -> tuple[int, str]:
-        self._attach(name, terminal, interactive)
+        def send(signal: str) -> bool:
+            with suppress(APIError):
+                self._api.kill(name, signal)
+                return True
+            return False
+
+        if (forced := attachment.attach(name, terminal, interactive, send)) is not None:
+            return forced, ""
         state = self._api.inspect_container(name)["State"]
         if state["Status"] == "created":
             raise Unavailable(f"The container did not start: {state['Error'] or 'see above'}")
-        status = self._api.wait(name, timeout=None)["StatusCode"]
+        try:
+            status = self._api.wait(name, timeout=_LAST_WAIT)["StatusCode"]
+        except requests.RequestException:
+            raise Unavailable(
+                "The docker client lost its connection to the command, which is stopped. Run it again."
+            ) from None
         return status, self._api.logs(name, tail=2000).decode(errors="replace") if status else ""
 
     @contextmanager
     def _created(self, session: Session) -> Iterator[str]:
-        name, api = container_name(), self._api
-        mounts = [Mount(to, str(of), "bind", read_only) for of, to, read_only in session.folders]
-        try:
+        api = self._api
+        with ExitStack() as stack:
+            mounts = [
+                Mount(target, stack.enter_context(raw_names.mountable(source, target)), "bind", read_only)
+                for source, target, read_only in session.folders
+            ]
+            if all(target != CACHE for _, target, _ in session.folders):
+                mounts.append(Mount(CACHE, CACHE_VOLUME))
+            name = stack.enter_context(self.owned_container())
             api.create_container(
                 session.image,
-                list(session.command),
                 name=name,
                 user=session.user,
-                working_dir=session.workdir,
-                environment=dict(session.environment),
                 stdin_open=True,
                 tty=session.terminal,
                 labels={CONTAINER_LABEL: name},
                 ports=[session.port] if session.port else None,
                 host_config=api.create_host_config(
-                    mounts=[*mounts, Mount(CACHE, CACHE_VOLUME)],
+                    mounts=mounts,
                     group_add=[str(group) for group in session.groups],
                     network_mode=session.network,
                     port_bindings={session.port: ("127.0.0.1", session.port)} if session.port else None,
                     shm_size="2g",  # data loaders outgrow the default 64 MB
                     log_config=LogConfig(type="json-file", config={"max-size": "2m", "max-file": "2"}),
                     device_requests=[self._all_gpus()] if session.gpus else None,
+                    security_opt=_SECURITY,
                 ),
+                **raw_names.start(session.command, session.workdir, {**_VARIABLES, **session.environment}),
             )
             api.put_archive(name, "/", _packed(session.files, session.writable))
             yield name
-        finally:
-            self.remove_container(name)
-
-    def _attach(self, name: str, terminal: bool, interactive: bool) -> None:
-        def pass_on(number: int, _: object) -> None:
-            with suppress(APIError):
-                self._api.kill(name, signal.Signals(number).name)
-
-        before = {number: signal.signal(number, pass_on) for number in _PASSED_ON}
-        try:
-            # The client gets its own process session, or else the command would receive Ctrl-C twice.
-            command = [client_program(), "start", "--attach", "--interactive", name]
-            streams: dict[str, Any] = {} if interactive else {"stdin": subprocess.DEVNULL, "stdout": 2}
-            subprocess.run(command, start_new_session=not terminal, **streams)
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
 
 
 def _packed(files: Mapping[str, str], writable: Sequence[str]) -> bytes:

@@ -86,9 +86,11 @@ def _save(
     installed = {*importable(locked.lock().packages), *(one.name for one in packages)}
     if left_out := {*plan.left_out, *(one.name for one in plan.packages)} - installed:
         table["layers"]["packages"].setdefault("pypi", {}).update(dict.fromkeys(sorted(left_out), False))
+    text = _HEAD + tomli_w.dumps(table)
+    files.encode(path, text)  # If it cannot be saved, no lock is left behind either.
     # The lock goes first, since a stack file without one would stop the next run.
     files.write_text(loader.lock_path_of(path), files.read_text(locked.lock_path))
-    files.write_text(path, _HEAD + tomli_w.dumps(table))
+    files.write_text(path, text)
     file = stack_table.load(path, plan, locked)
     lock.lock_if_stale(file, progress)
     progress.note(f"Saved {file.path} and its lock. Commit both.")

@@ -10,6 +10,7 @@ import tenacity
 
 from dlstrata.build import build
 from dlstrata.engine import Engine, Image, PushRefused
+from dlstrata.engine.transfers import PATIENCE
 from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
 from dlstrata.progress import Progress
 from dlstrata.publish import inventory, sbom
@@ -47,12 +48,13 @@ def publish(
     dry_run: bool,
     progress: Progress,
     on_report: Callable[[Report], None],
+    patience: float = PATIENCE,
 ) -> Published:
     """Publish an image. Every step uses its id, so a concurrent build that takes its tag changes nothing."""
     tag = image.labels.get(build.VARIANT_LABEL, "")
     if not re.fullmatch(r"\w[\w.-]{0,114}", tag, re.ASCII):
         raise BadInput(f"The image's label {build.VARIANT_LABEL} is not a valid tag. Build it again.")
-    repository = Repository(name, name.partition("/")[0] in _insecure_hosts(engine))
+    repository = Repository(name, name.partition("/")[0] in _insecure_hosts(engine), patience)
 
     def retrying(step: Callable[[], T], error: type[DlstrataError]) -> T:
         return _retrying(step, error, repository, progress)
@@ -134,7 +136,7 @@ class _Release:
         name = self.done.immutable_tag
         self.engine.tag(self.image, name)
         try:
-            self.engine.push(name, self.repository.login, self.progress.output)
+            self.engine.push(name, self.repository.login, self.progress.output, self.repository.patience)
         except PushRefused as refusal:
             if _DENIED.search(str(refusal)):
                 raise self.repository.denied(str(refusal)) from None

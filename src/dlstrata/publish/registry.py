@@ -9,16 +9,18 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import docker.auth
-import oras.auth
 import oras.defaults
 import oras.provider
 import requests
 from docker.errors import DockerException
 
 from dlstrata.downloads import mirrors
+from dlstrata.engine.transfers import PATIENCE
 from dlstrata.errors import BadInput, Failed, Unavailable
+from dlstrata.publish import authorization, tls
 from dlstrata.redaction import redact
 
 _OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
@@ -77,6 +79,9 @@ def docker_login(host: str) -> dict[str, str]:
 
 
 class _Client(oras.provider.Registry):
+    credentials: Mapping[str, str] = {}
+    patience = PATIENCE
+
     def do_request(
         self,
         url: str,
@@ -87,55 +92,52 @@ class _Client(oras.provider.Registry):
         stream: bool = False,
     ) -> requests.Response:
         """Replace oras's method, which has no time-out, sleeps on errors, and never renews a token."""
+        timeout = (min(15, self.patience), self.patience)
 
-        def send(headers: Mapping[str, str]) -> requests.Response:
-            return self.session.request(
-                method, url, data=data, json=json, headers=headers, verify=self._tls_verify, timeout=(15, 120)
-            )
+        def send(more: Mapping[str, str]) -> requests.Response:
+            sent = {**(headers or {}), **more}
+            return self.session.request(method, url, data=data, json=json, headers=sent, timeout=timeout)
 
-        response = send(headers or {})
-        # The first request only asks how to log in.
-        if response.status_code == 401 and not url.endswith("/v2/"):
-            with suppress(AttributeError):  # This is how oras reports that it has no password.
-                response = send(
-                    self.auth.authenticate_request(response, dict(headers or {}), refresh=True)[0]
-                )
-        return response
+        response = send({})
+        # The first request only finds out whether the registry is there.
+        if response.status_code != 401 or url.endswith("/v2/"):
+            return response
+        answer = authorization.answer(response, self.credentials, self.session, timeout)
+        return answer if isinstance(answer, requests.Response) else send({"Authorization": answer})
 
 
 class Repository:
-    def __init__(self, name: str, insecure: bool) -> None:
-        """`insecure` allows plain HTTP, as the engine does for loopback and its insecure-registries."""
-        self.name = name
+    def __init__(self, name: str, insecure: bool, patience: float = PATIENCE) -> None:
+        """`insecure` allows plain HTTP and any certificate, as for the engine's insecure-registries."""
+        self.name, self.patience = name, patience
         self.host, _, path = name.partition("/")
         self.login = docker_login(self.host)
         is_hub = docker.auth.resolve_index_name(self.host) == docker.auth.INDEX_NAME
         api = oras.defaults.registry.default_v2_registry["host"] if is_hub else self.host
-        self._insecure = insecure or is_loopback(self.host)
-        own_ca = next(Path("/etc/docker/certs.d", self.host).glob("*.crt"), None)
-        ca = str(own_ca) if own_ca else mirrors.ca_bundle() or True
-        self._client = _Client(api, tls_verify=ca)
-        # Docker uses no proxy for loopback either.
+        self._allows_http = insecure or is_loopback(self.host)
+        self._client = _Client(api)
+        self._client.credentials, self._client.patience = self.login, patience
+        self._client.session.mount("https://", tls.adapter(self.host, insecure))
+        # Docker uses no proxy for loopback either, and never a login from .netrc.
         self._client.session.trust_env = not is_loopback(self.host)
+        self._client.session.auth = lambda request: request
         self._target = self._client.get_container(f"{api}/{path}")
         self._target.registry, self._target.namespace, self._target.repository = api, None, path
 
     def open(self) -> None:
-        """Find out whether the registry uses HTTP or HTTPS, and how to log in."""
-        client = self._client
+        """Find out whether the registry uses HTTP or HTTPS."""
         try:
-            greeting = self._request("GET", f"{self._target.registry}/v2/")
-        except (Unavailable, TransientError):
-            if not self._insecure or client.prefix == "http":
+            self._request("GET", f"{self._target.registry}/v2/")
+        except (Unavailable, TransientError) as error:
+            has_tls = "CERTIFICATE_VERIFY_FAILED" in str(error)
+            if has_tls or not self._allows_http or self._client.prefix == "http":
                 raise
-            client.prefix = "http"
-            greeting = self._request("GET", f"{self._target.registry}/v2/")
-        basic = greeting.headers.get("WWW-Authenticate", "").lower().startswith("basic")
-        client.auth = oras.auth.get_auth_backend(  # type: ignore[no-untyped-call]
-            "basic" if basic else "token", client.session, client.prefix == "http", client._tls_verify
-        )
-        if secret := self.login.get("identitytoken") or self.login.get("password"):
-            client.auth.set_basic_auth(self.login.get("username", "<token>"), secret)
+            self._client.prefix = "http"
+            try:
+                self._request("GET", f"{self._target.registry}/v2/")
+            except TransientError:
+                self._client.prefix = "https"  # It is down, and may come back with TLS.
+                raise
 
     def manifest(self, tag: str) -> Manifest | None:
         response = self._request("GET", self._target.manifest_url(tag), {"Accept": ", ".join(_ACCEPTED)})
@@ -206,6 +208,9 @@ class Repository:
                 f"TLS to {self.host} failed ({self.redact(str(error))}). Put its CA in "
                 f"/etc/docker/certs.d/{self.host}/ca.crt, or list it in the engine's insecure-registries."
             ) from None
+        except requests.Timeout as error:
+            host = urlsplit(str(error.request and error.request.url)).netloc
+            raise TransientError(f"no answer from {host} in time") from None
         except requests.RequestException as error:
             raise TransientError(self.redact(str(error))) from None
 

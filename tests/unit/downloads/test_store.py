@@ -1,14 +1,14 @@
 import io
 import random
-import ssl
 import tarfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from filelock import FileLock
-from support.cli import command, free_port
+from support.cli import free_port
 from support.mirror import Mirror
+from support.tls import Certificate
 
 from dlstrata.downloads.store import Store
 from dlstrata.errors import BadInput, Failed, Unavailable
@@ -125,17 +125,13 @@ def test_the_proxy_is_used(mirror, store, monkeypatch):
 
 
 def test_a_private_ca_is_refused_until_it_is_named(store, monkeypatch, tmp_path):
-    key, cert = tmp_path / "key.pem", tmp_path / "cert.pem"
-    request = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
-    command(*request.split(), "-keyout", key, "-out", cert).expect(0)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(cert, key)
-    with Mirror(tls) as server:
+    tls = Certificate(tmp_path)
+    with Mirror(tls.context()) as server:
         monkeypatch.setenv("CONDA_CHANNEL_ALIAS", server.url)
         package = server.conda("a", CONTENT)
         with pytest.raises(Unavailable, match="holds your CA"):
             store.fetch([package])
-        monkeypatch.setenv("CONDA_SSL_VERIFY", str(cert))
+        monkeypatch.setenv("CONDA_SSL_VERIFY", str(tls.ca))
         store.fetch([package])
     assert store.path(package).read_bytes() == CONTENT
 

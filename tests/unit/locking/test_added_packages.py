@@ -248,3 +248,22 @@ def test_a_requirement_that_cannot_be_had_gives_way_with_a_notice(release, tmp_p
     assert invoke("detect", "--project", project, "--json").json["packages"] == ["near==2"]
     (project / "dlstrata.toml").unlink()
     invoke("run", "--project", project, "--save", "--packages", "foreign==3").expect(2, "--packages:1")
+
+
+def test_a_dependency_does_not_bring_the_namesake_of_a_fork(release, tmp_path):
+    release("forked", "1")
+    release("user", "1", needs=["forked"])
+    listed = "user\nforked @ https://example.invalid/fork.tar.gz"
+    project = write(tmp_path / "project", {"a.py": "import theano", "requirements.txt": listed})
+    words = ["run", "--project", project, "--save"]
+    invoke(*words, "--packages", "user").expect(2, "To take the index's instead: --packages forked")
+    invoke(*words).expect(0, "user needs forked, which is to come from requirements.txt:2")
+    assert '"forked"' not in (project / "dlstrata.lock").read_text()
+
+
+def test_an_address_in_a_packages_metadata_does_not_become_the_index(release, added):
+    release("forked", "1")
+    release("user", "1", needs=["forked @ https://example.invalid/fork.tar.gz"])
+    with pytest.raises(BadInput, match="Name forked with --packages"):
+        added('layers.packages.pypi.user = "*"')
+    assert added('layers.packages.pypi = {user = "*", forked = "*"}') == {"user": "1", "forked": "1"}

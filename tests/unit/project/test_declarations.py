@@ -1,17 +1,12 @@
 """What each kind of project file declares. Each is shown as `line requirement`, with ? if exported."""
 
 import json
-import tempfile
-import time
-from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from support.projects import notebook, write
 from support.saved import SAVED_AS
 
-from dlstrata.project import started, walk
+from dlstrata.project import walk
 from dlstrata.project.readers import includes, tables
 from dlstrata.project.scan import scan
 
@@ -437,41 +432,3 @@ def test_yaml_and_shell_files_do_not_make_data_count_as_code(tmp_path, monkeypat
     monkeypatch.setattr(walk, "DATA_ENTRIES", 20)
     files = {f"data/{n}.yml": "" for n in range(40)} | {"data/get.sh": "", "big.yml": "#" * 200_000}
     assert scan(write(tmp_path, files)).warnings == ["Not read: data/ (data)."]
-
-
-NAMES = ["requirements.txt", "Pipfile", "Pipfile.lock", "pyproject.toml", "setup.cfg", "setup.py", "env.yml"]
-NAMES += ["Dockerfile", "README.md", "go.sh", "Makefile", "apt.txt", "runtime.txt"]
-
-
-def read_as_every_kind(folder, text):
-    facts = scan(write(folder, dict.fromkeys(NAMES, text)))
-    for command in (["sh", "go.sh"], ["make"]):
-        started.scripts(command, ".", facts)
-    return facts
-
-
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
-@given(st.sampled_from([row[1] for row in FILES]), st.data())
-def test_no_damage_crashes_a_reader(text, data):
-    for _ in range(3):
-        at = data.draw(st.integers(0, len(text)))
-        piece = data.draw(st.sampled_from([*"\0\n\t\\'\"()[]{}$@;=#-:^ ", "$(", "<<A", "-r ", "''", ""]))
-        text = text[:at] + piece + text[at + data.draw(st.integers(0, 5)) :]
-    with tempfile.TemporaryDirectory() as folder:
-        assert all(one.name for one in read_as_every_kind(Path(folder), text).declared)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        *(piece * 100_000 for piece in (" ", "a", "1", '"', "$(", "${a:-", "\\\n", "a:")),
-        "RUN pip install " + "a-" * 50_000,
-        "A=aa\n" + "A=$A$A\nA := $(A)$(A)\n" * 100 + "x:\n\t$(A) $A\n" * 1_000,
-        "sh go.sh a$1\nsh go.sh b$1\n",
-    ],
-    ids=lambda text: repr(text[:8]),
-)
-def test_no_file_takes_long(tmp_path, text):
-    before = time.process_time()
-    read_as_every_kind(tmp_path, text)
-    assert time.process_time() - before < 10

@@ -63,9 +63,9 @@ def _writing(stream: TextIO) -> Iterator[None]:
 def print_table(table: Table) -> None:
     # A log has no width, so lines are not wrapped there.
     console = Console(markup=False, highlight=False, width=None if sys.stdout.isatty() else 200)
-    with console.capture() as captured:
-        console.print(table)
     with _writing(sys.stdout):
+        with console.capture() as captured:  # Rich itself would exit with 1 on a closed pipe.
+            console.print(table)
         print(captured.get(), end="", flush=True)
 
 

@@ -1,5 +1,6 @@
 """`invoke publish`."""
 
+import re
 from dataclasses import asdict
 from typing import Any
 
@@ -10,6 +11,7 @@ from dlstrata.cli import selection
 from dlstrata.cli.options import task
 from dlstrata.cli.output.console import print_json, show
 from dlstrata.cli.running import running
+from dlstrata.errors import BadInput
 from dlstrata.reports import schema
 from dlstrata.reports.junit import render as render_junit
 from dlstrata.stacks import variant
@@ -31,6 +33,7 @@ def publish(
     junit: str | None = None,
     dry_run: bool = False,
     json: bool = False,
+    timeout: str = "60",
 ) -> None:
     """Verify an image, and push exactly that image with its SBOM and its report."""
     with running(c, has_dry_run=True) as run:
@@ -39,6 +42,8 @@ def publish(
         from dlstrata.reports import collect
 
         name, dry_run = variant.repository(repository), dry_run or c.config.run.dry
+        if not re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", str(timeout)) or not float(timeout):
+            raise BadInput(f"--timeout {timeout} is not a number of seconds. Give one such as 300.")
         targets = selection.targets(image, cuda, cudnn, stack, all, backends, extras, base)
         junit_file = None if junit is None else files.to_write(junit, "--junit")
         seen: list[schema.Report] = []
@@ -47,7 +52,9 @@ def publish(
             local = target.image()
             with connect() as engine:
                 found = collect.find(engine, local, target.cure)
-                done = publishing.publish(engine, found, name, require_gpu, dry_run, run, seen.append)
+                done = publishing.publish(
+                    engine, found, name, require_gpu, dry_run, run, seen.append, float(timeout)
+                )
             if not json:
                 state = "is up to date" if not done.changes else "would change" if dry_run else "published"
                 show(f"{done.tag} {state}\n  {done.immutable_tag}")

@@ -34,6 +34,7 @@ def run(
     system: list[str] | None = None,
     setup: list[str] | None = None,
     port: list[str] | None = None,
+    read_only: bool = False,
 ) -> None:
     """Run the command after -- on a project, in the image that it needs. What is missing is built."""
     with running(c) as progress:
@@ -62,6 +63,7 @@ def run(
             mounts=mount or [],
             network=network,
             ports=port or [],
+            read_only=read_only,
             terminal=sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty(),
         )
         if not request.command and not save:

@@ -1,0 +1,34 @@
+# Runs the linters, the unit tests and the image tests. It needs no variables or secrets, so forks can use it.
+name: tests
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+concurrency:
+  group: tests-${{ github.ref }}
+  cancel-in-progress: true
+
+jobs:
+  test:
+    runs-on: ubuntu-latest
+    timeout-minutes: 60
+    steps:
+      - name: Make room
+        run: sudo rm -rf /usr/local/lib/android /usr/local/.ghcup /usr/share/dotnet /usr/share/swift
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      # The tests bootstrap Debian, and Ubuntu lacks its keys.
+      - run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
+      # As root it installs what it lacks, and starts a second engine.
+      - name: Test
+        run: sudo --set-home env "PATH=$PATH" scripts/test

@@ -1,0 +1,128 @@
+"""Starts a container and ties it to this process, so that pipes and signals act as on a local command."""
+
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any
+
+from dlstrata import errors
+from dlstrata.engine.connection import client_program
+
+_ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
+_PASSED_ON = (*_ENDING, "SIGUSR1", "SIGUSR2")  # Job schedulers announce the time limit with the last two.
+# Times are in seconds.
+_TICK = 0.02
+_ECHO = 0.05  # `timeout` signals a process and then its group, which counts as once.
+_UNTIL_TERM, _UNTIL_KILL = 1, 10  # After the output has failed. Python ignores SIGPIPE.
+_DETACH_KEYS = "ctrl-@,ctrl-^,ctrl-_"  # The default holds back Ctrl-P, which a shell needs.
+
+
+def attach(name: str, terminal: bool, interactive: bool, send: Callable[[str], bool]) -> int | None:
+    """Run the container. Return an exit status if it has to be removed by force, and None if it ended.
+
+    `send` signals the command, and tells whether it was running.
+    """
+    command = [client_program(), "start", "--attach", "--interactive", f"--detach-keys={_DETACH_KEYS}", name]
+    # One pipe for both streams keeps their order.
+    is_merged = not interactive or os.path.sameopenfile(1, 2)
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE}
+    pipes["stderr"] = subprocess.STDOUT if is_merged else subprocess.PIPE
+    with _received() as signals:
+        client = subprocess.Popen(
+            command,
+            stdin=None if interactive else subprocess.DEVNULL,
+            # The client gets its own process session, or else the command would receive Ctrl-C twice.
+            start_new_session=not terminal,
+            **({} if terminal else pipes),
+        )
+        # The client itself would ignore an output that fails, so the copying is done here.
+        targets = ((client.stdout, 1 if interactive else 2), (client.stderr, 2))
+        copiers = [_Copier(source, target) for source, target in targets if source]
+        try:
+            status = _watch(client, copiers, signals, send)
+        finally:
+            # On a terminal, the client needs the chance to restore the settings.
+            if terminal and client.poll() is None and send("SIGKILL"):
+                with suppress(subprocess.TimeoutExpired):
+                    client.wait(_UNTIL_KILL)
+            client.kill()
+            client.wait()
+    for failure in filter(None, (copier.failure for copier in copiers)):
+        if not isinstance(failure, BrokenPipeError):
+            raise errors.from_output_error(failure)
+        status = errors.BROKEN_PIPE
+    return status
+
+
+class _Copier(threading.Thread):
+    def __init__(self, source: IO[bytes], target: int) -> None:
+        super().__init__(daemon=True)
+        self._source, self._descriptor = source, target
+        self.failure: OSError | None = None
+        self.start()
+
+    def run(self) -> None:
+        with self._source:
+            # After a failure the rest is dropped, so that the command is not blocked while it stops.
+            while data := os.read(self._source.fileno(), 1 << 16):
+                while data and not self.failure:
+                    try:
+                        data = data[os.write(self._descriptor, data) :]
+                    except BlockingIOError:
+                        select.select([], [self._descriptor], [])
+                    except OSError as error:
+                        self.failure = error
+
+
+def _watch(
+    client: subprocess.Popen[bytes],
+    copiers: list[_Copier],
+    signals: list[tuple[signal.Signals, float]],
+    send: Callable[[str], bool],
+) -> int | None:
+    first_signal: float | None = None
+    failed_at: float | None = None
+    is_terminated = False
+    while client.poll() is None or any(copier.is_alive() for copier in copiers):
+        time.sleep(_TICK)
+        while signals:
+            number, when = signals.pop(0)
+            if number.name not in _ENDING:
+                send(number.name)
+            elif first_signal is None and send(number.name):
+                first_signal = when
+            elif first_signal is None or when - first_signal > _ECHO:
+                return 128 + number
+        failures = [copier.failure for copier in copiers if copier.failure]
+        if failures and failed_at is None:
+            failed_at = time.monotonic()
+            send("SIGPIPE" if isinstance(failures[0], BrokenPipeError) else "SIGTERM")
+        waited = time.monotonic() - failed_at if failed_at else 0
+        if waited > _UNTIL_KILL:
+            return errors.BROKEN_PIPE
+        if waited > _UNTIL_TERM and not is_terminated:
+            is_terminated = send("SIGTERM")
+    return None
+
+
+@contextmanager
+def _received() -> Iterator[list[tuple[signal.Signals, float]]]:
+    """Gather the signals that arrive, with their times. Under `nohup`, SIGHUP stays ignored."""
+    received: list[tuple[signal.Signals, float]] = []
+
+    def note(number: int, _: object) -> None:
+        received.append((signal.Signals(number), time.monotonic()))
+
+    known = [getattr(signal, name) for name in _PASSED_ON if hasattr(signal, name)]
+    wanted = [one for one in known if one.name != "SIGHUP" or signal.getsignal(one) != signal.SIG_IGN]
+    before = {number: signal.signal(number, note) for number in wanted}
+    try:
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

@@ -1,0 +1,32 @@
+"""Runs the workflows' own shell steps, with `invoke` as a function that prints its arguments."""
+
+import yaml
+from support.cli import ROOT, command
+
+
+def steps(workflow, job):
+    found = yaml.safe_load((ROOT / ".github/workflows" / workflow).read_text())["jobs"][job]["steps"]
+    return {step["name"]: step["run"] for step in found if {"name", "run"} <= step.keys()}
+
+
+def build(tmp_path, **variables):
+    image = steps("images.yml", "image")
+    script = ['invoke() { echo "$@"; }', image["Name the repository"], '. "$GITHUB_ENV"', image["Build"]]
+    env = {"GITHUB_ENV": tmp_path / "env", "STACK": "s", "BUILDER": "b", **variables}
+    return command("bash", "-ec", "\n".join(script), env=env)
+
+
+def test_a_pull_request_from_a_fork_builds_with_no_variables(tmp_path):
+    assert build(tmp_path, CHOSEN="", RELEASE="").expect(0).out == "build --stack s --builder b\n"
+
+
+def test_a_release_needs_the_repository_and_uses_its_cache(tmp_path):
+    build(tmp_path, CHOSEN="", RELEASE="yes").expect(1, "set the variable IMAGE_REPOSITORY")
+    cache = "type=registry,ref=localhost/a:cache-s"
+    build(tmp_path, CHOSEN="localhost/a", RELEASE="yes").expect(
+        0, f"--cache-from {cache} --cache-to {cache},"
+    )
+
+
+def test_a_workflow_runs_the_tests():
+    assert steps("tests.yml", "test")["Test"].endswith(" scripts/test")
