@@ -1,9 +1,12 @@
 """Follows dependencies, between packages and between a project's files."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeVar
+
+Node = TypeVar("Node")
 
 
-def reachable(starts: Iterable[str], edges: Mapping[str, set[str]]) -> set[str]:
+def reachable(starts: Iterable[Node], edges: Mapping[Node, set[Node]]) -> set[Node]:
     """Return the starts, and all that they lead to."""
     found, pending = set(), list(starts)
     while pending:

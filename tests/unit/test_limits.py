@@ -69,14 +69,29 @@ def test_files_that_once_took_quadratic_time(tmp_path):
     [
         ("b.py", "import os\nos.system(" + " " * 500_000),
         ("b.py", "from " + "a" * 400_000 + " import " + "b," * 200_000),
+        ("a.py", "import keras, tensorflow\n" + "DEFINE_a" * 100_000),
+        (
+            "a.py",
+            "import keras\n" + "".join(f"import a{n}\ndef f{n}(): f{n + 1}\n" for n in range(20_000)) + "f0",
+        ),
         ("README.md", "Tested with Keras 1.2.2\n" * 5_000),
         ("runtime.txt", "python-3." + "6" * 5_000),
         ("Pipfile", "a." * 400_000 + "a = 1"),
     ],
-    ids=["spaces", "long import", "repeated version", "long version", "dotted key"],
+    ids=[
+        "spaces",
+        "long import",
+        "flags",
+        "many functions",
+        "repeated version",
+        "long version",
+        "dotted key",
+    ],
 )
 def test_a_hostile_file_does_not_stop_detect(tmp_path, name, text):
-    capped("detect", "--project", write(tmp_path, {"a.py": "import keras", name: text})).expect(0)
+    capped(
+        "detect", "--project", write(tmp_path, {"a.py": "import keras", name: text}), "--", "python", "a.py"
+    ).expect(0)
 
 
 def test_a_project_with_too_much_code(tmp_path):
@@ -84,6 +99,11 @@ def test_a_project_with_too_much_code(tmp_path):
     for number in range(400):
         (tmp_path / f"{number}.py").symlink_to("a.py")
     capped("detect", "--project", tmp_path).expect(2, "over 300,000,000 bytes")
+
+
+def test_a_project_with_too_many_packages(tmp_path):
+    listed = "[packages]\n" + "".join(f'a{number} = "*"\n' for number in range(501))
+    capped("detect", "--project", write(tmp_path, THEANO | {"Pipfile": listed})).expect(2, "at most 500")
 
 
 def test_stack_files_that_each_extend_the_next_twice(tmp_path):

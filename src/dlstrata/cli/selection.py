@@ -60,7 +60,7 @@ def os_image(os: str | None, base: str | None) -> str | None:
 
 def split_packages(given: list[str]) -> list[str]:
     """Split at the commas between requirements, but not at those in a>1,<2 or a[x,y]."""
-    return [one for text in given for one in re.split(r",(?=\s*[A-Za-z./])(?![^\[]*\])", text)]
+    return [one for text in given for one in re.split(r",(?=\s*[A-Za-z./])(?![^\[]{0,300}\])", text)]
 
 
 def other_machine(cards: list[str] | None, driver: str | None) -> Gpus | None:

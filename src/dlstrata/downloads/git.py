@@ -65,8 +65,8 @@ def archive(url: str, revision: str, target: Path, public_only: bool = False) ->
                 f"Cannot clone {url}: {' '.join(cloned.stderr.split())} "
                 f"Check the address and the network.{cure}"
             )
-        asked = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{revision}^{{commit}}")
-        if not (commit := _git(folder, *asked).stdout.strip()):
+        commit = _git(folder, "rev-parse", "--verify", "--quiet", f"{revision}^{{commit}}").stdout.strip()
+        if not commit:
             raise BadInput(f"{url} has no revision {revision}. Name a commit or a tag of it.")
         settings = ("-c", "core.autocrlf=false", "-c", "core.eol=lf", "-c", "tar.umask=022")
         done = _git(

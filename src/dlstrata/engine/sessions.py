@@ -21,7 +21,7 @@ CACHE = "/var/cache/dlstrata"
 # A signal goes to the command's whole process group, as from a terminal. A shell would not pass it on.
 _VARIABLES = {"TINI_KILL_PROCESS_GROUP": "1"}
 # SELinux would deny the project's mount. The other cure, `:z`, would relabel the user's files for good.
-_SECURITY = ["label=disable", "no-new-privileges"]
+_SECURITY = ["label=disable"]
 _LAST_WAIT = 30  # In seconds, for the engine to report a command that has ended.
 
 

@@ -69,7 +69,7 @@ class Index:
 
     url: str
     evidence: Evidence
-    applies_to: str  # The file whose packages may come from there.
+    applies_to: tuple[str, int]  # The file whose packages may come from there, and one command's line or 0.
     is_hint: bool = False  # It stands in a README or the like.
 
 

@@ -19,6 +19,7 @@ class Graph:
         # Scripts extend sys.path as they like, so a module may be imported by any suffix of its path.
         self._tails: dict[str, list[str]] = defaultdict(list)
         self._folders = set()
+        self._in_no_package: dict[str, set[str]] = {}  # The files with a module's name that are in none.
         self._packages = {posixpath.dirname(path) for path in sources if path.endswith("/__init__.py")}
         for module, path in self._modules.items():
             parts = module.split("/")
@@ -43,8 +44,15 @@ class Graph:
         if root in knowledge.FRAMEWORKS or root in knowledge.PACKAGES or root in knowledge.UNSERVED:
             return False  # examples/tensorflow/ is not TensorFlow.
         # Nor is utils/yaml.py the package of that name, while a script may well put lib/ on its path.
-        folders = {posixpath.dirname(_module(other)) for other in self._tails.get(root, ()) if other != path}
-        return imports.package(root) is None or not folders <= self._packages
+        if root not in self._in_no_package:
+            found = self._tails.get(root, ())
+            self._in_no_package[root] = {
+                p for p in found if posixpath.dirname(_module(p)) not in self._packages
+            }
+        return imports.package(root) is None or not self._in_no_package[root] <= {path}
+
+    def modules_in(self, folders: set[str]) -> set[str]:
+        return {name for folder, name in map(posixpath.split, self._modules) if folder in folders}
 
     def beside(self, root: str, path: str) -> bool:
         """Tell whether the folder of `path` holds another module of this name."""

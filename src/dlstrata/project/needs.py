@@ -12,6 +12,8 @@ from dlstrata.project.import_graph import Graph
 
 NVCC = ("nvcc", "")
 _SETS_A_FLAG = re.compile(r"\bFLAGS\.([a-z]\w*) *=(?!=)")
+_DEFINES_A_FLAG = re.compile(r"DEFINE_\w{1,40}\(\s{0,200}(?:\w{1,40} ?= ?)?.(\w+)")
+_QUOTED_WORD = re.compile(r"""['"]([\w.+-]+)(?=[ '"])""")
 
 
 class Needs:
@@ -71,13 +73,30 @@ class Needs:
 
     def mentions(self, word: str) -> bool:
         """Tell whether the command names a program, or a string in the code starts with its name."""
-        quoted = re.compile(rf"""['"]{re.escape(word)}[ '"]""")
-        return word in self.programs or any(
-            quoted.search(self._facts.sources[path].text) for path in self.scope
-        )
+        return word in self.programs or word in self._quoted_words
+
+    @cached_property
+    def _quoted_words(self) -> set[str]:
+        return {word for path in self.scope for word in _QUOTED_WORD.findall(self._facts.sources[path].text)}
+
+    @cached_property
+    def _extends_path(self) -> bool:
+        return any("sys.path" in self._facts.sources[path].code for path in self.scope)
+
+    @cached_property
+    def _on_the_path(self) -> set[str]:
+        return {"", "src", *(script.rpartition("/")[0] for script in self.started)}
+
+    @cached_property
+    def _modules_on_the_path(self) -> set[str]:
+        return self.graph.modules_in(self._on_the_path)
 
     def imports(self, module: str) -> bool:
-        return any(name.partition(".")[0] == module for name, _, _ in self.foreign)
+        return module in self._foreign_roots
+
+    @cached_property
+    def _foreign_roots(self) -> set[str]:
+        return {name.partition(".")[0] for name, _, _ in self.foreign}
 
     def broken_on(self, python: str) -> set[str]:
         """Return the files that break on Python "2" or "3"."""
@@ -108,15 +127,18 @@ class Needs:
         live = self._reach.spans(source.path) if self._reach else outline.Spans([(0, len(source.code))])
         # With no script, nothing tells whether an import under `if` or `def` is ever run.
         guarded = outline.guarded(source.code) if self._reach else live
+        is_absolute = "absolute_import" in source.code
         for one in source.imports:
             if one.position in live:
-                self._add_import(source, one, one.optional and one.position in guarded)
+                self._add_import(source, one, one.optional and one.position in guarded, is_absolute)
         for use in filter(self._counts, source.uses):
             if use.on_load or use.position in live:
                 self._demand(use.demand, use.evidence, use.on_load)
             else:
                 self.unreached.add(use.demand)
-        self.signs, self.programs = source.signs | self.signs, source.programs | self.programs
+        self.signs = source.signs | self.signs
+        for program, place in source.programs.items():
+            self.programs.setdefault(program, place)
         if self._facts.has_cuda_sources and "custom-ops" in source.signs:
             self._demand(NVCC, source.signs["custom-ops"], True)
 
@@ -128,13 +150,13 @@ class Needs:
         is_named = use.evidence.text.startswith("import ") or module in knowledge.PACKAGES
         return not (is_named and self.graph.is_own(module, use.evidence.file))
 
-    def _add_import(self, source: Source, one: Import, is_optional: bool) -> None:
+    def _add_import(self, source: Source, one: Import, is_optional: bool, is_absolute: bool) -> None:
         root = one.name.partition(".")[0]
         place, framework = Evidence(source.path, one.line, f"import {root}"), knowledge.FRAMEWORKS.get(root)
         own = self.graph.is_own(root, source.path)
         if not own:
             self.foreign.append((one.name, place, is_optional))
-        elif not is_optional and self._is_relative(source, root):
+        elif not (is_optional or is_absolute) and self._is_relative(source, root):
             self._demand(
                 ("python", "<3"), Evidence(source.path, one.line, "a relative import with no dot"), False
             )
@@ -148,14 +170,10 @@ class Needs:
         folder = source.path.rpartition("/")[0]
         if not (self.started and root and folder and self.graph.beside(root, source.path)):
             return False
-        on_the_path = {"", "src", *(script.rpartition("/")[0] for script in self.started)}
-        if folder in on_the_path or any(
-            self.graph.beside(root, f"{top}/_".lstrip("/")) for top in on_the_path
-        ):
+        if folder in self._on_the_path or root in self._modules_on_the_path:
             return False
         is_package = f"{folder}/__init__.py" in self._facts.sources
-        extends_path = any("sys.path" in self._facts.sources[path].code for path in self.scope)
-        return is_package and not extends_path and "absolute_import" not in source.code
+        return is_package and not self._extends_path
 
     def _add_command(self, command: Sequence[str]) -> None:
         program = command[0].rpartition("/")[2]
@@ -169,12 +187,11 @@ class Needs:
         if "tensorflow" not in self.frameworks or not self._reach:
             return
         sources = [self._facts.sources[path] for path in sorted(self.scope)]
-        defined = {
-            name for s in sources for name in re.findall(r"DEFINE_\w+\(\s*(?:\w+ *= *)?.(\w+)", s.text)
-        }
+        defined = {name for s in sources for name in re.findall(_DEFINES_A_FLAG, s.text)}
         for source in (s for s in sources if "flags.FLAGS" in s.code and "absl" not in s.code):
+            live = self._reach.spans(source.path)
             for match in _SETS_A_FLAG.finditer(source.code):
-                if match[1] not in defined and match.start() in self._reach.spans(source.path):
+                if match[1] not in defined and match.start() in live:
                     line = source.code.count("\n", 0, match.start())
                     self._demand(
                         ("tensorflow", "<1.5"), Evidence(source.path, line, "sets an undefined flag"), False

@@ -5,6 +5,7 @@ A function counts as called if reachable code mentions its name. That errs on th
 
 import posixpath
 import re
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -45,7 +46,7 @@ def follow(
 
 class _Search:
     def __init__(self, sources: Mapping[str, Source], graph: Graph, scripts: Sequence[str]) -> None:
-        self._sources, self._graph, self._scripts = sources, graph, scripts
+        self._sources, self._graph, self._scripts = sources, graph, dict.fromkeys(scripts)
         self._reach, self._mentioned = Reach(), set[str]()
         self._waiting: dict[str, list[tuple[str, Block]]] = defaultdict(list)
         self._pending: list[tuple[str, Block]] = []
@@ -56,7 +57,7 @@ class _Search:
         if not self._mentioned.isdisjoint(_STARTS_PROGRAMS):
             texts = [self._sources[path].text for path in self._reach.parts]
             named = {name for text in texts for name in _STARTED_SCRIPT.findall(text)}
-            self._scripts = [*self._scripts, *(p for p in self._sources if posixpath.basename(p) in named)]
+            self._scripts |= dict.fromkeys(p for p in self._sources if posixpath.basename(p) in named)
             self._load(self._scripts)
             self._drain()
         if not self._mentioned.isdisjoint(_FINDS_NAMES):
@@ -94,8 +95,9 @@ class _Search:
             self._reach.parts[path] += parts
             for part in parts:
                 self._mention(_MENTION.findall(source.code, *part))
-            spans = outline.Spans(parts)
-            self._follow(path, (one for one in source.imports if one.position in spans))
+            for part in parts:
+                first, last = (bisect_left(source.imports, end, key=lambda one: one.position) for end in part)
+                self._follow(path, source.imports[first:last])
 
     def _follow(self, path: str, imports: Iterable[Import]) -> None:
         for one in imports:

@@ -36,6 +36,8 @@ _STANDARD |= {
     "dlstrata_runtime",
 }
 _MOST_NAMED = 5
+_MOST_COMPARED = 3_000
+MOST_ADDED = 500
 
 
 @dataclass
@@ -70,6 +72,7 @@ def choose(
     if place := facts.native.get("cython"):
         imported["cython"] = _Import(place, is_required=True, is_known=True)
 
+    elsewhere = _imported_anywhere(facts) if needs.is_complete else set()
     for name, mentions in declared.items():
         if all(one.exported for one in mentions) and name not in imported:
             continue
@@ -80,12 +83,7 @@ def choose(
             if one.refusal:
                 found.withheld[name] = one
                 continue
-            if (
-                "://" in one.origin
-                and needs.is_complete
-                and name not in imported
-                and _is_imported(facts, name)
-            ):
+            if "://" in one.origin and name not in imported and name in elsewhere:
                 found.warnings.append(f"{one.evidence} is left out, since only other scripts import it.")
                 continue
             found.packages[name] = one
@@ -94,19 +92,25 @@ def choose(
                 found.guessed.add(name)
     found.warnings += _overruled([one for one in needs.declared if one.name == "python"], python)
 
-    unknown = []
+    # An import is often a part of its package's name.
+    unknown, similar = [], " ".join([*held, *declared][:_MOST_COMPARED])
     for name, use in imported.items():
         if not use.is_required or name in _OF_THE_STACK or name in knowledge.UNSERVED or name in declared:
             continue
         if use.is_known and name not in held:
             found.guess(name, use.evidence)
-        elif not any(name in other for other in (*held, *declared)):
+        elif name not in similar:
             unknown.append(str(use.evidence))
     if unknown:
         found.warnings.append(f"No known package provides {listed(unknown)}. Add them with --packages.")
     if "lasagne" in imported and "lasagne" not in found.withheld:
         found.guess("lasagne", imported["lasagne"].evidence)
         _choose_lasagne(needs, found)
+    if len(found.packages) > MOST_ADDED:
+        raise BadInput(
+            f"The project asks for {len(found.packages):,} packages, and at most {MOST_ADDED} can be added. "
+            "Give --project the folder of one project."
+        )
     _fit_to_the_code(needs, held, found)
     return found
 
@@ -164,12 +168,12 @@ def with_moves(found: Additions, moves: Sequence[Declared], given: Sequence[Decl
 
 
 def _mentioned(facts: Facts) -> set[str]:
-    imported = {knowledge.package_of(one.name) for source in facts.sources.values() for one in source.imports}
-    return imported | {one.name for one in (*facts.declared, *facts.system)}
+    return _imported_anywhere(facts) | {one.name for one in (*facts.declared, *facts.system)}
 
 
-def _is_imported(facts: Facts, name: str) -> bool:
-    return any(knowledge.package_of(one.name) == name for s in facts.sources.values() for one in s.imports)
+def _imported_anywhere(facts: Facts) -> set[str]:
+    modules = {one.name for source in facts.sources.values() for one in source.imports}
+    return set(map(knowledge.package_of, modules))
 
 
 def _declared(facts: Facts, needs: Needs, python: str, warnings: list[str]) -> dict[str, list[Declared]]:

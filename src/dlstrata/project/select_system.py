@@ -4,6 +4,7 @@ import posixpath
 import shlex
 from collections import Counter
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 
 from dlstrata.ecosystem import system
 from dlstrata.errors import BadInput
@@ -93,12 +94,13 @@ def unbuilt(inputs: Inputs) -> dict[str, str]:
     for path, source in facts.sources.items():
         if posixpath.basename(path) == "setup.py" and "ext_modules" in source.code:
             builders[path] = "python setup.py build_ext --inplace"
-    found = {}
-    # The last one wins: the topmost, and a Makefile over the setup.py that it calls.
-    for path in sorted(builders, key=lambda path: (-path.count("/"), builders[path] == "make")):
-        folder = posixpath.relpath(posixpath.dirname(path) or ".", inputs.workdir)
-        command = builders[path] if folder == "." else f"cd {shlex.quote(folder)} && {builders[path]}"
-        for extension in facts.extensions:
-            if extension.startswith(posixpath.dirname(path)):
-                found[posixpath.basename(extension).partition(".")[0]] = command
+    # A Makefile wins over the setup.py that it calls, and the topmost over those below it.
+    ordered = sorted(builders, key=lambda path: builders[path] == "make")
+    by_folder = {PurePosixPath(path).parent: builders[path] for path in ordered}
+    found: dict[str, str] = {}
+    for extension in map(PurePosixPath, facts.extensions):
+        if top := next((folder for folder in reversed(extension.parents) if folder in by_folder), None):
+            folder = posixpath.relpath(top, inputs.workdir)
+            command = by_folder[top] if folder == "." else f"cd {shlex.quote(folder)} && {by_folder[top]}"
+            found.setdefault(extension.name.partition(".")[0], command)
     return found

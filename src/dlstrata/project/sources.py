@@ -11,12 +11,12 @@ from dlstrata import confinement
 from dlstrata.downloads import mirrors, public
 from dlstrata.ecosystem import imports
 from dlstrata.project import knowledge
-from dlstrata.project.facts import Declared, Facts, Index
+from dlstrata.project.facts import Declared, Evidence, Facts, Index
 from dlstrata.stacks.schema import GIT_SOURCE
 
 
 def screen(project: Path, facts: Facts) -> None:
-    foreign: dict[str, Index] = {}
+    foreign: dict[tuple[str, int], Index] = {}
     is_usual = {url: mirrors.is_usual_index(url) for url in {index.url for index in facts.indexes}}
     for index in facts.indexes:
         if not is_usual[index.url]:
@@ -26,7 +26,11 @@ def screen(project: Path, facts: Facts) -> None:
         "If you trust that index, set PIP_INDEX_URL to it."
         for place in dict.fromkeys(index.evidence for index in foreign.values() if not index.is_hint)
     ]
-    facts.declared = [_screened(project, one, foreign.get(one.evidence.file)) for one in facts.declared]
+
+    def index_of(place: Evidence) -> Index | None:
+        return foreign.get((place.file, place.line)) or foreign.get((place.file, 0))
+
+    facts.declared = [_screened(project, one, index_of(one.evidence)) for one in facts.declared]
 
 
 def git_problem(source: str) -> str | None:

@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from dlstrata.project.facts import Facts
 from dlstrata.project.readers import shell_syntax
@@ -14,6 +15,7 @@ from dlstrata.project.request import WORK
 _DEEPEST = 20
 _LONGEST_PATH = 1_000
 _MOST_STEPS = 50_000  # Scripts that each start the next one twice would never end.
+_LETTERS_IN_A_STEP = 200
 _TEST_RUNNERS = {"pytest", "py.test", "nosetests", "nose", "unittest"}
 _NOTEBOOK_RUNNERS = {"jupyter", "jupyter-nbconvert", "nbconvert", "papermill", "runipy"}
 _SCRIPT_RUNNERS = {"pdb", "ipdb", "cProfile", "profile", "trace", "coverage", "kernprof", "memory_profiler"}
@@ -22,14 +24,31 @@ _TEST_FILE = re.compile(r"test.*\.py|.*_test\.py")
 
 def scripts(command: Sequence[str], workdir: str, facts: Facts) -> list[str]:
     """Return the project's scripts and notebooks that the command starts, in order."""
-    reached = _reach(command, workdir, facts)
-    found = (path for folder, one in reached for path in _sources(one, folder, facts))
+    reached, tests = _reach(command, workdir, facts), _Tests(facts)
+    found = (path for folder, one in reached for path in _sources(one, folder, facts, tests))
     return list(dict.fromkeys(path for path in found if path in facts.sources))
 
 
 def words(command: Sequence[str], workdir: str, facts: Facts) -> list[list[str]]:
     """Return every simple command that is reached, each starting with its program."""
     return [list(one) for _, one in _reach(command, workdir, facts)]
+
+
+class _Tests:
+    """The project's test files, by each folder above them."""
+
+    def __init__(self, facts: Facts) -> None:
+        self._under: dict[str, list[str]] = {}
+        for path in facts.sources:
+            if _TEST_FILE.fullmatch(posixpath.basename(path)):
+                for folder in PurePosixPath(path).parents:
+                    self._under.setdefault(str(folder), []).append(path)
+
+    def take(self, folder: str) -> list[str]:
+        """Return a folder's tests. When it is named again, one of them stands for all."""
+        found = self._under.get(folder, [])
+        self._under[folder] = found[:1]
+        return found
 
 
 @dataclass
@@ -55,7 +74,7 @@ class _Walk:
 
     def run(self, commands: Iterable[Sequence[str]], shell: _Shell) -> None:
         for written in commands:
-            self._steps += 1
+            self._steps += 1 + sum(map(len, written)) // _LETTERS_IN_A_STEP
             if self._steps > _MOST_STEPS or shell.depth > _DEEPEST:
                 return
             shell.variables.values["PWD"] = shell.folder
@@ -88,6 +107,7 @@ class _Walk:
         if not command or (path := _inside(shell.folder, command[0])) not in self._commands:
             return
         before = shell.variables.values
+        self._steps += len(before) // 20  # They are copied.
         given = {str(number): word for number, word in enumerate([f"{WORK}/{path}", *command[1:]])}
         given |= dict.fromkeys("@*", " ".join(command[1:]))
         shell.variables.values = {name: before[name] for name in before if not name.isdigit()} | given
@@ -166,26 +186,26 @@ def _recipes(commands: Sequence[list[str]], goals: Sequence[str]) -> Iterator[li
         yield from make(goal, 0)
 
 
-def _sources(command: Sequence[str], folder: str, facts: Facts) -> list[str]:
+def _sources(command: Sequence[str], folder: str, facts: Facts, tests: _Tests) -> list[str]:
     """Return the paths that one simple command may run as Python."""
     program, arguments = posixpath.basename(command[0]), command[1:]
     if PYTHON.fullmatch(program):
-        return _python(arguments, folder, facts)
-    return _tool(program, arguments, folder, facts) or [_inside(folder, command[0])]
+        return _python(arguments, folder, facts, tests)
+    return _tool(program, arguments, folder, facts, tests) or [_inside(folder, command[0])]
 
 
-def _python(arguments: Sequence[str], folder: str, facts: Facts) -> list[str]:
+def _python(arguments: Sequence[str], folder: str, facts: Facts, tests: _Tests) -> list[str]:
     rest = _operands(arguments, r"-[WXQ]", until=r"-[bBdEiIOqsStuvx3]*[cm].*|-")
     if not rest:
         return []
     if not rest[0].startswith("-"):
         if rest[0] == "nbconvert":  # IPython had this command before Jupyter did.
-            return _tool(rest[0], rest[1:], folder, facts)
+            return _tool(rest[0], rest[1:], folder, facts, tests)
         return [_inside(folder, rest[0]), _inside(folder, f"{rest[0]}/__main__.py")]
     if not (option := re.fullmatch(r"-[^cm]*m(.*)", rest[0])):
         return []
     name, *others = [option[1], *rest[1:]] if option[1] else rest[1:] or [""]
-    return _module(name, folder, facts) or _tool(name, others, folder, facts)
+    return _module(name, folder, facts) or _tool(name, others, folder, facts, tests)
 
 
 def _module(name: str, folder: str, facts: Facts) -> list[str]:
@@ -195,7 +215,7 @@ def _module(name: str, folder: str, facts: Facts) -> list[str]:
     return [path for path in paths if path in facts.sources][:1]
 
 
-def _tool(name: str, arguments: Sequence[str], folder: str, facts: Facts) -> list[str]:
+def _tool(name: str, arguments: Sequence[str], folder: str, facts: Facts, tests: _Tests) -> list[str]:
     """Return what a program runs that takes scripts, notebooks or tests as its arguments."""
     pairs = zip(["", *arguments], arguments, strict=False)
     given = [word for before, word in pairs if word[:1] != "-" and before not in ("--output", "--ignore")]
@@ -207,15 +227,10 @@ def _tool(name: str, arguments: Sequence[str], folder: str, facts: Facts) -> lis
         return notebooks[:1] if name in ("papermill", "runipy") else notebooks  # The second is their output.
     if name not in _TEST_RUNNERS:
         return []
-    tests = [path for path in facts.sources if _TEST_FILE.fullmatch(posixpath.basename(path))]
-
-    def under(top: str) -> list[str]:
-        return [path for path in tests if top == "." or path.startswith(f"{top}/")]
-
     found = []
     for word, path in zip(given, paths, strict=True):
-        found += [path] if path in facts.sources else under(path) or _module(word, folder, facts)
-    return found or under(_inside(folder, "."))
+        found += [path] if path in facts.sources else tests.take(path) or _module(word, folder, facts)
+    return found or tests.take(_inside(folder, "."))
 
 
 def _operands(arguments: Sequence[str], takes_a_value: str, until: str = "-") -> Sequence[str]:

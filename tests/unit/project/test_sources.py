@@ -121,6 +121,7 @@ def test_the_index_serves_where_it_is_meant(plan, files):
         {"requirements.txt": f"--extra-index-url={INDEX}\n-r more", "more": "tabulate\nours"},
         {"requirements.txt": "-r more\ntabulate\nours", "more": f"-f {INDEX}"},
         {"Dockerfile": f"RUN pip install -i {INDEX} tabulate ours"},
+        {"Dockerfile": f"RUN pip install -i {INDEX} -r more", "more": "tabulate\nours"},
         {"Pipfile": f'[[source]]\nurl = "{INDEX}"\n[packages]\ntabulate = "*"\nours = "*"'},
         {"pyproject.toml": f'[tool.poetry]\nsource = [{{url = "{INDEX}"}}]\ndependencies.ours = "*"'},
     ],
@@ -132,6 +133,11 @@ def test_a_rare_name_is_not_taken_from_another_index_than_the_projects(plan, fil
     monkeypatch.setenv("PIP_INDEX_URL", INDEX)
     packages, warnings = plan(files)
     assert (sorted(packages), warnings) == (["ours", "tabulate"], "")
+
+
+def test_the_index_of_one_command_does_not_apply_to_the_others(plan):
+    readme = f"pip install torch -f {INDEX}\npip install -r requirements.txt"
+    assert plan({"README.md": readme, "requirements.txt": "tabulate\nours"}) == (["tabulate", "ours"], "")
 
 
 def test_every_line_that_is_not_honoured_is_named(plan):

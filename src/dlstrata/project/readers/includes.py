@@ -1,6 +1,6 @@
 """Opens requirements files, each once, and follows their includes without leaving the project."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -47,20 +47,22 @@ def read(project: Path, named: Sequence[Include], facts: Facts) -> list[str]:
     for path, listing in listings.items():
         listing.declared = listing.declared if path in needed else specs.exported(listing.declared)
         listing.record(facts)
-    _share_indexes([(include.evidence.file, path) for _, include, path in followed], facts)
+    _share_indexes(followed, facts)
     return skipped
 
 
-def _share_indexes(pairs: Sequence[tuple[str, str]], facts: Facts) -> None:
+def _share_indexes(followed: Sequence[tuple[str | None, Include, str]], facts: Facts) -> None:
     """Apply each index to the files that are installed together with its own, as pip does."""
-    together: dict[str, set[str]] = {}
-    for one, other in pairs:
-        together.setdefault(one, set()).add(other)
-        together.setdefault(other, set()).add(one)
+    together: dict[tuple[str, int], set[tuple[str, int]]] = defaultdict(set)
+    for parent, include, path in followed:
+        place = include.evidence
+        together[place.file, 0].add((path, 0))
+        together[place.file, place.line].add((path, 0))
+        together[path, 0].add((place.file, 0 if parent else place.line))
     for index in list({index.url: index for index in facts.indexes}.values())[:_MOST_INDEXES]:
         named_in = [other.applies_to for other in facts.indexes if other.url == index.url]
-        paths = reachable(named_in, together).difference(named_in)
-        facts.indexes += [replace(index, applies_to=path) for path in sorted(paths)]
+        scopes = reachable(named_in, together).difference(named_in)
+        facts.indexes += [replace(index, applies_to=scope) for scope in sorted(scopes)]
 
 
 def _locate(project: Path, include: Include) -> str:

@@ -66,7 +66,7 @@ class Installs:
             if option in ("-r", "--requirement", "-c", "--constraint"):
                 self.listing.add(f"{option} {value}", number, self.exported)
             elif _OTHER_INDEX.fullmatch(option):
-                self.listing.add_index(value, number, is_hint=self.exported)
+                self.listing.add_index(value, number, is_hint=self.exported, is_for_all=False)
         if self.exported:  # These are hints, and often part of a sentence.
             del self.listing.ignored[before:]
 

@@ -79,9 +79,9 @@ class Listing:
             found = _from_elsewhere(requirement, name, self.ignored[-1]) if found is None else found
         self.declared += [replace(one, exported=one.exported or exported) for one in found or ()]
 
-    def add_index(self, url: str, number: int, is_hint: bool = False) -> None:
-        url = url.strip("'\"")[:LONGEST]
-        self.indexes.append(Index(url, evidence(self.path, number, url), self.path, is_hint))
+    def add_index(self, url: str, number: int, is_hint: bool = False, is_for_all: bool = True) -> None:
+        url, scope = url.strip("'\"")[:LONGEST], (self.path, 0 if is_for_all else number)
+        self.indexes.append(Index(url, evidence(self.path, number, url), scope, is_hint))
 
     def add_python(self, specifier: str, number: int) -> None:
         try:
