@@ -5,6 +5,8 @@ from pathlib import Path
 
 from dlstrata import files
 
+_LONGEST = 4096  # Linux opens no longer path, and realpath would take quadratic time on one.
+
 
 class Outside(ValueError):
     """A path leads out of the project."""
@@ -12,6 +14,8 @@ class Outside(ValueError):
 
 def inside(project: Path, name: str | Path) -> Path:
     """Return the real path of a name in the project, which need not exist. Raise Outside if it leaves."""
+    if len(str(name)) > _LONGEST:
+        raise Outside("its path is too long")
     given = project / name
     try:
         path = os.path.realpath(given)  # Path.resolve would raise on a loop of links.

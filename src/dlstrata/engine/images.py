@@ -84,7 +84,7 @@ class Images(Connected):
                 _PULL_PATIENCE,
                 _announcer(registry, on_output),
                 params={"fromImage": repository, "tag": tag or "latest", "platform": PLATFORM},
-                headers={"X-Registry-Auth": login} if login else {},
+                login=login,
             ):
                 if problem := transfers.error_in(event):
                     raise Unavailable(problem)
@@ -112,7 +112,7 @@ class Images(Connected):
                 patience,
                 _announcer(name.partition("/")[0], on_output),
                 params={"tag": tag},
-                headers={"X-Registry-Auth": auth.encode_header(dict(login))},
+                login=auth.encode_header(dict(login)),
             ):
                 if problem := transfers.error_in(event):
                     raise PushRefused(problem)

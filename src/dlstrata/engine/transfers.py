@@ -26,11 +26,18 @@ def error_in(event: Event) -> str | None:
 
 
 def events(
-    api: Any, path: str, patience: float, on_stall: Callable[[float], None], **request: Any
+    api: Any,
+    path: str,
+    patience: float,
+    on_stall: Callable[[float], None],
+    params: dict[str, Any],
+    login: bytes | None,
 ) -> Iterator[Event]:
     """Start a transfer, and yield its events. `on_stall` gets the seconds since the last progress."""
     arrived: queue.SimpleQueue[Event | Exception | None] = queue.SimpleQueue()
     streams: list[Any] = []
+    # The connection is not kept for later requests, since hanging up would break it under them.
+    request = {"params": params, "headers": {"X-Registry-Auth": login, "Connection": "close"}}
 
     def read() -> None:
         # The SDK's own push and pull give no way to hang up, which is what makes the engine give up.
