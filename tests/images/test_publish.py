@@ -5,13 +5,14 @@ import json
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from support.cli import INVOKE, command, free_port, invoke
 from support.containers import SAMPLES, names
-from support.daemons import Registry, second_engine, wait_for
+from support.daemons import Registry, has_containerd_store, second_engine, wait_for
 from support.tls import Certificate, trusted_by_the_engine
 from support.tokens import TokenService
 
@@ -191,6 +192,7 @@ def test_tls_with_a_private_ca_and_a_token_service(reporters, log_in, tmp_path, 
     with (
         TokenService(usual, PASSWORD) as tokens,
         Registry(tmp_path / "own", tls=own, tokens=tokens.settings) as registry,
+        ExitStack() as later,
     ):
         log_in(address=registry.address)
         publish(registry, reporters["cpu"]).expect(3, f"/etc/docker/certs.d/{registry.address}/ca.crt")
@@ -199,6 +201,14 @@ def test_tls_with_a_private_ca_and_a_token_service(reporters, log_in, tmp_path, 
             log_in("mistyped-word", registry.address)
             publish(registry, reporters["cpu"]).expect(1, "refuses the stored login")
             log_in(address=registry.address)
+            if (
+                has_containerd_store()
+            ):  # Such an engine checks a token service against the system's CAs alone.
+                publish(registry, reporters["cpu"]).expect(3, "the system's trust store")
+                command("docker", "save", "--output", tmp_path / "image.tar", reporters["cpu"]).expect(0)
+                env = later.enter_context(second_engine(wrapper=["env", f"SSL_CERT_FILE={usual.ca}"]))
+                monkeypatch.setenv("DOCKER_HOST", env["DOCKER_HOST"])
+                command("docker", "load", "--input", tmp_path / "image.tar").expect(0)
             assert changes() == 4
             assert (registry.blobs / "docker/registry/v2/repositories/team/dl/_manifests/tags/pair").is_dir()
             log_in("", registry.address, identitytoken=PASSWORD)

@@ -47,7 +47,7 @@ def small_disk(size):
             command("umount", "--lazy", folder)
 
 
-def _has_containerd_store():
+def has_containerd_store():
     return "io.containerd.snapshotter" in command("docker", "info").out
 
 
@@ -59,7 +59,7 @@ def second_engine(programs=None, parent=None, wrapper=()):
     with tempfile.TemporaryDirectory(dir=parent or "/var/tmp") as folder:
         env = {"DOCKER_HOST": f"unix://{folder}/sock"}
         Path(folder, "config").write_text(
-            json.dumps({"features": {"containerd-snapshotter": _has_containerd_store()}})
+            json.dumps({"features": {"containerd-snapshotter": has_containerd_store()}})
         )
         words = [
             *wrapper,

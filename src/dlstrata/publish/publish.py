@@ -138,6 +138,11 @@ class _Release:
         try:
             self.engine.push(name, self.repository.login, self.progress.output, self.repository.patience)
         except PushRefused as refusal:
+            if "x509:" in str(refusal):
+                raise Unavailable(
+                    f"The engine does not trust a certificate of {self.repository.host} ({refusal}). "
+                    "Add its CA to the system's trust store on the engine's machine, and restart the engine."
+                ) from None
             if _DENIED.search(str(refusal)):
                 raise self.repository.denied(str(refusal)) from None
             raise TransientError(self.repository.redact(str(refusal))) from None
