@@ -26,6 +26,11 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("matrix")]
 
 
+@pytest.fixture
+def own_store(tmp_path, monkeypatch):
+    monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def no_image_registry():
     with pytest.MonkeyPatch.context() as patch:

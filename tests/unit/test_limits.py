@@ -18,11 +18,7 @@ from dlstrata.stacks import variant
 THEANO = {"a.py": "import theano"}
 DEEP = "[" * 100_000
 STACK = 'format = 1\nextends = "cuda9.2-cudnn7"\n'
-
-
-@pytest.fixture(autouse=True)
-def store(tmp_path, monkeypatch):
-    monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
+pytestmark = pytest.mark.usefixtures("own_store")
 
 
 @pytest.fixture

@@ -1,17 +1,14 @@
 """No password or token is printed or stored."""
 
 import pytest
-from support.cli import free_port, invoke
+from support.cli import command, free_port, invoke
 from support.projects import clone_from, write
 
+from dlstrata.build import base_image
 from dlstrata.redaction import redact, without_login
 
 THEANO = {"a.py": "import theano"}
-
-
-@pytest.fixture(autouse=True)
-def store(tmp_path, monkeypatch):
-    monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
+pytestmark = pytest.mark.usefixtures("own_store")
 
 
 @pytest.mark.parametrize(
@@ -103,3 +100,10 @@ def test_a_login_serves_the_clone_and_is_in_no_file(tmp_path, monkeypatch, given
     assert f'thing = "{saved}thing@v1"' in (project / "dlstrata.toml").read_text()
     stored = [path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()]
     assert not any(b"SECRET" in content for content in (*stored, done.err.encode()))
+
+
+def test_the_login_of_the_apt_mirror_is_dropped_from_the_os_image(tmp_path):
+    root = write(tmp_path, {"etc/apt/sources.list": "deb https://u:SE@CRET@a.org/debian bookworm main\n"})
+    # This is how mmdebstrap runs a hook.
+    command("sh", "-c", base_image._DROP_THE_LOGIN.partition("=")[2], "exec", root).expect(0)
+    assert (root / "etc/apt/sources.list").read_text() == "deb https://a.org/debian bookworm main\n"

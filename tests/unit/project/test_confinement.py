@@ -14,11 +14,7 @@ from dlstrata.project.scan import scan
 
 SAVED = ROOT / "tests/released/b5ea685/saved-project"
 STACK = 'format = 1\nextends = "cuda9.2-cudnn7"\n'
-
-
-@pytest.fixture(autouse=True)
-def store(tmp_path, monkeypatch):
-    monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
+pytestmark = pytest.mark.usefixtures("own_store")
 
 
 @pytest.fixture
