@@ -66,6 +66,7 @@ def _project(folder, name, data):
         json.dumps(planner.make(inputs.read(Request(folder, COMMAND), gpus)).to_json())
     else:
         facts = scan.scan(folder)
+        assert all(one.name for one in facts.declared)
         graph = Graph(facts.sources)
         needs = Needs(facts, graph, started.scripts(COMMAND, ".", facts))
         select_packages.choose(facts, graph, {"keras": "2.2.4", "numpy": "1.16.6"}, "3.6", needs)

@@ -43,8 +43,8 @@ def command(*words, env=None, cwd=None, timeout=3000):
     return Done(done.returncode, done.stdout, done.stderr)
 
 
-def invoke(*words, **options):
-    done = command(*INVOKE, *words, **options)
+def invoke(*words, wrapper=(), **options):
+    done = command(*wrapper, *INVOKE, *words, **options)
     assert "\nTraceback" not in "\n" + done.err, done.err[-3000:]
     return done
 
@@ -52,9 +52,7 @@ def invoke(*words, **options):
 def capped(*words, **options):
     """Runs `invoke` with 1 GB of memory, 20 s of processor time and files of at most 50 MB."""
     limits = 'ulimit -d 1000000 && ulimit -t 20 && ulimit -f 50000 && exec "$@"'
-    done = command("bash", "-c", limits, "-", *INVOKE, *words, timeout=120, **options)
-    assert "\nTraceback" not in "\n" + done.err, done.err[-3000:]
-    return done
+    return invoke(*words, wrapper=["bash", "-c", limits, "-"], timeout=120, **options)
 
 
 def free_port():

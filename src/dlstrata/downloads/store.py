@@ -227,10 +227,9 @@ def _is_final(error: Exception) -> bool:
 
 
 def _explain(error: Exception, package: Package, source: mirrors.Source) -> Failed | Unavailable:
-    where = source.url
     if isinstance(error, _Corrupt):
         return Failed(
-            f"{package.file} from {where} does not match its locked SHA-256, and was discarded. "
+            f"{package.file} from {source.url} does not match its locked SHA-256, and was discarded. "
             f"Try again, or set {source.setting} to another mirror."
         )
     if isinstance(error, requests.exceptions.SSLError):
@@ -242,4 +241,4 @@ def _explain(error: Exception, package: Package, source: mirrors.Source) -> Fail
         )
     else:
         cure = f"Check the network, HTTPS_PROXY and {source.setting}, and run again: downloads resume."
-    return Unavailable(f"Cannot download {package.file} from {where}: {error}. {cure}")
+    return Unavailable(f"Cannot download {package.file} from {source.url}: {error}. {cure}")

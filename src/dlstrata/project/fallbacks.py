@@ -65,6 +65,8 @@ class _Attempts:
     def __init__(self, plan: RunPlan, image: Variant, record: _Record) -> None:
         self._plan, self._image, self._record = plan, image, record
         self.unreachable: list[str] = []
+        # The packages that are to come from elsewhere than the index, each with its declaration.
+        self._sourced = {one.name: one.evidence for one in plan.packages if one.origin} | dict(plan.withheld)
 
     def requests(self) -> list[Declared]:
         asked = {one.name: one for one in self._plan.packages}
@@ -130,13 +132,10 @@ class _Attempts:
 
     def _avoid_namesake(self, package: Package, file: StackFile) -> bool:
         """Do without what would bring the index's package in place of one from another source."""
-        places = {one.name: one.evidence for one in self._plan.packages if one.origin} | {
-            **self._plan.withheld
-        }
         is_from_the_index = (package.source, package.use, package.layers) == ("pypi", "install", ["packages"])
-        if not is_from_the_index or package.name not in places:
+        if not is_from_the_index or package.name not in self._sourced:
             return False
-        cause = f"needs {package.name}, which is to come from {places[package.name]}"
+        cause = f"needs {package.name}, which is to come from {self._sourced[package.name]}"
         if not (needing := self._dispensable_users(package, file)):
             raise BadInput(f"A package {cause}. To take the index's instead: --packages {package.name}")
         for name in needing:

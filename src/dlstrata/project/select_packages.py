@@ -72,7 +72,8 @@ def choose(
     if place := facts.native.get("cython"):
         imported["cython"] = _Import(place, is_required=True, is_known=True)
 
-    elsewhere = _imported_anywhere(facts) if needs.is_complete else set()
+    has_addresses = any("://" in one.origin for one in facts.declared)
+    elsewhere = _imported_anywhere(facts) if has_addresses and needs.is_complete else set()
     for name, mentions in declared.items():
         if all(one.exported for one in mentions) and name not in imported:
             continue
@@ -132,7 +133,9 @@ def compare_with_saved(wanted: Additions, locked: Mapping[str, str], left_out: C
                 f"Add {name} under [layers.packages.pypi] there, and run again with --save. "
                 f"To leave it out with no warning, write {name} = false."
             )
-    withheld = {name: one for name, one in wanted.withheld.items() if name not in {*locked, *left_out}}
+    withheld = {
+        name: one for name, one in wanted.withheld.items() if name not in locked and name not in left_out
+    }
     return Additions(warnings=warnings, withheld=withheld)
 
 
@@ -155,7 +158,9 @@ def adjust(
             added = ", ".join(sorted(packages)) or "none"
             raise BadInput(f"--without {text}: the project asks for no such package. It adds: {added}.")
     result.packages = {name: one for name, one in packages.items() if name not in result.left_out}
-    result.withheld = {n: one for n, one in found.withheld.items() if n not in {*packages, *result.left_out}}
+    result.withheld = {
+        n: one for n, one in found.withheld.items() if n not in packages and n not in result.left_out
+    }
     return result
 
 

@@ -117,7 +117,7 @@ class Lock(Model):
 
 def stray_package(lock: Lock, stack: Stack) -> str | None:
     """Return the first locked file that the stack does not account for, or whose version is none."""
-    wheels = {re.split(r"[\\/]", path)[-1] for layer in stack.layers.values() for path in layer.wheels}
+    wheels = {name for layer in stack.layers.values() for name in layer.wheel_names}
     git = stack.layers.get("packages", Layer()).git
 
     def fits(package: Package) -> bool:

@@ -105,6 +105,10 @@ class Layer(Model):
     loads: list[Name] = []
     unresolved: dict[Name, str] = {}
 
+    @property
+    def wheel_names(self) -> list[str]:
+        return [re.split(r"[\\/]", path)[-1] for path in self.wheels]
+
     def requests(self) -> dict[str, object]:
         """Return the part that a lock depends on.
 
@@ -118,7 +122,7 @@ class Layer(Model):
             "private": self.private,
             "unpack": {name: unpack.version for name, unpack in self.unpack.items()},
             "unpack_conda": {name: unpack.version for name, unpack in self.unpack_conda.items()},
-            "wheels": [re.split(r"[\\/]", path)[-1] for path in self.wheels],
+            "wheels": self.wheel_names,
             "git": {name: source.rpartition("@")[2] for name, source in self.git.items()},
             "apt": sorted(self.apt),
             "dated_pins": self.dated_pins,

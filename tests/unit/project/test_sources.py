@@ -18,9 +18,7 @@ INDEX = "https://example.invalid/simple"
 
 
 @pytest.fixture
-def plan(tmp_path, monkeypatch):
-    monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
-
+def plan(tmp_path, own_store):
     def make(files, **asked):
         request = Request(
             write(tmp_path / "p", CODE | files), stack=catalog.by_name("cuda9.2-cudnn7"), **asked

@@ -30,7 +30,8 @@ _FRAMEWORK_WHEEL = re.compile(
     r"\b(tensorflow|cntk)(?:_[gc]pu)?-(\d{1,4}(?:\.\d{1,4}){1,2})[\w.]{0,20}-(?:(?:cp|py)([23])(\d{0,2})-)?"
 )
 _INCLUDE = re.compile(r"(-r|-c|--requirement(?=[\s=])|--constraint(?=[\s=]))[\s=]*(\S.*)")
-INDEX_OPTION = re.compile(r"(?:-[if]|--(?:(?:extra-)?index-url|find-links)(?=[\s=]))[\s=]*(\S+)")
+_EDITABLE = re.compile(r"^(-e|--editable)[ =]*")
+_INDEX_OPTION = re.compile(r"(?:-[if]|--(?:(?:extra-)?index-url|find-links)(?=[\s=]))[\s=]*(\S+)")
 # `pip freeze` names the folder in which conda built a package, which is the index's all the same.
 _BUILT_BY_CONDA = re.compile(r"file://\S*(?:_\d{10,}/work|/conda-bld/|/croot/|/feedstock_root/)")
 _FILE_OR_FOLDER = re.compile(r"([A-Za-z]\w*(?:[-.](?!git$|zip$|t[ag][rz]|v\d)[A-Za-z]\w*)*)")
@@ -56,7 +57,7 @@ class Listing:
     ) -> None:
         """Add a line in pip's format. `name` is that of its package, where the line may not show it."""
         text = text.strip()
-        if index := INDEX_OPTION.fullmatch(text):
+        if index := _INDEX_OPTION.fullmatch(text):
             self.add_index(index[1], number, exported)
             return
         if include := _INCLUDE.fullmatch(text):
@@ -155,7 +156,7 @@ def framework_wheels(text: str, place: Evidence) -> Iterator[Declared]:
 
 def parse(text: str, path: str, number: int) -> list[Declared] | None:
     """Parse a pip requirement. Return None if it cannot be honoured, and [] if it asks for nothing."""
-    text = re.sub(r"^(-e|--editable)[ =]*", "", text.strip())
+    text = _EDITABLE.sub("", text.strip())
     if len(text) > LONGEST:
         return None
     place = evidence(path, number, text)
@@ -233,7 +234,7 @@ def _source(location: str) -> tuple[str, str] | None:
 
 def _from_elsewhere(text: str, name: str, place: Evidence) -> list[Declared]:
     """Return the package that a line takes from an address or a path, so that no namesake replaces it."""
-    location = re.sub(r"^(-e|--editable)[ =]*", "", text[:LONGEST]).partition(";")[0].strip()
+    location = _EDITABLE.sub("", text[:LONGEST]).partition(";")[0].strip()
     if named := _NAMED.match(location):
         name, location = named[1].partition("[")[0].strip(), location[named.end() :]
     is_a_source = named or re.search(r"[/\\]|\.(zip|gz|tgz|bz2|whl|egg)$", location)
