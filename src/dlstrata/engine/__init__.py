@@ -18,6 +18,7 @@ from dlstrata.engine.buildkit import BuildKit
 from dlstrata.engine.connection import explain
 from dlstrata.engine.containers import CONTAINER_LABEL, GpusRefused, Job
 from dlstrata.engine.images import Image, Images, PushRefused
+from dlstrata.engine.raw_names import ENTRYPOINT
 from dlstrata.engine.sessions import CACHE, CACHE_VOLUME, Session, Sessions
 from dlstrata.errors import Unavailable
 
@@ -25,6 +26,7 @@ __all__ = [
     "CACHE",
     "CACHE_VOLUME",
     "CONTAINER_LABEL",
+    "ENTRYPOINT",
     "Engine",
     "GpusRefused",
     "Image",

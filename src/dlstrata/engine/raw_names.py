@@ -9,7 +9,7 @@ from typing import Any
 
 from dlstrata.errors import BadInput
 
-_ENTRYPOINT = "/opt/dlstrata/bin/dlstrata"
+ENTRYPOINT = "/opt/dlstrata/bin/dlstrata"
 # Its arguments are in hex: the working folder, the variables with NUL between them, and the command.
 _LAUNCHER = """import os, sys
 folder, variables, *command = map(bytes.fromhex, sys.argv[1:])
@@ -31,7 +31,7 @@ def start(command: Sequence[str], workdir: str, environment: Mapping[str, str]) 
     variables = "\0".join(f"{name}={value}" for name, value in environment.items() if name not in plain)
     return {
         "entrypoint": ["/opt/dlstrata/bin/python3", "-I", "-S", "-c", _LAUNCHER],
-        "command": [os.fsencode(text).hex() for text in (workdir, variables, _ENTRYPOINT, *command)],
+        "command": [os.fsencode(text).hex() for text in (workdir, variables, ENTRYPOINT, *command)],
         "environment": plain,
     }
 

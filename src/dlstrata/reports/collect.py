@@ -8,7 +8,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dlstrata.doctor import failures
-from dlstrata.engine import Engine, GpusRefused, Image, Job
+from dlstrata.engine import ENTRYPOINT, Engine, GpusRefused, Image, Job
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.progress import Progress
 from dlstrata.reports.schema import Report
@@ -39,7 +39,7 @@ def collect(
     job = Job(
         image.id,
         [*command, "--json", *([f"--data={_DATA}"] if data else [])],
-        entrypoint=["/opt/dlstrata/bin/dlstrata"],  # An image built FROM ours may have another entrypoint.
+        entrypoint=[ENTRYPOINT],  # An image built FROM ours may have another entrypoint.
         gpus=True,
         environment={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
         upload=(data, _DATA) if data else None,
