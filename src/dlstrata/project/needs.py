@@ -12,7 +12,7 @@ from dlstrata.project.import_graph import Graph
 
 NVCC = ("nvcc", "")
 _SETS_A_FLAG = re.compile(r"\bFLAGS\.([a-z]\w*) *=(?!=)")
-_DEFINES_A_FLAG = re.compile(r"DEFINE_\w{1,40}\(\s{0,200}(?:\w{1,40} ?= ?)?.(\w+)")
+_DEFINES_A_FLAG = re.compile(r"DEFINE_\w{1,40}\(\s{0,200}(?:\w{1,40} {0,40}= {0,40})?.(\w+)")
 _QUOTED_WORD = re.compile(r"""['"]([\w.+-]+)(?=[ '"])""")
 
 

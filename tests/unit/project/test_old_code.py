@@ -44,6 +44,7 @@ def packages(made):
         (TF + "tf.reduce_sum(x, reduction_indices=1)\ntf.concat([a, b], 1)", {}, ""),
         (TF + "FLAGS = tf.flags.FLAGS\nFLAGS.width = 3", {}, "tensorflow==1.4.1 keras==2.1.2"),
         (TF + "tf.flags.DEFINE_integer('width', 1, '')\ntf.flags.FLAGS.width = 3", {}, ""),
+        (TF + "tf.flags.DEFINE_integer(flag_name   = 'width')\ntf.flags.FLAGS.width = 3", {}, ""),
         ("import theano\nfrom sklearn.cross_validation import KFold", {}, "scikit-learn<0.20"),
         ("import theano, pandas\ntable.ix[0]", {}, "pandas<1.0"),
         ("import theano, pathlib\nprint 1", {}, "pathlib"),
