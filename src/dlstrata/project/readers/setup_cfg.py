@@ -19,7 +19,10 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
             name = key.replace("-", "_")
             if name == "python_requires":
                 found.add_python(value, index.find(section, key))
-            elif name in ("install_requires", "setup_requires", "dependency_links") or section != "options":
+            elif name == "dependency_links" and section == "options":
+                for link in re.split("[\n,]", value):
+                    found.add_link(link, index.find(section, key, link))
+            elif name in ("install_requires", "setup_requires") or section != "options":
                 for line in _items(value):
                     found.add(line, index.find(section, key, line), exported=section != "options")
     found.declared = specs.mark_exported(found.declared, path, may_be_generated=False)

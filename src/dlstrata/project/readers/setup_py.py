@@ -109,9 +109,7 @@ def _add(found: specs.Listing, script: _Script, options: dict[str, ast.expr], te
                 found.ignore(f"the part of {key} that is computed", value.lineno)
         elif key == "dependency_links":
             for number, link, _ in script.strings(value):
-                # A link with no package's name is a page that may offer any.
-                is_a_page = not re.search(r"#egg=|\.(zip|gz|tgz|bz2|whl|egg)$", link)
-                found.add(f"--find-links {link}" if is_a_page and link.strip() else link, number)
+                found.add_link(link, number)
         elif key == "extras_require":
             extras = [pair for table, _ in script.values(value) for pair in _entries(table).items()]
             for extra, listed in extras[:100]:

@@ -80,6 +80,12 @@ class Listing:
             found = _from_elsewhere(requirement, name, self.ignored[-1]) if found is None else found
         self.declared += [replace(one, exported=one.exported or exported) for one in found or ()]
 
+    def add_link(self, link: str, number: int) -> None:
+        """Add a dependency link of setuptools. One with no package's name is a page that may offer any."""
+        link = link.strip()
+        is_a_page = link and not re.search(r"#egg=|\.(zip|gz|tgz|bz2|whl|egg)$", link)
+        self.add(f"--find-links {link}" if is_a_page else link, number)
+
     def add_index(self, url: str, number: int, is_hint: bool = False, is_for_all: bool = True) -> None:
         url, scope = url.strip("'\"")[:LONGEST], (self.path, 0 if is_for_all else number)
         self.indexes.append(Index(url, evidence(self.path, number, url), scope, is_hint))
