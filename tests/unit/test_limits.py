@@ -73,6 +73,7 @@ def test_files_that_once_took_quadratic_time(tmp_path):
         ("README.md", "Tested with Keras 1.2.2\n" * 5_000),
         ("requirements.txt", "-r " + "a/" * 490_000),
         ("runtime.txt", "python-3." + "6" * 5_000),
+        ("requirements.txt", "keras>=2." + "7" * 400),
         ("Pipfile", "a." * 400_000 + "a = 1"),
     ],
     ids=[
@@ -83,6 +84,7 @@ def test_files_that_once_took_quadratic_time(tmp_path):
         "repeated version",
         "long path",
         "long version",
+        "version past a float",
         "dotted key",
     ],
 )

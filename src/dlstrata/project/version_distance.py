@@ -57,7 +57,8 @@ def _distance(specifier: str, version: str) -> float:
         ):
             # An upper bound such as "<2" must not count as close to 2.2.
             at_major = bound.operator == "<" and not any(named.release[1:])
-            distances.append(1.0 if at_major else min(0.9, 0.001 + abs(named.minor - held.minor) / 100))
+            minors = min(abs(named.minor - held.minor), 100)  # A float cannot hold every integer.
+            distances.append(1.0 if at_major else min(0.9, 0.001 + minors / 100))
     return min(distances)
 
 
