@@ -132,6 +132,13 @@ def test_a_document_past_the_limits(saved, name, text, cause):
     capped("run", "--project", write(saved, {name: text}), "--", "true").expect(2, name, cause)
 
 
+@pytest.mark.parametrize("line", ['glibc = "2.999999999"', 'python = "3.999999999"'])
+def test_a_version_with_too_many_earlier_ones_to_list(tmp_path, line):
+    wheel = "ours-1.0-py3-none-any.whl"
+    write(tmp_path, {"a.toml": f'{STACK}{line}\n[layers.app]\nwheels = ["{wheel}"]', wheel: ""})
+    capped("lock", "--stack", tmp_path / "a.toml").expect(2, line.split()[0], "at most two digits")
+
+
 def test_a_report_and_a_bundles_index_that_are_too_deep(tmp_path):
     write(tmp_path, {"a.json": DEEP, "a.tar": bundles.packed({"bundle.json": DEEP.encode()})})
     capped("bench", "--cuda", "9.2", "--compare", tmp_path / "a.json").expect(2, "nested over 100 deep")

@@ -32,6 +32,8 @@ def _pip_specifier(text: str) -> str:
 Name = Annotated[str, matching(r"\w[\w.+-]*", "a plain name")]
 PackageName = Annotated[Name, AfterValidator(str.lower)]
 Version = Annotated[str, matching(r"\d{1,9}\.\d{1,9}", 'a version such as "9.2"')]
+# Wheels are matched against every earlier release of Python and glibc, so these numbers must be small.
+ShortVersion = Annotated[Version, matching(r"\d\d?\.\d\d?", "a version with at most two digits in each part")]
 PipSpecifier = Annotated[str, AfterValidator(_pip_specifier)]
 CondaSpecifier = Annotated[str, matching(r"[\w.*<>=!,|+ -]+", 'a version range such as "1.16.*" or "<3"')]
 DebianName = Annotated[str, AfterValidator(str.lower), matching(DEBIAN_NAME, "the name of a Debian package")]
@@ -136,8 +138,8 @@ class Stack(Model):
     default: bool = False
     cuda: Version
     cudnn: Version
-    python: Version
-    glibc: Version = "2.17"
+    python: ShortVersion
+    glibc: ShortVersion = "2.17"
     driver: Annotated[str, matching(r"\d{1,9}(\.\d{1,9})+", 'a driver version such as "396.37"')]
     upstream: Annotated[str, matching(r"\w[\w./:@-]*", "an image reference")] | None = None
     architectures: list[Version] = []
