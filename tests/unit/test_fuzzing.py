@@ -1,5 +1,6 @@
 """No damaged input gives a parser a traceback, a hang, or access outside its folder."""
 
+import re
 import socket
 
 import pytest
@@ -15,6 +16,16 @@ def test_damaged_input(target):
     outcome = runner.fuzz(target, seed=0, runs=40 * min(len(SAMPLES[target]), 3))
     assert outcome.faults == {}
     assert outcome.accepted and outcome.runs.keys() == SAMPLES[target].keys()
+
+
+@pytest.mark.parametrize("target", ["dockerfile", "settings", "requirements", "setup-cfg", "listings"])
+def test_odd_numbers(target):
+    with runner.runner_of(TARGETS[target]) as running:
+        for name, data in SAMPLES[target].items():
+            for number in re.finditer(rb"\d+", data):
+                for odd in (number[0] + "٣".encode(), b"7" * 400):
+                    running.attempt(name, data[: number.start()] + odd + data[number.end() :])
+    assert running.outcome.accepted and running.outcome.faults == {}
 
 
 def test_every_reader_has_a_sample():

@@ -149,7 +149,7 @@ def base_problem(listing: str, stack: Stack) -> str | None:
         name for name in ("cudnn.h", "cuda_runtime.h", "libnvrtc.so") if f"/{name}" not in listing
     ]:
         return f"lacks {', '.join(lacking)}, which Theano compiles with. Use its -devel image, not -runtime."
-    glibc = re.search(r"^glibc (\d{1,4})\.(\d{1,4})", listing, re.MULTILINE)
+    glibc = re.search(r"^glibc ([0-9]{1,4})\.([0-9]{1,4})", listing, re.MULTILINE)
     if glibc and numeric(f"{glibc[1]}.{glibc[2]}") < numeric(stack.glibc):
         return f"has {glibc[0]}, and the packages of {stack.name} need {stack.glibc}. Use a newer system."
     return None

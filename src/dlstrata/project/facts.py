@@ -1,5 +1,6 @@
 """What the readers find, each with its file and line."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import date
 
@@ -61,6 +62,11 @@ class Declared:
     marker: str = ""  # The condition under which it holds, as in `python_version < "3"`.
     refusal: str = ""  # Why its source is not used, and the option that helps.
     is_users: bool = False  # Whether the user named it, and so may name any source.
+
+    def __post_init__(self) -> None:
+        # The readers' patterns match the digits of every script, but a specifier takes only 0 to 9.
+        if not self.specifier.isascii():
+            object.__setattr__(self, "specifier", re.sub(r"\d", lambda m: str(int(m[0])), self.specifier))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,11 @@ def shown(declared):
     ]
 
 
+def test_a_version_in_full_width_digits(tmp_path):
+    files = {"Dockerfile": "FROM python:3.\uff16", "runtime.txt": "python-2.\uff17"}
+    assert sorted(shown(scan(write(tmp_path, files)).declared)) == ["1 python==2.7.*", "1 python==3.6.*"]
+
+
 FILES = [
     (
         "requirements.txt",
