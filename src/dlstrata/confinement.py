@@ -5,7 +5,7 @@ from pathlib import Path
 
 from dlstrata import files
 
-_LONGEST = 4096  # Linux opens no longer path, and realpath would take quadratic time on one.
+LONGEST_PATH = 4096  # Linux opens no longer path, and realpath would take quadratic time on one.
 
 
 class Outside(ValueError):
@@ -14,7 +14,7 @@ class Outside(ValueError):
 
 def inside(project: Path, name: str | Path) -> Path:
     """Return the real path of a name in the project, which need not exist. Raise Outside if it leaves."""
-    if len(str(name)) > _LONGEST:
+    if len(str(name)) > LONGEST_PATH:
         raise Outside("its path is too long")
     given = project / name
     try:

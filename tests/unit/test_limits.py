@@ -139,6 +139,15 @@ def test_a_version_with_too_many_earlier_ones_to_list(tmp_path, line):
     capped("lock", "--stack", tmp_path / "a.toml").expect(2, line.split()[0], "at most two digits")
 
 
+@pytest.mark.parametrize(
+    "line", ['extends = "{}a"', 'extends = "cuda9.2-cudnn7"\nlayers.packages.wheels = ["{}a.whl"]']
+)
+def test_a_stack_with_a_very_long_path(tmp_path, line):
+    write(tmp_path, THEANO | {"dlstrata.toml": "format = 1\n" + line.format("a/" * 400_000)})
+    capped("detect", "--project", tmp_path).expect(2, "over 4,096 characters")
+    capped("lock", "--stack", tmp_path / "dlstrata.toml").expect(2, "over 4,096 characters")
+
+
 def test_a_report_and_a_bundles_index_that_are_too_deep(tmp_path):
     write(tmp_path, {"a.json": DEEP, "a.tar": bundles.packed({"bundle.json": DEEP.encode()})})
     capped("bench", "--cuda", "9.2", "--compare", tmp_path / "a.json").expect(2, "nested over 100 deep")

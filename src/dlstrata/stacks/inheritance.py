@@ -95,7 +95,13 @@ def _extends(table: Table, path: Path) -> list[str]:
     names = [names] if isinstance(names, str) else names
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         raise BadInput(f'In {path}, extends must be a name or a list of names, as in "cuda9.2-cudnn7".')
+    _check_lengths(names, path)
     return names
+
+
+def _check_lengths(names: list[str], path: Path) -> None:
+    if any(len(name) > confinement.LONGEST_PATH for name in names):
+        raise BadInput(f"{path} names a path of over {confinement.LONGEST_PATH:,} characters. Shorten it.")
 
 
 def read(path: Path) -> Table:
@@ -111,7 +117,9 @@ def read(path: Path) -> Table:
     layers = table.get("layers")
     for layer in layers.values() if isinstance(layers, dict) else ():
         if isinstance(layer, dict) and isinstance(layer.get("wheels"), list):
-            layer["wheels"] = [str(path.parent / str(w).replace("\\", "/")) for w in layer["wheels"]]
+            wheels = [str(wheel).replace("\\", "/") for wheel in layer["wheels"]]
+            _check_lengths(wheels, path)
+            layer["wheels"] = [str(path.parent / wheel) for wheel in wheels]
     return table
 
 
