@@ -4,6 +4,7 @@ import gzip
 import json
 import shutil
 import tarfile
+import weakref
 import zipfile
 
 import pytest
@@ -13,7 +14,7 @@ from support.projects import write
 
 from dlstrata.downloads import archives
 from dlstrata.errors import BadInput
-from dlstrata.stacks import variant
+from dlstrata.stacks import loader, variant
 
 THEANO = {"a.py": "import theano"}
 DEEP = "[" * 100_000
@@ -158,6 +159,12 @@ def test_a_lock_of_3_gb(saved):
     with (saved / "dlstrata.lock").open("r+b") as stream:
         stream.truncate(3 << 30)
     capped("detect", "--project", saved).expect(2, "too large, over 10,000,000 bytes")
+
+
+def test_locks_that_were_read_do_not_pile_up_in_memory(saved):
+    copies = [shutil.copy(saved / "dlstrata.lock", saved / f"{number}.lock") for number in range(100)]
+    read = [weakref.ref(loader.read_lock(path, "")) for path in copies]
+    assert read[0]() is None and read[-1]() is loader.read_lock(copies[-1], "")
 
 
 def test_links_that_loop(tmp_path):

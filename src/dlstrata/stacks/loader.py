@@ -16,6 +16,7 @@ from dlstrata.validation import check_format, parse
 # A lock of format 1 does not record its parents. This file has them as they were then, and must not change.
 _FORMAT_1_PARENTS = Path(__file__).with_name("format_1_parents.json")
 _LOCKS: dict[tuple[Path, int, int, int], lockfile.Lock] = {}
+_MOST_KEPT = 64  # A program that imports dlstrata may read any number of locks.
 
 
 @dataclass(frozen=True)
@@ -96,14 +97,16 @@ def read_lock(path: Path, cure: str, project: Path | None = None) -> lockfile.Lo
     with files.reading(path):
         status = path.stat()
     identity = (path, status.st_ino, status.st_mtime_ns, status.st_size)
-    if identity not in _LOCKS:
+    if (lock := _LOCKS.get(identity)) is None:
         try:
             value = files.parse_json(files.read_text(path))
         except ValueError as error:
             raise BadInput(f"The lock {path} is damaged ({error}). {cure}") from None
         check_format(value, lockfile.FORMAT, str(path))
-        _LOCKS[identity] = parse(lockfile.Lock, value, f"The lock {path}", cure)
-    return _LOCKS[identity]
+        if len(_LOCKS) >= _MOST_KEPT:
+            _LOCKS.clear()
+        lock = _LOCKS[identity] = parse(lockfile.Lock, value, f"The lock {path}", cure)
+    return lock
 
 
 def load(path: Path, project: Path | None = None) -> StackFile:
