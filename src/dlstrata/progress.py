@@ -12,6 +12,11 @@ class Progress:
         """Show a line from a build or a container."""
 
     @contextmanager
+    def building(self, name: str, lacking: int) -> Iterator[Callable[[float], None]]:
+        """Track a build that downloads `lacking` bytes. Yield a function that takes its steps' time left."""
+        yield lambda seconds: None
+
+    @contextmanager
     def transfer(self, name: str, size: int) -> Iterator[Callable[[int], None]]:
         """Track one download. Yield a function that takes the number of bytes received so far."""
         yield lambda held: None

@@ -79,7 +79,7 @@ class Layer:
         for path in tree.added(self.before) if "portable-ptx" in self.plan["steps"] else ():
             if path.endswith("/libtensorflow_cc.so.2"):
                 ptx.make_portable(path)
-        if self.plan["forward"] or self.name in ("tensorflow", "cntk"):
+        if self.plan["forward"] or self.plan["needs_driver"]:
             needs = linking.Needs(tree.added(self.before))
             linking.driver_stubs(needs, "/opt/dlstrata/stubs/" + self.name)
             for path, target in self.plan["forward"].items():

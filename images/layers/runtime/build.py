@@ -40,7 +40,7 @@ def main(folder: str) -> None:
         os.chmod(path, 0o1777)
     tree.write("/opt/dlstrata/numa_node", "0\n")  # See runtime/hooks/numa.py.
     _index_libraries([layer.path(path) for path in manifest["library_dirs"]])
-    if "theano" in manifest["backends"]:
+    if "theano" in manifest["backends"] and manifest["has_cuda"]:
         _gather_cudnn(int(manifest["cudnn"].split(".")[0]))
     if "notebook" in manifest["extras"]:
         _write_kernels(manifest)

@@ -19,6 +19,7 @@ def main(outer: str, arguments: List[str]) -> int:
         document = {
             "schema": 1,
             **{key: manifest[key] for key in shown},
+            "has_cuda": manifest["has_cuda"],
             "cpu": cards.cpu_name(),
             "gpus": gpus,
         }
@@ -28,11 +29,8 @@ def main(outer: str, arguments: List[str]) -> int:
         ]
         print(json.dumps(document, indent=1))
         return 0
-    print(
-        "{stack}: CUDA {cuda}, cuDNN {cudnn}, Python {python}; needs driver {driver} or newer".format(
-            **manifest
-        )
-    )
+    title = "{stack}: CUDA {cuda}, cuDNN {cudnn}, Python {python}; needs driver {driver} or newer"
+    print((title if manifest["has_cuda"] else "{stack} without CUDA: Python {python}").format(**manifest))
     for backend in manifest["backends"]:
         versions = manifest["versions"][backend]
         print(

@@ -35,7 +35,10 @@ def main(outer: str, arguments: List[str]) -> int:
     wanted = options.pick(given.check, known, "check")
     planned = [job._replace(tasks=[t for t in job.tasks if t.replace(":", "-") in wanted]) for job in planned]
 
-    rows = output.gather(_run(planned, options.obstacles(chosen, manifest), manifest, given.timeout))
+    obstacles = dict(options.obstacles(chosen, manifest))
+    if not manifest["has_cuda"]:
+        obstacles[GPU_PATH] = "this image was built without CUDA"
+    rows = output.gather(_run(planned, obstacles, manifest, given.timeout))
     status, summary = conclude(rows, given.require_gpu)
     if given.json:
         output.print_json(manifest["stack"], status, rows, summary=summary)

@@ -40,6 +40,9 @@ def obstacle(backend, indices, probe, manifest, env):
     # type: (str, Sequence[int], Probe, Manifest, Mapping[str, str]) -> Optional[Obstacle]
     """Return why the backend cannot use the cards with these indices, or None if it can."""
     cards = probe["cards"]
+    if not manifest.get("has_cuda", True):
+        cure = "For a GPU, build it without --cpu-only, or use `invoke run` on that machine."
+        return Obstacle("this image was built without CUDA", cure)
     if cards and backend in manifest.get("cpu_only", ()):
         if backend == "theano":
             cause = "Theano's GPU back end does not load with this image's NumPy %s" % manifest["other_numpy"]

@@ -12,6 +12,7 @@ from uuid import uuid4
 from dlstrata import files, paths
 from dlstrata.build import base_image, context, dockerfile, oci_layout
 from dlstrata.build import plan as planning
+from dlstrata.build.forecast import Forecast
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
 from dlstrata.downloads.store import Store
 from dlstrata.engine import Engine, Image
@@ -92,15 +93,22 @@ def build_on(
     apart = engine.builds_apart(options.builder)
     start_early = not (options.offline or options.no_cache or options.cache_from)
 
+    forecast = Forecast(plan)
+
+    def log(line: str) -> None:
+        progress.output(line)
+        forecast.read(line)
+        report_time_left(forecast.seconds)
+
     def attempt(check_first: bool) -> None:
         with context.staged(texts) as folder, Prefetcher(plan, store, folder, start_early) as prefetcher:
             flags = _builder_flags(engine, parent, options.builder, apart, folder)
             arguments = plan.arguments | {"INPUTS": inputs}
             flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
             for stage in prefetcher.early_stages():
-                progress.note(f"Building the {stage} stage while the rest downloads")
+                log(f"Building the {stage} stage while the rest downloads")
                 only = [f"--target={stage}", "--output=type=cacheonly"]
-                engine.build(folder, flags + only, progress.output, load=False)
+                engine.build(folder, flags + only, log, load=False)
 
             flags += ["--no-cache"] if options.no_cache else []
             flags += [f"--label={name}={value}" for name, value in labels.items()]
@@ -108,23 +116,25 @@ def build_on(
             flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
 
             def show(line: str) -> None:
-                progress.output(line)
+                log(line)
                 prefetcher.poll()
 
             if check_first:
                 prefetcher.add_checked()
-                progress.note(f"Building {tag}")
-                engine.build(folder, [*flags, f"--tag={tag}"], progress.output)
+                log(f"Building {tag}")
+                engine.build(folder, [*flags, f"--tag={tag}"], log)
             else:
                 with _drafted(engine, tag) as draft, prefetcher.added_while_checking():
-                    progress.note(f"Building {tag}")
+                    log(f"Building {tag}")
                     engine.build(folder, [*flags, f"--tag={draft}"], show)
 
-    try:
-        # An exported cache or a separate builder would keep a damaged file, so check all files first.
-        attempt(check_first=apart or bool(options.cache_to))
-    except DamagedFile:
-        attempt(check_first=True)
+    with progress.building(tag, store.lacking([plan.installer, *plan.packages.values()])) as report_time_left:
+        report_time_left(forecast.seconds)
+        try:
+            # An exported cache or a separate builder would keep a damaged file, so check all files first.
+            attempt(check_first=apart or bool(options.cache_to))
+        except DamagedFile:
+            attempt(check_first=True)
     image = engine.image(tag)
     if image is None or image.labels.get(INPUTS_LABEL) != inputs:
         raise Failed(f"The build ended, but {tag} is not in this engine. Use a builder that loads into it.")

@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from dlstrata import __version__
 from dlstrata.errors import BadInput
 from dlstrata.gpus import support
-from dlstrata.stacks import catalog
+from dlstrata.stacks import catalog, cpu_builds
 from dlstrata.stacks.features import EXTRA_LAYERS, LAYERS, MODES
 from dlstrata.stacks.lockfile import Lock, Package, assign, versions, without_device
 from dlstrata.stacks.schema import Layer, Stack
@@ -30,6 +30,9 @@ class Plan:
 
 def make(variant: Variant, lock: Lock) -> Plan:
     stack = variant.file.stack
+    if variant.cpu_only:
+        lock = cpu_builds.swapped(lock, variant.layers)
+        stack = _without_gpu_steps(stack)
     assigned = assign(lock, variant.layers)
     if variant.base and assigned.get("system"):
         raise BadInput(
@@ -39,8 +42,11 @@ def make(variant: Variant, lock: Lock) -> Plan:
     for_building = [p for p in assigned.get("packages", []) if p.use == "build"]
     assigned = {name: [p for p in members if p.use != "build"] for name, members in assigned.items()}
     shipped = [package for packages in assigned.values() for package in packages]
-    # Builder stages need the compiler even where the image leaves it out.
-    assigned["compiler"] = assign(lock, ["python", "compiler"])["compiler"]
+    # Builder stages may need the compiler even where the image leaves it out.
+    compiles = not variant.cpu_only or _compiles(stack, assigned)
+    assigned["compiler"] = assign(lock, ["python", "compiler"])["compiler"] if compiles else []
+    if not compiles:
+        stack = stack.model_copy(update={"layers": stack.layers | {"compiler": Layer()}})
     assigned.setdefault("runtime", [])
 
     packages, texts = {}, {}
@@ -52,7 +58,8 @@ def make(variant: Variant, lock: Lock) -> Plan:
         conda = [f"file:///dlstrata-build/{folder}/{p.file}" for p in installed]
         if conda:
             texts[f"{folder}/conda.txt"] = "\n".join(["@EXPLICIT", *conda, ""])
-        texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members))
+        needs_driver = name in ("tensorflow", "cntk") and not variant.cpu_only
+        texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members, needs_driver))
     sources = {_source_stage(p): p for p in assigned.get("packages", []) if p.is_source}
     for stage, source in sources.items():
         tools = [package for package in for_building if package.file in source.built_with]
@@ -80,24 +87,41 @@ def make(variant: Variant, lock: Lock) -> Plan:
     labels = {
         "org.opencontainers.image.title": "dlstrata",
         "org.opencontainers.image.description": (
-            f"CUDA {stack.cuda}, cuDNN {stack.cudnn}, Python {stack.python}, "
-            f"Keras on {', '.join(variant.backends)}"
+            ("No CUDA" if variant.cpu_only else f"CUDA {stack.cuda}, cuDNN {stack.cudnn}")
+            + f", Python {stack.python}, Keras on {', '.join(variant.backends)}"
         ),
         "org.opencontainers.image.version": __version__,
         "org.opencontainers.image.licenses": "MIT AND LicenseRef-NVIDIA-EULA AND LicenseRef-bundled-packages",
-        "com.nvidia.cuda.version": stack.cuda,
-        "com.nvidia.cudnn.version": stack.cudnn,
         "dlstrata.stack": stack.name,
         "dlstrata.backends": ",".join(sorted(variant.backends)),
         "dlstrata.extras": ",".join(sorted(variant.extras)),
         "dlstrata.lock": hashlib.sha256(lock.dumps().encode()).hexdigest(),
     }
+    if not variant.cpu_only:
+        labels |= {"com.nvidia.cuda.version": stack.cuda, "com.nvidia.cudnn.version": stack.cudnn}
     installer = next((package for package in lock.packages if package.use == "tool"), None)
     if installer is None:
         raise BadInput(
             f"The lock {variant.file.lock_path} is incomplete. Run: invoke lock {variant.file.option}"
         )
     return Plan(packages, texts, installer, arguments, labels, tuple(sources))
+
+
+def _without_gpu_steps(stack: Stack) -> Stack:
+    """Drop the steps that repair TensorFlow's GPU build."""
+    if "tensorflow" not in stack.layers:
+        return stack
+    plain = stack.layers["tensorflow"].model_copy(update={"forward": {}, "strip": [], "steps": []})
+    return stack.model_copy(update={"layers": stack.layers | {"tensorflow": plain}})
+
+
+def _compiles(stack: Stack, assigned: dict[str, list[Package]]) -> bool:
+    layers = [stack.layers.get(name, Layer()) for name in assigned]
+    return (
+        "compiler" in assigned
+        or any(layer.forward or layer.strip for layer in layers)
+        or any(package.is_source for package in assigned.get("packages", []))
+    )
 
 
 def _source_stage(package: Package) -> str:
@@ -113,7 +137,7 @@ def _listed_by_hand(stack: Stack, packages: list[Package]) -> list[str]:
     return [p.name for p in packages if p.source == "pypi" and p.layers != ["packages"]]
 
 
-def _layer_plan(name: str, stack: Stack, members: list[Package]) -> dict[str, object]:
+def _layer_plan(name: str, stack: Stack, members: list[Package], needs_driver: bool) -> dict[str, object]:
     layer = stack.layers.get(name, Layer())
     steps = layer.model_dump(include={"remove", "strip", "links", "forward", "steps"})
     locked = {package.name: package.version for package in members}
@@ -125,6 +149,7 @@ def _layer_plan(name: str, stack: Stack, members: list[Package]) -> dict[str, ob
     built = {p.file: _source_stage(p) for p in members if name == "packages" and p.is_source}
     plan = {
         **steps,
+        "needs_driver": needs_driver,
         "edits": {
             title: edit.model_dump(exclude={"versions"})
             for title, edit in edits.items()
@@ -156,6 +181,7 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
         "python": stack.python,
         "driver": stack.driver,
         "on_base": variant.base is not None,
+        "has_cuda": not variant.cpu_only,
         "bridge": {"unbridged": catalog.unbridged(stack).option} if "bridge" in layers else None,
         "backends": list(variant.backends),
         "extras": list(variant.extras),

@@ -14,6 +14,7 @@ HELP = {
     "backends": "a subset of " + ",".join(BACKENDS),
     "extras": "any of " + ",".join(EXTRAS),
     "base": "an image that already holds the CUDA pair, or `nvidia` for the upstream tag",
+    "cpu_only": "leave out CUDA, and take the frameworks' builds for the CPU",
     "os": "the plain system under the CUDA layer",
     "tag": "the image's name, in place of dlstrata:STACK",
     "offline": "use only the download store and local images",

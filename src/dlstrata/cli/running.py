@@ -21,8 +21,8 @@ R = TypeVar("R")
 class Run(Terminal):
     """One task's progress, and the statuses that it has gathered."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, brief: bool = False) -> None:
+        super().__init__(brief)
         self.statuses: list[int] = []
 
     def fail(self, error: errors.DlstrataError | OSError) -> errors.DlstrataError:
@@ -52,8 +52,8 @@ def stack_failure(file: StackFile, error: str) -> dict[str, Any]:
 
 
 @contextmanager
-def running(context: Context, has_dry_run: bool = False) -> Iterator[Run]:
-    run = Run()
+def running(context: Context, has_dry_run: bool = False, brief: bool = False) -> Iterator[Run]:
+    run = Run(brief)
     # CI cancels with SIGTERM, and containers must go then too.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -77,6 +77,10 @@ class Store:
     def holds(self, package: Package) -> bool:
         return self.path(package).exists() and sha256_of(self.path(package)) == package.sha256
 
+    def lacking(self, packages: Iterable[Package]) -> int:
+        """Return the size of the packages that are not stored."""
+        return sum({p.sha256: p.size for p in packages if not self.stamp(p)}.values())
+
     def fetch(self, packages: Iterable[Package]) -> None:
         """Download the packages that the store lacks, and check all of them against their hashes."""
         with self.fetching(packages) as fetching:

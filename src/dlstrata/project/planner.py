@@ -4,7 +4,14 @@ from dataclasses import replace
 
 from dlstrata.ecosystem import system
 from dlstrata.errors import BadInput
-from dlstrata.project import container_settings, knowledge, select_packages, select_stack, select_system
+from dlstrata.project import (
+    container_settings,
+    knowledge,
+    select_packages,
+    select_stack,
+    select_system,
+    without_cuda,
+)
 from dlstrata.project.import_graph import Graph
 from dlstrata.project.inputs import Inputs
 from dlstrata.project.needs import Needs
@@ -42,6 +49,7 @@ def make(inputs: Inputs) -> RunPlan:
         setup=tuple(inputs.setup),
         unbuilt=select_system.unbuilt(inputs),
         own_modules=whole.graph.folders(),
+        needs_cuda=not without_cuda.suits(inputs, image),
     )
 
 

@@ -13,7 +13,7 @@ from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.escaping import one_line
 from dlstrata.gpus.cards import Gpus
 from dlstrata.progress import Progress
-from dlstrata.project import lfs, saved_stack, setup_step
+from dlstrata.project import lfs, saved_stack, setup_step, without_cuda
 from dlstrata.project.request import SAVED
 from dlstrata.project.run_plan import RunPlan
 from dlstrata.stacks import lockfile
@@ -53,6 +53,9 @@ def build_image(
 ) -> tuple[Variant, str]:
     """Build the image, and return it with its id. If a source package does not build, do without that."""
     while True:
+        # The cards of a remote engine are not known yet.
+        if not plan.needs_cuda and engine.is_local and not engine.image(_tag(plan, image) or image.tag):
+            image = without_cuda.lighter(image)
         try:
             options = build.Options(tag=_tag(plan, image))
             return image, build.build(engine, image, image.file.lock(), options, progress).id

@@ -50,6 +50,7 @@ class RunPlan:
     setup: tuple[str, ...] = ()
     unbuilt: Mapping[str, str] = field(default_factory=dict)  # The project's extension -> what builds it.
     own_modules: Mapping[str, str] = field(default_factory=dict)  # Its top-level module -> the folder.
+    needs_cuda: bool = True  # If not, the image may be built without it.
 
     def to_json(self) -> dict[str, Any]:
         file = self.image and self.image.file

@@ -11,6 +11,7 @@ from dlstrata.stacks.loader import StackFile
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _LONGEST_NAME = 255
+_FOR_THE_GPU = ("cuda", "compat")
 _REFERENCE = rf"(?:[\w.-]+(?::\d+)?/)?{_PART}(?:/{_PART})*(?::\w[\w.-]{{0,127}})?(?:@sha256:[0-9a-f]{{64}})?"
 
 
@@ -57,12 +58,14 @@ class Variant:
     backends: tuple[str, ...]
     extras: tuple[str, ...] = ()
     base: str | None = None
+    cpu_only: bool = False  # Whether it has no CUDA, and the frameworks' builds for the CPU.
 
     @property
     def layers(self) -> list[str]:
         added = self.file.stack.layers.get("packages")
         chosen = chosen_layers([*self.backends, *self.extras], compiler=bool(added and added.compiler))
-        return [n for n in chosen if n in self.file.stack.layers and not (n == "cuda" and self.base)]
+        left_out = _FOR_THE_GPU if self.cpu_only else ("cuda",) if self.base else ()
+        return [name for name in chosen if name in self.file.stack.layers and name not in left_out]
 
     @property
     def tag(self) -> str:
@@ -72,11 +75,14 @@ class Variant:
             *sorted(subset),
             *sorted(self.extras),
             *(["base"] if self.base else []),
+            *(["cpu"] if self.cpu_only else []),
         ]
         return "dlstrata:" + "-".join(parts)
 
 
-def choose(file: StackFile, backends: str | None, extras: str | None, base: str | None) -> Variant:
+def choose(
+    file: StackFile, backends: str | None, extras: str | None, base: str | None, cpu_only: bool = False
+) -> Variant:
     stack = file.stack
     chosen = stack.backends if backends is None else _features(backends, "backend", BACKENDS, file)
     added = [] if extras is None else _features(extras, "extra", EXTRAS, file)
@@ -85,6 +91,12 @@ def choose(file: StackFile, backends: str | None, extras: str | None, base: str 
             raise BadInput(
                 f"The extra {extra.name} runs on {extra.backend}. Add {extra.backend} to --backends."
             )
+    if cpu_only:
+        if base is not None or stack.bridged:
+            raise BadInput(
+                "A base and the bridge serve the GPU. Leave out --cpu-only, or choose another stack."
+            )
+        return Variant(file, tuple(chosen), tuple(added), cpu_only=True)
     if base is not None and base.lower() == "nvidia":
         if stack.upstream is None:
             raise BadInput(f"{stack.name} records no NVIDIA image. Name one: --base REF")

@@ -4,20 +4,28 @@ import json
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TextIO
 
 from rich import progress as bars
 from rich.console import Console
 from rich.filesize import decimal
+from rich.live import Live
+from rich.progress_bar import ProgressBar
 from rich.table import Table
+from rich.text import Text
 
 from dlstrata import errors, escaping
+from dlstrata.cli.output.build_display import BuildDisplay
 from dlstrata.progress import Progress
 from dlstrata.redaction import redact
 
 _WORTH_A_LINE = 5_000_000
+_LINES_OF_A_FAILURE = 60
+_SECONDS_BETWEEN_LINES = 15
 
 
 def safe(text: str) -> str:
@@ -69,8 +77,45 @@ def print_table(table: Table) -> None:
         print(captured.get(), end="", flush=True)
 
 
+@contextmanager
+def _shown(display: BuildDisplay) -> Iterator[Callable[[float], None]]:
+    """Keep a bar up to date on a terminal. A log gets a line now and then."""
+    if sys.stderr.isatty():
+        with Live(get_renderable=lambda: _bar(display), console=Console(stderr=True), transient=True):
+            yield display.forecast
+        return
+    ended, forecast_made = threading.Event(), threading.Event()
+
+    def forecast(seconds: float) -> None:
+        display.forecast(seconds)
+        if not forecast_made.is_set():
+            forecast_made.set()
+            say(str(display))
+
+    def repeat() -> None:
+        with suppress(BrokenPipeError, errors.Unavailable):
+            while not ended.wait(_SECONDS_BETWEEN_LINES):
+                say(str(display))
+
+    threading.Thread(target=repeat, daemon=True).start()
+    try:
+        yield forecast
+    finally:
+        ended.set()
+
+
+def _bar(display: BuildDisplay) -> Table:
+    row = Table.grid(padding=1)
+    row.add_row(ProgressBar(total=1, completed=display.share_done, width=15), Text(safe(str(display))))
+    return row
+
+
 class Terminal(Progress):
-    def __init__(self) -> None:
+    def __init__(self, brief: bool = False) -> None:
+        """With `brief`, a build shows one line of progress, and its log only if it fails."""
+        self._brief = brief and os.environ.get("BUILDKIT_PROGRESS") != "plain"
+        self._display: BuildDisplay | None = None
+        self._log: deque[str] = deque(maxlen=_LINES_OF_A_FAILURE)
         self._lock = threading.Lock()
         self._bars = bars.Progress(
             bars.TextColumn("{task.description}", markup=False),
@@ -86,10 +131,29 @@ class Terminal(Progress):
         say(message)
 
     def output(self, line: str) -> None:
-        say(escaping.without_colours(line))
+        (self._log.append if self._display else say)(escaping.without_colours(line))
+
+    @contextmanager
+    def building(self, name: str, lacking: int) -> Iterator[Callable[[float], None]]:
+        if not self._brief:
+            yield lambda seconds: None
+            return
+        self._display = BuildDisplay(name, lacking)
+        self._log.clear()
+        try:
+            with _shown(self._display) as forecast:
+                yield forecast
+        except errors.Failed:
+            say("\n".join(self._log))
+            raise
+        finally:
+            self._display = None
 
     @contextmanager
     def transfer(self, name: str, size: int) -> Iterator[Callable[[int], None]]:
+        if display := self._display:
+            yield partial(display.received, name)
+            return
         with self._lock:
             if self._bars.disable and size >= _WORTH_A_LINE:
                 say(f"Downloading {name} ({decimal(size, precision=0)})")

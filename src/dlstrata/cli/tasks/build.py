@@ -36,6 +36,7 @@ def build(
     cache_to: str | None = None,
     bundle: str | None = None,
     json: bool = False,
+    cpu_only: bool = False,
 ) -> None:
     """Build a stack's image from its lock."""
     with running(c) as run:
@@ -44,7 +45,7 @@ def build(
         from dlstrata.gpus import nvidia_smi
 
         if bundle is not None and (
-            all or selection.flags(cuda=cuda, cudnn=cudnn, stack=stack, base=base, os=os)
+            all or cpu_only or selection.flags(cuda=cuda, cudnn=cudnn, stack=stack, base=base, os=os)
         ):
             raise BadInput("A bundle names its own stack and system. Leave out the options that choose them.")
         if all and tag is not None:
@@ -72,8 +73,9 @@ def build(
                 say(f"warning: {line}")
 
         def one(file: StackFile) -> dict[str, Any]:
-            image = variant.choose(file, backends, extras, base)
-            warn(image)
+            image = variant.choose(file, backends, extras, base, cpu_only)
+            if not cpu_only:
+                warn(image)
             with connect() as engine:
                 return shown(building.build(engine, image, file.lock(), options, run))
 

@@ -37,7 +37,7 @@ def run(
     read_only: bool = False,
 ) -> None:
     """Run the command after -- on a project, in the image that it needs. What is missing is built."""
-    with running(c) as progress:
+    with running(c, brief=True) as progress:
         from dlstrata.cli import project_options
         from dlstrata.engine import connect
         from dlstrata.project import inputs, planner, saved_stack
