@@ -22,7 +22,7 @@ from dlstrata.versions import numeric
 OS_TAG = "dlstrata-os:bookworm"
 BUNDLED = "dlstrata-os:bundled-"
 OS_LABEL = "dlstrata.os"
-_UPSTREAM = "debian:bookworm-slim"
+UPSTREAM = "debian:bookworm-slim"
 _SLIM = ("exclude=/usr/share/doc/*", "include=/usr/share/doc/*/copyright", "exclude=/usr/share/man/*")
 _SLIMMER = ("exclude=/usr/share/locale/*", "exclude=/usr/share/info/*")
 # mmdebstrap writes the mirror into the image, which may be published.
@@ -79,7 +79,7 @@ def named(engine: Engine, name: str, offline: bool, progress: Progress) -> Image
 
 
 def _make_os(engine: Engine, progress: Progress) -> None:
-    source = os.environ.get("DLSTRATA_OS_SOURCE") or _UPSTREAM
+    source = os.environ.get("DLSTRATA_OS_SOURCE") or UPSTREAM
     if source != "bootstrap":
         had = engine.image(reference(source, "DLSTRATA_OS_SOURCE"))
         try:

@@ -70,9 +70,7 @@ def build_on(
     started = time.monotonic()
     stack, tag = variant.file.stack, options.tag or variant.tag
     plan = planning.make(variant, lock)
-    texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
-    template = files.decode(texts["Dockerfile"])
-    texts["Dockerfile"] = dockerfile.completed(template, variant.layers, plan.sources).encode()
+    texts = context_texts(variant, plan)
     labels = plan.labels | {
         "org.opencontainers.image.base.name": parent.name,
         "org.opencontainers.image.base.digest": parent.image.id,
@@ -139,6 +137,13 @@ def build_on(
     if image is None or image.labels.get(INPUTS_LABEL) != inputs:
         raise Failed(f"The build ended, but {tag} is not in this engine. Use a builder that loads into it.")
     return result(image, changed=True)
+
+
+def context_texts(variant: Variant, plan: planning.Plan) -> dict[str, bytes]:
+    """Return all of the build context but the packages."""
+    texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
+    template = files.decode(texts["Dockerfile"])
+    return texts | {"Dockerfile": dockerfile.completed(template, variant.layers, plan.sources).encode()}
 
 
 def fetch(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:

@@ -42,12 +42,7 @@ def write(engine: Engine, variant: Variant, options: build.Options, output: Path
     progress.note(f"Writing {output}")
     with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
         folder = Path(scratch)
-        flat = variant.file.stack.model_dump(mode="json", exclude_defaults=True)
-        for layer in flat["layers"].values():
-            # The bundle must not reveal this host's paths.
-            layer["wheels"] = [Path(path).name for path in layer.get("wheels", [])]
-            layer["git"] = {name: without_login(at) for name, at in layer.get("git", {}).items()}
-        (folder / STACK).write_text(json.dumps(flat, indent=1))
+        (folder / STACK).write_text(flattened(variant.file.stack))
         (folder / LOCK).write_text(lock.dumps())
         # The image is saved by its id, so that loading it changes none of the user's tags.
         with engine.saved(system.id) as saved, (folder / SYSTEM).open("wb") as stream:
@@ -75,6 +70,15 @@ def write(engine: Engine, variant: Variant, options: build.Options, output: Path
                 with path.open("rb") as source:
                     archive.addfile(entry, source)
     return output.stat().st_size
+
+
+def flattened(stack: schema.Stack) -> str:
+    """Return the whole stack as JSON, without this host's paths and logins."""
+    flat = stack.model_dump(mode="json", exclude_defaults=True)
+    for layer in flat["layers"].values():
+        layer["wheels"] = [Path(path).name for path in layer.get("wheels", [])]
+        layer["git"] = {name: without_login(at) for name, at in layer.get("git", {}).items()}
+    return json.dumps(flat, indent=1)
 
 
 def refuse_newer(path: Path) -> None:

@@ -16,10 +16,10 @@ from docker.errors import APIError, DockerException
 
 from dlstrata.engine.buildkit import BuildKit
 from dlstrata.engine.connection import explain
-from dlstrata.engine.containers import CONTAINER_LABEL, GpusRefused, Job
+from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, GpusRefused, Job
 from dlstrata.engine.images import Image, Images, PushRefused
 from dlstrata.engine.raw_names import ENTRYPOINT
-from dlstrata.engine.sessions import CACHE, CACHE_VOLUME, Session, Sessions
+from dlstrata.engine.sessions import CACHE_VOLUME, Session, Sessions
 from dlstrata.errors import Unavailable
 
 __all__ = [

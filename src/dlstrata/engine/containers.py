@@ -1,5 +1,6 @@
 """Runs jobs in containers, and leaves none behind."""
 
+import posixpath
 import re
 import shutil
 import subprocess
@@ -7,18 +8,22 @@ import sys
 import tarfile
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
 from docker.errors import APIError, DockerException, NotFound
-from docker.types import DeviceRequest
+from docker.types import DeviceRequest, Mount
 
+from dlstrata.engine import raw_names
 from dlstrata.engine.connection import Connected
 
 CONTAINER_LABEL = "dlstrata.container"
+CACHE = "/var/cache/dlstrata"
+# SELinux would deny a project's mount. The other cure, `:z`, would relabel the user's files for good.
+NO_LABELS = ["label=disable"]
 _NO_GPU = re.compile(r"could not select device driver|nvidia|CDI|GPU vendor", re.IGNORECASE)
 # Its input ends when the process that started it is gone, even by SIGKILL. Then it runs its arguments.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.execv(sys.argv[1], sys.argv[1:])"
@@ -35,13 +40,21 @@ class Job:
     entrypoint: Sequence[str] | None = None
     gpus: bool = False
     environment: Mapping[str, str] = field(default_factory=dict)
-    # These are copied in and not mounted, so that a remote engine works. The target must be in a volume.
+    # These are copied in and not mounted, so that a remote engine works. The target must be in CACHE.
     upload: tuple[Path, str] | None = None
+    uploads: Mapping[str, Path] = field(default_factory=dict)  # More of them, by their targets.
+    download: tuple[str, Path] | None = None  # A folder whose files are copied out when the job has ended.
+    folders: Sequence[tuple[Path, str]] = ()  # These are mounted, read-only.
 
 
 def container_name() -> str:
     """Choose a name before the container is made, so that it can be removed even after Ctrl-C."""
     return f"dlstrata-{uuid4().hex[:12]}"
+
+
+def _as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.uid = entry.gid = 0  # A rootless engine cannot give a file to the caller's own ids.
+    return entry
 
 
 class Containers(Connected):
@@ -73,7 +86,14 @@ class Containers(Connected):
 
     def run(self, job: Job, on_stderr: Callable[[str], None]) -> tuple[int, str]:
         """Returns the exit status and stdout. The container is gone afterwards, whatever happens."""
-        with self.owned_container() as name:
+        with ExitStack() as stack:
+            mounts = [
+                Mount(
+                    target, stack.enter_context(raw_names.mountable(source, target)), "bind", read_only=True
+                )
+                for source, target in job.folders
+            ]
+            name = stack.enter_context(self.owned_container())
             self._api.create_container(
                 job.image,
                 list(job.command),
@@ -85,12 +105,17 @@ class Containers(Connected):
                     network_mode="none",
                     read_only=True,
                     tmpfs={"/tmp": ""},
+                    mounts=mounts,
+                    security_opt=NO_LABELS if mounts else None,
                     device_requests=[self._all_gpus()] if job.gpus else None,
                 ),
             )
-            if job.upload:
-                self._upload(name, *job.upload)
-            return self._follow(name, job.gpus, on_stderr)
+            if uploads := {**job.uploads, **({job.upload[1]: job.upload[0]} if job.upload else {})}:
+                self._upload(name, uploads)
+            result = self._follow(name, job.gpus, on_stderr)
+            if job.download:
+                self._download(name, *job.download)
+            return result
 
     def _all_gpus(self) -> DeviceRequest:
         devices = [device.get("ID") for device in self.info.get("DiscoveredDevices") or []]
@@ -99,13 +124,25 @@ class Containers(Connected):
         # The default count, 0, would give the container no GPU.
         return DeviceRequest(count=-1, capabilities=[["gpu"]])
 
-    def _upload(self, container: str, source: Path, target: str) -> None:
-        folder, _, name = target.rpartition("/")
+    def _upload(self, container: str, sources: Mapping[str, Path]) -> None:
         with tempfile.TemporaryFile() as archive:
             with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
-                tar.add(source, name)
+                for target, source in sources.items():
+                    tar.add(source, posixpath.relpath(target, CACHE), filter=_as_root)
             archive.seek(0)
-            self._api.put_archive(container, folder, archive)
+            self._api.put_archive(container, CACHE, archive)
+
+    def _download(self, container: str, folder: str, target: Path) -> None:
+        """Copy a folder's plain files. The job chose their names, so no other kind and no path is taken."""
+        with tempfile.TemporaryFile() as archive, suppress(NotFound):
+            archive.writelines(self._api.get_archive(container, folder)[0])
+            archive.seek(0)
+            with tarfile.open(fileobj=archive) as tar:
+                for entry in tar:
+                    name = re.fullmatch(r"[^/]+/(\w[\w.]{0,50})", entry.name, re.ASCII)
+                    if name and entry.isfile() and (source := tar.extractfile(entry)):
+                        with (target / name[1]).open("wb") as stream:
+                            shutil.copyfileobj(source, stream)
 
     def _follow(self, container: str, gpus: bool, on_stderr: Callable[[str], None]) -> tuple[int, str]:
         # Attaching works under every log driver; reading logs does not.

@@ -12,16 +12,13 @@ from docker.errors import APIError
 from docker.types import LogConfig, Mount
 
 from dlstrata.engine import attachment, raw_names
-from dlstrata.engine.containers import CONTAINER_LABEL, Containers, GpusRefused, Job
+from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, NO_LABELS, Containers, GpusRefused, Job
 from dlstrata.engine.ports import relayed
 from dlstrata.errors import Unavailable
 
 CACHE_VOLUME = "dlstrata-cache"
-CACHE = "/var/cache/dlstrata"
 # A signal goes to the command's whole process group, as from a terminal. A shell would not pass it on.
 _VARIABLES = {"TINI_KILL_PROCESS_GROUP": "1"}
-# SELinux would deny the project's mount. The other cure, `:z`, would relabel the user's files for good.
-_SECURITY = ["label=disable"]
 _LAST_WAIT = 30  # In seconds, for the engine to report a command that has ended.
 
 
@@ -137,7 +134,7 @@ class Sessions(Containers):
                     shm_size="2g",  # data loaders outgrow the default 64 MB
                     log_config=LogConfig(type="json-file", config={"max-size": "2m", "max-file": "2"}),
                     device_requests=[self._all_gpus()] if session.gpus else None,
-                    security_opt=_SECURITY,
+                    security_opt=NO_LABELS,
                 ),
                 **raw_names.start(session.command, session.workdir, {**_VARIABLES, **session.environment}),
             )

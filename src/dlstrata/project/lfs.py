@@ -9,7 +9,7 @@ from pathlib import Path
 from dlstrata import confinement
 from dlstrata.project.walk import MOST_FILES
 
-_START = b"version https://git-lfs"
+POINTER = b"version https://git-lfs"
 _LARGEST = 1024  # The format's own limit for a pointer.
 
 
@@ -18,7 +18,7 @@ def pointers(project: Path) -> list[str]:
     for path in islice(_files(project), MOST_FILES):
         with suppress(OSError, ValueError):
             if path.lstat().st_size <= _LARGEST and confinement.read(project, path, _LARGEST).startswith(
-                _START
+                POINTER
             ):
                 found.append(path.relative_to(project).as_posix())
     return sorted(found)

@@ -6,6 +6,7 @@ from dlstrata.cli.tasks.bundle import bundle
 from dlstrata.cli.tasks.clean import clean
 from dlstrata.cli.tasks.detect import detect
 from dlstrata.cli.tasks.doctor import doctor
+from dlstrata.cli.tasks.export import export
 from dlstrata.cli.tasks.lock import lock
 from dlstrata.cli.tasks.publish import publish
 from dlstrata.cli.tasks.run import run
@@ -19,6 +20,7 @@ __all__ = [
     "clean",
     "detect",
     "doctor",
+    "export",
     "lock",
     "publish",
     "run",

@@ -1,0 +1,127 @@
+"""CNTK's models, which CNTK itself writes as ONNX."""
+
+from __future__ import absolute_import
+
+import json
+import os
+
+import cntk
+import numpy as np
+
+from .. import MYPY, step
+from .model import Input, Model
+
+if MYPY:
+    from typing import Any, Dict, List, Tuple  # noqa: F401
+
+
+def _load():
+    # type: () -> Any
+    try:
+        return cntk.Function.load("model")
+    except (RuntimeError, ValueError) as error:
+        message = "CNTK %s cannot load the model (%s). Check that the file is whole."
+        raise step.Refusal(message % (cntk.__version__, step.summary(error)))
+
+
+def weights():
+    # type: () -> List[Tuple[str, Any]]
+    model = _load()
+    return [
+        ("%s/%s" % (one.uid, one.name or "value"), one.value) for one in model.parameters + model.constants
+    ]
+
+
+class CntkModel(Model):
+    def __init__(self, task):
+        # type: (Dict[str, Any]) -> None
+        if task["inputs"]:
+            raise step.Refusal("A CNTK model knows its inputs. Leave out --inputs.")
+        model = _load()
+        outputs = [_named(model, name) for name in task["outputs"]] or _predictions(model)
+        self._model = cntk.combine(outputs)
+        if task["layers"]:
+            self._model = cntk.combine(_layers(self._model, outputs))
+        self.inputs = [_input(one) for one in self._model.arguments]
+        self.outputs = [one.name or one.uid for one in self._model.outputs]
+
+    def run(self, arrays):
+        # type: (List[Any]) -> List[Any]
+        values = self._model.forward(dict(zip(self._model.arguments, arrays)), self._model.outputs)[1]
+        return [np.asarray(values[one]) for one in self._model.outputs]
+
+    def write(self, folder):
+        # type: (str) -> str
+        arguments = self._model.arguments
+        dense = [
+            cntk.input_variable(
+                one.shape, one.dtype, dynamic_axes=one.dynamic_axes, name="dlstrata_input_%d" % n
+            )
+            for n, one in enumerate(arguments)
+        ]
+        model = self._model.clone("share", dict(zip(arguments, dense)))
+        model = cntk.combine(
+            [cntk.alias(one, "dlstrata_output_%d" % n) for n, one in enumerate(model.outputs)]
+        )
+        try:
+            model.save(os.path.join(folder, "graph.onnx"), format=cntk.ModelFormat.ONNX)
+        except (RuntimeError, ValueError) as error:
+            message = "CNTK cannot write this model as ONNX (%s). Name an earlier layer with --outputs."
+            raise step.Refusal(message % step.summary(error), step.FAILED)
+        with open(os.path.join(folder, "graph.json"), "w") as stream:
+            axes = {"inputs": [len(one.dynamic_axes) for one in dense]}
+            json.dump(dict(axes, outputs=[len(one.dynamic_axes) for one in model.outputs]), stream)
+        return "cntk"
+
+
+def _input(variable):
+    # type: (Any) -> Input
+    shape = [None] * len(variable.dynamic_axes) + [size if size > 0 else None for size in variable.shape]
+    found = Input(variable.name or variable.uid, np.dtype(variable.dtype).name, shape)
+    found.one_hot = variable.is_sparse
+    return found
+
+
+def _needs(variable):
+    # type: (Any) -> int
+    return len(cntk.as_composite(variable.owner).arguments)
+
+
+def _predictions(model):
+    # type: (Any) -> List[Any]
+    """Return the outputs that need no labels. A model that was saved in training also has its loss."""
+    fewest = min(map(_needs, model.outputs))
+    for one in model.outputs:
+        if _needs(one) > fewest:
+            step.note(
+                "The output %s needs further inputs, such as labels, and is left out." % (one.name or one.uid)
+            )
+    return [one for one in model.outputs if _needs(one) == fewest]
+
+
+def _functions(model):
+    # type: (Any) -> List[Any]
+    found = cntk.logging.graph.depth_first_search(model, lambda node: isinstance(node, cntk.Function))
+    return [one for one in found if one.is_primitive and one.op_name != "Combine"]
+
+
+def _named(model, name):
+    # type: (Any, str) -> Any
+    functions = _functions(model)
+    for function in functions:
+        if name in (function.name, function.uid):
+            return function.outputs[0]
+    names = ", ".join(sorted({function.name for function in functions if function.name}))
+    raise step.Refusal("The model has no node %s. For --outputs, choose from: %s." % (name, names))
+
+
+def _layers(model, outputs):
+    # type: (Any, List[Any]) -> List[Any]
+    """Return the layers in the order of their depth, and then the outputs. Those in a recurrence are not."""
+    found = []
+    for function in _functions(model):
+        below = _functions(cntk.as_composite(function))
+        is_in_a_loop = any(one.owner.uid == function.uid for f in below for one in f.inputs if one.is_output)
+        if function.outputs[0].dynamic_axes and not is_in_a_loop and function.outputs[0] not in outputs:
+            found.append((len(below), function.uid, function.outputs[0]))
+    return [variable for _, _, variable in sorted(found)] + outputs

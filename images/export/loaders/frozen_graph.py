@@ -1,0 +1,138 @@
+"""Writes the part of a TensorFlow session's graph that computes the outputs, with no variables in it."""
+
+from __future__ import absolute_import
+
+import os
+
+import numpy as np
+import tensorflow
+
+from .. import MYPY
+
+if MYPY:
+    from typing import Any, Dict, List, Optional, Set  # noqa: F401
+
+tf = tensorflow.compat.v1
+
+
+def write(folder, session, inputs, outputs, fixed):
+    # type: (str, Any, List[Any], List[Any], Dict[Any, Any]) -> str
+    """The graph's ends are named dlstrata_input_N and dlstrata_output_N. `fixed` tensors become constants."""
+    with session.graph.as_default():
+        replaced = {one.name: tf.constant(value, one.dtype).name for one, value in fixed.items()}
+        for n, one in enumerate(inputs):
+            replaced[one.name] = tf.placeholder(one.dtype, one.shape, "dlstrata_input_%d" % n).name
+        ends = [tf.identity(one, "dlstrata_output_%d" % n).op.name for n, one in enumerate(outputs)]
+    graph = session.graph.as_graph_def()
+    for node in graph.node:
+        node.device = ""
+        node.attr.pop("_class", None)  # It names the variables that an op must lie beside.
+        node.input[:] = [
+            _short(replaced.get(name if ":" in name else name + ":0", name)) for name in node.input
+        ]
+    graph = tf.graph_util.extract_sub_graph(graph, ends)
+    _settle_conditions(graph)
+    _drop_dropout(graph, session, fixed)
+    # An input that the outputs do not use must still exist.
+    unused = [_short(replaced[one.name]) for one in inputs]
+    graph = tf.graph_util.convert_variables_to_constants(session, graph, ends)
+    held = {node.name for node in graph.node}
+    graph.node.extend(
+        session.graph.get_operation_by_name(name).node_def for name in unused if name not in held
+    )
+    with open(os.path.join(folder, "graph.pb"), "wb") as stream:
+        stream.write(graph.SerializeToString())
+    return "tensorflow"
+
+
+def _short(name):
+    # type: (str) -> str
+    return name[:-2] if name.endswith(":0") else name
+
+
+def _op(name):
+    # type: (str) -> str
+    return name.lstrip("^").partition(":")[0]
+
+
+def _settle_conditions(graph):
+    # type: (Any) -> None
+    """Remove the branches that a fixed learning phase never takes. Those update variables."""
+    nodes = {node.name: node for node in graph.node}
+    dead = set()  # type: Set[str]
+    settled = {}  # type: Dict[str, bool]
+    for node in graph.node:
+        value = _truth(node.input[1], nodes) if node.op in ("Switch", "RefSwitch") else None
+        if value is not None:
+            settled[node.name] = value
+            dead.add(node.name if value else node.name + ":1")
+
+    def is_dead(name):
+        # type: (str) -> bool
+        return "^" + _op(name) in dead or (name in dead and name[0] != "^")
+
+    count = 0
+    while count != len(dead):
+        count = len(dead)
+        for node in graph.node:
+            # A loop's Merge also has an input from the loop's end.
+            sources = [name for name in node.input if nodes[_op(name)].op != "NextIteration"]
+            if sources and (all if node.op == "Merge" else any)(map(is_dead, sources)):
+                dead.add("^" + node.name)
+    for node in graph.node:
+        live = [name for name in node.input if not is_dead(name)]
+        if node.name in settled or (node.op == "Merge" and len(live) == 1):
+            live, node.op = live[:1], "Identity"
+            node.attr.pop("N", None)
+            node.attr.pop("_output_shapes", None)
+        node.input[:] = [_op(name) if _op(name) in settled and name[0] != "^" else name for name in live]
+
+
+def _truth(name, nodes):
+    # type: (str, Dict[str, Any]) -> Optional[bool]
+    node = nodes[_op(name)]
+    if node.op == "Const":
+        return bool(tf.make_ndarray(node.attr["value"].tensor).all())
+    if node.op == "Enter" and not node.attr["is_constant"].b:
+        return None
+    if node.op in ("Identity", "Cast", "Squeeze", "Switch", "Enter", "PlaceholderWithDefault", "LogicalNot"):
+        value = _truth(node.input[0], nodes)
+        return value if value is None else value != (node.op == "LogicalNot")
+    return None
+
+
+def _drop_dropout(graph, session, fixed):
+    # type: (Any, Any, Dict[Any, Any]) -> None
+    """Replace the random numbers of a dropout that keeps everything, so that the export holds none."""
+    for node in graph.node:
+        scope = node.name.rpartition("/random_uniform/")[0]
+        if node.op == "RandomUniform" and scope and keeps_everything(session, scope, fixed):
+            zero = graph.node.add(name=node.name + "/zero", op="Const")
+            zero.attr["dtype"].CopyFrom(node.attr["dtype"])
+            zero.attr["value"].tensor.CopyFrom(tf.make_tensor_proto(0, tf.as_dtype(node.attr["dtype"].type)))
+            zero.input.append("^" + _op(node.input[0]))  # This keeps it inside a loop's frame.
+            node.op = "Fill"
+            node.input.insert(1, zero.name)
+            node.attr["index_type"].CopyFrom(node.attr["T"])
+            node.attr["T"].CopyFrom(node.attr["dtype"])
+            for key in ("dtype", "seed", "seed2"):
+                node.attr.pop(key, None)
+
+
+def keeps_everything(session, scope, fixed):
+    # type: (Any, str, Dict[Any, Any]) -> bool
+    """Tell whether the dropout in a name scope divides by 1, which is the share that it keeps."""
+
+    def value(tensor):
+        # type: (Any) -> Any
+        op = tensor.op
+        if tensor in fixed:
+            return fixed[tensor]
+        if op.type == "Const":
+            return tf.make_ndarray(op.get_attr("value"))
+        if op.type in ("Identity", "Enter", "Switch", "Cast", "PlaceholderWithDefault"):
+            return value(op.inputs[0])
+        return value(op.inputs[0]) - value(op.inputs[1]) if op.type == "Sub" else float("nan")
+
+    ops = [op for op in session.graph.get_operations() if op.name.rpartition("/")[0] == scope]
+    return any(op.type in ("Div", "RealDiv") and np.all(value(op.inputs[1]) == 1) for op in ops)

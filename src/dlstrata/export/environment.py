@@ -1,0 +1,152 @@
+"""Writes a folder from which plain `docker build` rebuilds a project's image."""
+
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from dlstrata import __version__, files, paths
+from dlstrata.build import base_image, build, bundle
+from dlstrata.build import plan as planning
+from dlstrata.downloads import mirrors
+from dlstrata.downloads.store import Store, sha256_of
+from dlstrata.errors import BadInput
+from dlstrata.locking import local_sources
+from dlstrata.progress import Progress
+from dlstrata.project.request import WORK
+from dlstrata.project.run_plan import Container, RunPlan
+from dlstrata.stacks import cpu_builds
+from dlstrata.stacks.lockfile import Package
+from dlstrata.stacks.variant import Variant
+from dlstrata.validation import check_format
+
+FORMAT = 1
+INDEX = "dlstrata-export.json"
+_TEMPLATES = paths.IMAGES / "standalone"
+_FIRST_STAGE = "# ---- Builder stages\n"
+# The user's own variables may hold secrets, or name this machine's cards.
+_VARIABLES = ("PYTHONIOENCODING", "PYTHONUNBUFFERED", "DLSTRATA_KERAS_JSON", "THEANORC")
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder in which anything would be lost. An earlier export may be replaced."""
+    if not os.path.isdir(folder.parent) or (os.path.lexists(folder) and not folder.is_dir()):  # noqa: PTH112
+        raise BadInput(f"Cannot write --output {folder}. Name a new folder in one that exists.")
+    held = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if not path.is_dir()}
+    try:
+        index = files.parse_json(files.read_text(folder / INDEX)) if INDEX in held else {"files": {}}
+        check_format(index, FORMAT, str(folder / INDEX))
+        written = {**index["files"], INDEX: None}
+    except (ValueError, KeyError, TypeError):
+        written = {}
+    for name, path in sorted(held.items()):
+        if name not in written or written[name] not in (None, sha256_of(path)):
+            raise BadInput(
+                f"{path} would be lost, since no export wrote it so. Move it, or name another --output."
+            )
+
+
+def write(plan: RunPlan, image: Variant, folder: Path, progress: Progress) -> None:
+    assert plan.container  # A refusal has ended the run before.
+    lock = image.file.lock()
+    planned = planning.make(image, lock)
+    if image.cpu_only:
+        lock = cpu_builds.swapped(lock, image.layers)
+    packages = {f"tools/{planned.installer.file}": planned.installer, **planned.packages}
+    supplied = [package for package in packages.values() if package.source in ("file", "git")]
+    store = Store(paths.cache(), progress)
+    local_sources.restore(image.file.stack, supplied, store, False, image.file.public_only)
+
+    texts = build.context_texts(image, planned)
+    texts["Dockerfile"] = _dockerfile(texts["Dockerfile"].decode(), planned, image, plan.container).encode()
+    texts["fetch.sh"] = (_TEMPLATES / "fetch.sh").read_bytes()
+    written = {
+        "files.txt": "".join(_line(path, package) for path, package in packages.items()),
+        "dlstrata.lock": lock.dumps(),
+        "stack.json": bundle.flattened(image.file.stack),
+        "devcontainer.json": _devcontainer(plan, plan.container, image),
+        "supplied/README": "The packages that no index carries.\n",
+        ".gitattributes": "* -text\n",  # With CRLF, the scripts would not run.
+        **{f"settings{path}": text for path, text in plan.container.files.items()},
+    }
+    texts |= {name: files.encode(folder / name, text) for name, text in written.items()}
+    _replace(folder, texts, {f"supplied/{package.file}": store.path(package) for package in supplied})
+
+
+def _line(path: str, package: Package) -> str:
+    place = package.folder or (package.channel or "").partition("/")[2] or package.pypi_name
+    return f"{package.sha256} {path} {package.source} {place}\n"
+
+
+def _dockerfile(text: str, plan: planning.Plan, image: Variant, container: Container) -> str:
+    """Give the arguments their values, and take the packages from a stage that downloads them."""
+    # The clients' own defaults serve a colleague, who may not reach this machine's mirrors.
+    from pypi_simple import PYPI_SIMPLE_ENDPOINT
+    from rattler import Channel
+
+    values = plan.arguments | {"OS_IMAGE": image.base or base_image.UPSTREAM, "APT_MIRROR": ""}
+    values |= {"BUILDER_IMAGE": base_image.UPSTREAM if image.base else "${OS_IMAGE}"}
+    values |= {"CONDA_CHANNEL": Channel(mirrors.CHANNEL).base_url, "PIP_INDEX_URL": PYPI_SIMPLE_ENDPOINT}
+    arguments, _, stages = text.partition(_FIRST_STAGE)
+    defaults = dict(re.findall(r'^ARG (\w+)="?(.*?)"?$', arguments, re.MULTILINE)) | values
+    head = (_TEMPLATES / "Dockerfile.head").read_text()
+    head = head.replace("# <the arguments>", "\n".join(f'ARG {n}="{v}"' for n, v in defaults.items()))
+    stages = stages.replace("source=files/", "from=files,source=/files/")
+    stages = stages.replace("COPY tools ", "COPY --from=files /tools ")
+    # The last label would let `invoke clean` take this image for one of its own.
+    stages = stages[: stages.index("# Keep this last")]
+    variables = {name: container.environment[name] for name in _VARIABLES if name in container.environment}
+    return "".join(
+        [
+            head,
+            _FIRST_STAGE,
+            stages,
+            "COPY settings /\n",
+            _instruction("ENV", {"PYTHONPATH": f"{WORK}:{WORK}/src:/project", **variables}),
+            _instruction("LABEL", plan.labels),
+        ]
+    )
+
+
+def _instruction(name: str, pairs: Mapping[str, str]) -> str:
+    return name + " \\\n   ".join(f' {key}="{value}"' for key, value in pairs.items()) + "\n"
+
+
+def _devcontainer(plan: RunPlan, container: Container, image: Variant) -> str:
+    def mount(target: str) -> str:
+        return f"source=${{localWorkspaceFolder}},target={target},type=bind"
+
+    settings: dict[str, object] = {
+        "name": plan.project.name,
+        "build": {"dockerfile": "Dockerfile", "context": "."},
+        "workspaceMount": mount(WORK),
+        "workspaceFolder": WORK,
+        "mounts": [mount(target) for _, target, _ in container.mounts if target != WORK],
+        "runArgs": ["--shm-size=2g"],
+        **({} if image.cpu_only else {"hostRequirements": {"gpu": "optional"}}),
+        **({"postCreateCommand": " && ".join(f"({one})" for one in plan.setup)} if plan.setup else {}),
+    }
+    return json.dumps(settings, indent=2) + "\n"
+
+
+def _replace(folder: Path, texts: Mapping[str, bytes], copies: Mapping[str, Path]) -> None:
+    """Put the new folder in place only once it is complete."""
+    with tempfile.TemporaryDirectory(prefix=".dlstrata-", dir=folder.parent) as scratch:
+        draft = Path(scratch, "new")
+        for name in (*texts, *copies):
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            if name in copies:
+                shutil.copyfile(copies[name], draft / name)
+            else:
+                (draft / name).write_bytes(texts[name])
+        hashes = {name: sha256_of(draft / name) for name in sorted((*texts, *copies))}
+        (draft / INDEX).write_text(
+            json.dumps({"format": FORMAT, "dlstrata": __version__, "files": hashes}, indent=1)
+        )
+        check_folder(folder)
+        if folder.exists():
+            folder.rename(Path(scratch, "old"))
+        draft.rename(folder)

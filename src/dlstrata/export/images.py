@@ -1,0 +1,92 @@
+"""Provides the images of an export: the model's own stack, and the converters."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from dlstrata.build import build
+from dlstrata.ecosystem import compatibility
+from dlstrata.engine import Engine
+from dlstrata.errors import BadInput
+from dlstrata.export import steps
+from dlstrata.export.steps import Answer, Place
+from dlstrata.gpus.cards import Gpus
+from dlstrata.progress import Progress
+from dlstrata.project import inputs, own_stack, planner
+from dlstrata.project import run as runner
+from dlstrata.project.request import Request
+from dlstrata.project.run_plan import RunPlan
+from dlstrata.stacks import catalog, loader, lockfile
+from dlstrata.stacks.features import BACKENDS
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.variant import Variant
+
+# TensorFlow 1.15 reads every earlier graph, and CNTK 2.7 every earlier model.
+_USUAL, _FOR_TENSORFLOW_2 = "cuda10.0-cudnn7", "cuda11.8-cudnn8"
+_ON_PYTHON_2 = {"theano": "cuda10.0-cudnn7-py27", "tensorflow": "cuda10.0-cudnn7-py27-tf1"}
+_OLDEST_KERAS = {"theano": "0.3.3", "tensorflow": "1.2.2", "cntk": "2.1.6"}  # That runs on those versions.
+
+
+def converter(engine: Engine, with_tensorflow: bool, progress: Progress) -> Place:
+    file = loader.load(steps.CODE / "onnx.toml")
+    image = Variant(file, ("tensorflow",) * with_tensorflow, cpu_only=True)
+    options = build.Options(tag="-".join(["dlstrata:onnx", *image.backends]))
+    built = build.build(engine, image, file.lock(), options, progress)
+    return Place(built.id, "converters", environment={"DLSTRATA_MODE": "tensorflow-cpu"})
+
+
+def keras_version(model: Answer) -> Version:
+    found = re.match(r"[0-2]\.[0-9]{1,2}(\.[0-9]{1,2})?", model.keras)
+    if not found or model.backend not in BACKENDS:
+        raise BadInput(
+            f"Keras {model.keras[:20]} on {model.backend[:20]} saved this model, and only Keras 0.3 to 2 on "
+            f"{', '.join(BACKENDS)} is served. Use that Keras's own export."
+        )
+    return Version(found[0])
+
+
+def is_tf_keras(model: Answer) -> bool:
+    return model.kind == "keras" and (model.keras.endswith("-tf") or keras_version(model) >= Version("2.4"))
+
+
+def stack_for(model: Answer, backend: str, python_2: bool) -> tuple[StackFile, str | None]:
+    """Return the stack, and the Keras to take there. That is the model's own, since releases differ."""
+    if is_tf_keras(model):
+        is_of_tensorflow_1 = keras_version(model) < Version("2.3")
+        python_2, keras = python_2 and is_of_tensorflow_1, None
+        name = _USUAL if is_of_tensorflow_1 else _FOR_TENSORFLOW_2
+    else:
+        name, keras = _USUAL, None
+        if model.kind == "keras":
+            keras = str(max(keras_version(model), Version(_OLDEST_KERAS[model.backend])))
+    return catalog.by_name(_ON_PYTHON_2.get(backend, name) if python_2 else name), keras
+
+
+def plan(model: Answer, backend: str, request: Request) -> RunPlan:
+    """Plan the image that loads the model. A project adds its packages, and a saved stack is taken whole."""
+    request = replace(request, mode=f"{backend}-cpu", read_only=True)
+    if request.stack is None and own_stack.exists(request) and backend == (model.backend or backend):
+        return replace(planner.make(inputs.read(request, Gpus())), needs_cuda=False)
+    own = planner.make(inputs.read(request, Gpus(), use_saved=False)).image
+    file, keras = stack_for(model, backend, model.python_2 or bool(own and own.file.stack.python < "3"))
+    file = request.stack or file
+    held = lockfile.versions(file.lock().packages, backend)
+    # A project's date must not move these pins, and the user's own --packages may.
+    pins = {"keras": keras} if keras and (own or keras != held.get("keras")) else {}
+    if own and backend == "tensorflow" and compatibility.movable(backend, file.stack.python):
+        pins[backend] = held[backend]
+    given = {one.name for one in inputs.read(replace(request, stack=file), Gpus(), use_saved=False).packages}
+    packages = [f"{name}=={version}" for name, version in pins.items() if name not in given]
+    request = replace(request, stack=file, packages=[*packages, *request.packages])
+    return replace(planner.make(inputs.read(request, Gpus(), use_saved=False)), needs_cuda=False)
+
+
+def loader_place(engine: Engine, planned: RunPlan, progress: Progress) -> tuple[Place, Variant]:
+    image = runner.lock_image(replace(planned, moves=(), runtime=None), False, progress)
+    image, built = runner.build_image(engine, planned, image, False, progress)
+    assert planned.container  # A refusal has ended `lock_image`.
+    folders: list[tuple[Path, str]] = [(source, target) for source, target, _ in planned.container.mounts]
+    environment = {"PYTHONPATH": planned.container.environment["PYTHONPATH"], "MPLBACKEND": "agg"}
+    return Place(built, "loaders", f"{planned.backend}-cpu", folders, environment), image
