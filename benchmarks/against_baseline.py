@@ -5,7 +5,6 @@ It runs on an engine of its own, and both sides download from one mirror on loop
 """
 
 import argparse
-import itertools
 import json
 import os
 import shutil
@@ -31,8 +30,18 @@ from dlstrata.locking import pypi  # noqa: E402
 from dlstrata.stacks import catalog, variant  # noqa: E402
 
 OURS, PLAIN = "dlstrata:cuda9.2-cudnn7", "baseline"
-# Pure Python; a new one each round.
-ADDED = ["toolz", "tabulate", "cachetools", "inflection", "sortedcontainers"]
+# Pure Python; two new ones each round.
+ADDED = [
+    "toolz",
+    "tabulate",
+    "cachetools",
+    "inflection",
+    "sortedcontainers",
+    "pycodestyle",
+    "iniconfig",
+    "mccabe",
+]
+OTHER = ("--cuda", "10.0", "--backends", "cntk", "--cpu-only")
 GROUPS = ("rebuild", "size", "train", "start", "publish", "line")
 LINE = 200  # Mbit/s
 # A child's peak memory starts from its parent's, so a small process must do the measuring.
@@ -49,9 +58,9 @@ def run(*words):
     return command("docker", "run", "--rm", "--network=none", *words)
 
 
-def planned(name):
+def planned(name, backends=None, cpu_only=False):
     file = catalog.by_name(name)
-    made = plan.make(variant.choose(file, None, None, None), file.lock())
+    made = plan.make(variant.choose(file, backends, None, None, cpu_only), file.lock())
     return made.installer, list(made.packages.values())
 
 
@@ -65,18 +74,12 @@ class Race:
     def __init__(self, folder, mirror, store):
         self.folder, self.mirror, self.store = folder, mirror, store
         self.figures = Figures()
-        self.record = self.figures.record
-        self.turns = itertools.cycle([1, -1])
+        self.record, self.both = self.figures.record, self.figures.both
         self.env = {
             "DLSTRATA_CACHE": folder / "cache",
             "CONDA_CHANNEL_ALIAS": mirror.url,
             "PIP_INDEX_URL": f"{mirror.url}/simple",
         }
-
-    def both(self, ours, plain):
-        """They take turns at going first, so that a drift in the machine's speed favours neither."""
-        order = next(self.turns)
-        return [work() for work in (ours, plain)[::order]][::order]
 
     def timed(self, *words):
         started = time.monotonic()
@@ -101,12 +104,14 @@ class Race:
         (context / "requirements.txt").write_text("\n".join(wheels))
         return self.timed("docker", "build", "--network=host", "--tag", PLAIN, context)
 
-    def cold(self, measure="cold build"):
-        self.invoke("clean", "--downloads")
-        command("docker", "rmi", PLAIN)
-        command("docker", "image", "prune", "--force").expect(0)
-        command("docker", "builder", "prune", "--all", "--force").expect(0)
+    def empty(self):
+        """Leave only the OS image."""
+        shutil.rmtree(self.env["DLSTRATA_CACHE"], ignore_errors=True)
+        command("docker", "system", "prune", "--all", "--force").expect(0)
         command("docker", "load", "--input", self.folder / "os.tar").expect(0)
+
+    def cold(self, measure="cold build"):
+        self.empty()
         used = {}
 
         def metered(side, work):
@@ -117,6 +122,7 @@ class Race:
             return seconds
 
         ours, plain = self.both(
+            measure,
             lambda: metered(OURS, lambda: self.invoke("build", "--cuda", "9.2")),
             lambda: metered(PLAIN, self.baseline),
         )
@@ -130,19 +136,26 @@ class Race:
         self.cold(f"cold build at {LINE} Mbit/s")
         self.mirror.bytes_per_second = None
 
-    def rebuild(self, package):
+    def rebuild(self, first, second):
         asked = len(self.mirror.requests)
         for _ in range(3):
             self.record("rebuild, nothing changed", self.invoke("build", "--cuda", "9.2"))
         assert len(self.mirror.requests) == asked
-        stack = self.folder / "mine.toml"
-        stack.write_text(
-            f'format = 1\nextends = "cuda9.2-cudnn7"\nlayers.packages.pypi.{package.name} = "*"\n'
-        )
-        ours = self.invoke("lock", "--stack", stack) + self.invoke("build", "--stack", stack)
-        self.record("rebuild, one package added", ours, self.baseline(package))
-        for image in ("dlstrata:mine", PLAIN):
-            run(image, "python", "-c", f"import {package.name}").expect(0)
+
+        def add(package, measure):
+            stack = self.folder / "mine.toml"
+            stack.write_text(
+                f'format = 1\nextends = "cuda9.2-cudnn7"\nlayers.packages.pypi.{package.name} = "*"\n'
+            )
+            os.sync()
+            ours = self.invoke("lock", "--stack", stack) + self.invoke("build", "--stack", stack)
+            self.record(measure, ours, self.baseline(package))
+            for image in ("dlstrata:mine", PLAIN):
+                run(image, "python", "-c", f"import {package.name}").expect(0)
+
+        add(first, "rebuild, one package added")
+        self.invoke("build", *OTHER)
+        add(second, "the same, after another stack")
 
     def size(self):
         def unpacked(image):
@@ -161,6 +174,7 @@ class Race:
             options.append(f"--env=KERAS_BACKEND={backend}")
             script = ["python", "/b/train.py", model, steps]
             return self.both(
+                (backend, model, steps),
                 lambda: run(*options, OURS, *script).expect(0).json,
                 lambda: run(*options, PLAIN, *script).expect(0).json,
             )
@@ -203,7 +217,7 @@ class Race:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, choices=range(1, len(ADDED) + 1), default=3)
+    parser.add_argument("--rounds", type=int, choices=range(1, len(ADDED) // 2 + 1), default=4)
     parser.add_argument("--only", default=",".join(GROUPS), help="beside the cold build: %(default)s")
     given = parser.parse_args()
     groups = given.only.split(",")
@@ -213,8 +227,11 @@ def main():
         parser.error("run scripts/test first, for the OS image")
 
     store = Store(paths.cache(), Terminal())
-    added = [pypi.pick(catalog.by_name("cuda9.2-cudnn7").stack, name, "") for name in ADDED[: given.rounds]]
+    added = [
+        pypi.pick(catalog.by_name("cuda9.2-cudnn7").stack, name, "") for name in ADDED[: 2 * given.rounds]
+    ]
     stacks = [planned(name) for name in ["cuda9.2-cudnn7", *(["cuda10.0-cudnn7"] * ("publish" in groups))]]
+    stacks.append(planned("cuda10.0-cudnn7", "cntk", cpu_only=True))
     packages = [*added, *(p for installer, members in stacks for p in (installer, *members))]
     store.fetch(packages)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch, StoreMirror(store, packages) as mirror:
@@ -223,13 +240,14 @@ def main():
         with second_engine() as env:
             os.environ.update(env)
             try:
-                for package in added:
+                for turn in range(given.rounds):
                     race.cold()
                     if "rebuild" in groups:
-                        race.rebuild(package)
-                    for group in ("train", "start"):
-                        if group in groups:
-                            getattr(race, group)()
+                        race.rebuild(*added[2 * turn : 2 * turn + 2])
+                    if "start" in groups:
+                        race.start()
+                    if "train" in groups and turn < 2:  # Each side has gone first once by then.
+                        race.train()
                 for group in ("size", "publish", "line"):
                     if group in groups:
                         getattr(race, group)()

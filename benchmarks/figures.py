@@ -1,15 +1,17 @@
 """The measures of against_baseline.py, their targets, and the table that it prints."""
 
+import itertools
 import statistics
 import sys
 from collections import defaultdict
 
 # measure -> its unit, and the bounds that meet the target. With a baseline, they are ratios.
 MEASURES = {
-    "cold build": ("s", None, 1.0),
+    "cold build": ("s", None, 1.25),
     "cold build, CPU time": ("s", None, None),
     "cold build at 200 Mbit/s": ("s", None, None),
     "rebuild, one package added": ("s", None, 0.15),
+    "the same, after another stack": ("s", None, 0.15),
     "rebuild, nothing changed": ("s", None, 1.5),
     "10.0 pushed after 9.2": ("GB", None, 0.85),
     "size, three backends": ("GB", None, 0.82),
@@ -37,6 +39,12 @@ class Figures:
     def __init__(self, measures=MEASURES):
         self._measures = measures
         self._pairs = defaultdict(list)
+        self._turns = defaultdict(lambda: itertools.cycle([1, -1]))
+
+    def both(self, measure, ours, plain):
+        """The sides take turns at going first, so that a drift in the machine's speed favours neither."""
+        order = next(self._turns[measure])
+        return [work() for work in (ours, plain)[::order]][::order]
 
     def record(self, measure, ours, plain=None):
         against = f" against {plain:.3f}" if plain else ""

@@ -1,6 +1,7 @@
 """train.py MODEL STEPS: a user's Keras script, the same in both images. It prints its times as JSON."""
 
 import json
+import os
 import sys
 import time
 
@@ -35,8 +36,9 @@ stack, optimizer, inputs = {"convnet": convnet, "lstm": lstm}[sys.argv[1]]()
 model = Sequential([*stack, layers.Dense(10, activation="softmax")])
 model.compile(optimizer, "categorical_crossentropy", metrics=["accuracy"])
 labels = np.eye(10, dtype="float32")[np.random.randint(10, size=BATCH)]
-ends = []
+ends, used = [], []
 for _ in range(1 + int(sys.argv[2])):
     model.train_on_batch(inputs, labels)
     ends.append(time.time())
-print(json.dumps({"first": ends[0] - STARTED, "rate": BATCH / np.median(np.diff(ends))}))
+    used.append(sum(os.times()[:4]))  # With the compilers, which are children.
+print(json.dumps({"first": ends[0] - STARTED, "cpu": used[0], "rate": BATCH / np.median(np.diff(ends))}))

@@ -15,6 +15,7 @@ ARG KERAS_LAYER=keras
 ARG COMPILER_LAYER=compiler
 ARG THEANO_LAYER=theano
 ARG THEANO_CACHE_LAYER=theano-cache
+ARG THEANO_GPU_CACHE_LAYER=empty
 ARG COMPAT_LAYER=empty
 ARG TENSORFLOW_LAYER=tensorflow
 ARG BRIDGE_LAYER=empty
@@ -80,6 +81,14 @@ RUN --mount=type=bind,source=files/theano-cache,target=/dlstrata-build/files/the
     --mount=type=bind,source=runtime,target=/dlstrata-build/runtime \
     python3 -m layers.theano_cache.build /dlstrata-build/files/theano-cache /dlstrata-build/runtime
 
+FROM theano-cache AS theano-gpu-cache
+RUN --mount=type=bind,source=files/theano-gpu-cache,target=/dlstrata-build/files/theano-gpu-cache \
+    --mount=type=bind,source=layers/theano,target=/dlstrata-build/layers/theano \
+    --mount=type=bind,source=layers/theano_cache,target=/dlstrata-build/layers/theano_cache \
+    --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
+    --mount=type=bind,from=cuda,source=/dlstrata-build/out/usr/local,target=/usr/local \
+    python3 -m layers.theano_cache.gpu /dlstrata-build/files/theano-gpu-cache
+
 FROM python AS compat
 RUN --mount=type=bind,source=files/compat,target=/dlstrata-build/files/compat \
     python3 -m layers.common.build /dlstrata-build/files/compat
@@ -129,6 +138,7 @@ FROM ${KERAS_LAYER} AS chosen-keras
 FROM ${COMPILER_LAYER} AS chosen-compiler
 FROM ${THEANO_LAYER} AS chosen-theano
 FROM ${THEANO_CACHE_LAYER} AS chosen-theano-cache
+FROM ${THEANO_GPU_CACHE_LAYER} AS chosen-theano-gpu-cache
 FROM ${COMPAT_LAYER} AS chosen-compat
 FROM ${TENSORFLOW_LAYER} AS chosen-tensorflow
 FROM ${BRIDGE_LAYER} AS chosen-bridge
@@ -151,6 +161,7 @@ COPY --from=chosen-tensorflow /dlstrata-build/out/ /
 COPY --from=chosen-bridge /dlstrata-build/out/ /
 COPY --from=chosen-cntk /dlstrata-build/out/ /
 COPY --from=chosen-theano-cache /dlstrata-build/out/ /
+COPY --from=chosen-theano-gpu-cache /dlstrata-build/out/ /
 # <the layers of the extras>
 COPY --from=chosen-system /dlstrata-build/out/ /
 COPY --from=chosen-packages /dlstrata-build/out/ /

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from dlstrata.engine import Engine, Image, connect
 
-_CACHE = "opt/dlstrata/theano-cache/"
+_CACHE = tuple(f"opt/dlstrata/theano-{name}/" for name in ("cache", "gpu-cache", "kernels"))
 _LARGEST_CACHE = 50_000_000
 
 

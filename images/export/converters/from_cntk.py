@@ -24,7 +24,7 @@ def _batched(task: Dict[str, Any], runs: List[Any], wrap: Any) -> Any:
     del graph.input[:], graph.value_info[:]
     graph.input.extend(kept)
     model.ir_version = max(model.ir_version, 4)  # From this one on, a constant need not be an input.
-    rename(graph, {one.name: "cntk_" + one.name for one in (*graph.input, *graph.output)})
+    rename(graph, {v.name: "cntk_" + v.name.partition("_Output")[0] for v in (*graph.input, *graph.output)})
     inputs, outputs = ends(task, runs)
     # CNTK puts a sequence's steps before the batch.
     batch_axes = {

@@ -18,10 +18,16 @@ if MYPY:
 def _load():
     # type: () -> Any
     try:
-        return cntk.Function.load("model")
+        model = cntk.Function.load("model")
     except (RuntimeError, ValueError) as error:
         message = "CNTK %s cannot load the model (%s). Check that the file is whole."
         raise step.Refusal(message % (cntk.__version__, step.summary(error)))
+    # A model that was saved before it was applied to an input has placeholders in its place.
+    inputs = {
+        one: cntk.input_variable(one.shape, dynamic_axes=one.dynamic_axes, name=one.name)
+        for one in model.placeholders
+    }
+    return model.clone("share", inputs) if inputs else model
 
 
 def weights():
@@ -42,7 +48,7 @@ class CntkModel(Model):
         self._model = cntk.combine(outputs)
         if task["layers"]:
             self._model = cntk.combine(_layers(self._model, outputs))
-        self.inputs = [_input(one) for one in self._model.arguments]
+        self.inputs = [_input(one, self._model) for one in self._model.arguments]
         self.outputs = [one.name or one.uid for one in self._model.outputs]
 
     def run(self, arrays):
@@ -74,11 +80,14 @@ class CntkModel(Model):
         return "cntk"
 
 
-def _input(variable):
-    # type: (Any) -> Input
+def _input(variable, model):
+    # type: (Any, Any) -> Input
     shape = [None] * len(variable.dynamic_axes) + [size if size > 0 else None for size in variable.shape]
     found = Input(variable.name or variable.uid, np.dtype(variable.dtype).name, shape)
     found.one_hot = variable.is_sparse
+    for function in _functions(model):
+        if function.op_name == "OneHotOp" and function.inputs[0] == variable:
+            found.tokens = function.attributes["numClass"]
     return found
 
 

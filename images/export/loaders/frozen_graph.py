@@ -12,7 +12,7 @@ from .. import MYPY
 if MYPY:
     from typing import Any, Dict, List, Optional, Set  # noqa: F401
 
-tf = tensorflow.compat.v1
+tf = getattr(tensorflow.compat, "v1", tensorflow)  # type: Any
 
 
 def write(folder, session, inputs, outputs, fixed):

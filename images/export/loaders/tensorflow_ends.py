@@ -78,6 +78,8 @@ def outputs(graph, kind):
         }
         found = {op for op in found if op.outputs[0].dtype.is_floating and not _CONDITIONAL.search(op.name)}
         ends = list(found - _before(one for op in found for one in op.inputs))
+        # A notebook may build its model twice, and train only one.
+        ends = [op for op in ends if _after([op]) & labelled] or ends
     names = [op.name for op in _in_order(ends)]
     if not names or len(names) > (_MOST_LISTED if kind == "frozen" else 1):
         such_as = " It ends in: %s." % ", ".join(names[:_MOST_LISTED]) if names else ""

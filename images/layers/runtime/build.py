@@ -1,6 +1,5 @@
 """The top layer: the runtime package, the mode programs, the manifest and the loader's index."""
 
-import glob
 import json
 import os
 import re
@@ -14,6 +13,7 @@ from runtime.devices import modes
 from ..common import package, tree
 from ..common.layer import PREFIX, Layer
 from ..common.shell import fail, run
+from ..theano import nvidia
 from . import inventory
 
 _WRITABLE = ["/var/cache/dlstrata", "/work"]
@@ -41,7 +41,7 @@ def main(folder: str) -> None:
     tree.write("/opt/dlstrata/numa_node", "0\n")  # See runtime/hooks/numa.py.
     _index_libraries([layer.path(path) for path in manifest["library_dirs"]])
     if "theano" in manifest["backends"] and manifest["has_cuda"]:
-        _gather_cudnn(int(manifest["cudnn"].split(".")[0]))
+        nvidia.gather_cudnn(int(manifest["cudnn"].split(".")[0]))
     if "notebook" in manifest["extras"]:
         _write_kernels(manifest)
     tree.export(layer.before, also=_WRITABLE + _LOADER + [path for path in compilers if path in layer.before])
@@ -71,28 +71,6 @@ def _index_libraries(more: List[str]) -> None:
     folders.append("/usr/local/cuda/extras/CUPTI/lib64")  # TensorFlow 1 aborts a trace that cannot load it.
     tree.write(_LOADER[0], "\n".join(folders) + "\n")
     run("/sbin/ldconfig")
-
-
-def _gather_cudnn(major: int) -> None:
-    """Link cuDNN into folders of its own for Theano.
-
-    A base has it in the system's folders, and adding those to the search path breaks conda's g++.
-    """
-    found = re.search(r"libcudnn\.so\.{} .*=> (.*)".format(major), run("/sbin/ldconfig", "-p"))
-    if not found:
-        raise fail(
-            "The loader finds no libcudnn.so.{}. Check the stack's cuda layer, or the base.".format(major)
-        )
-    tree.link("/opt/dlstrata/cudnn/lib/libcudnn.so", found.group(1))
-    include = os.path.realpath("/usr/local/cuda/include")
-    if not os.path.exists(include + "/cudnn.h"):
-        for header in glob.glob("/usr/include/x86_64-linux-gnu/cudnn*.h") + glob.glob(
-            "/usr/include/cudnn*.h"
-        ):
-            tree.link(os.path.join(include, os.path.basename(header)), header)
-    os.makedirs("/opt/dlstrata/cudnn/include")
-    if major >= 8:
-        shutil.copy("/dlstrata-build/layers/theano/cudnn.h", "/opt/dlstrata/cudnn/include")
 
 
 def _write_kernels(manifest: Dict[str, Any]) -> None:

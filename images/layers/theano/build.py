@@ -1,12 +1,11 @@
 """build.py FOLDER install|finish: Theano and pygpu. Only the second step waits for the compiler."""
 
 import glob
-import os
 import sys
 
 from ..common import linking, tree
 from ..common.layer import Layer
-from . import speedups
+from . import nvidia, speedups
 
 _BEFORE = "/tmp/before"
 
@@ -25,11 +24,8 @@ def finish(folder: str) -> None:
         speedups.apply(layer.path("{site}/theano"))
     # libgpuarray opens libcuda.so, which some container runtimes do not mount beside libcuda.so.1.
     linking.forwarder("/opt/conda/lib/libcuda.so", "libcuda.so.1")
-    if "nvrtc-shim" in layer.plan["steps"]:
-        with open(os.path.join(os.path.dirname(__file__), "nvrtc_shim.c")) as source:
-            # libgpuarray looks in its own folder first.
-            soname = "libnvrtc.so." + layer.plan["cuda"].split(".")[0]
-            linking.library("/opt/conda/lib/libnvrtc.so", source.read(), needs=(soname, ()))
+    if {"nvrtc-shim", "gpu-cache"}.intersection(layer.plan["steps"]):
+        nvidia.write_nvrtc_shim(layer.plan["cuda"])
     tree.export(layer.before)
 
 

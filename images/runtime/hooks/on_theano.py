@@ -64,7 +64,7 @@ def theano():
         root = os.path.expanduser(own.get("base_compiledir", ""))
         # Theano itself expands %(USER)s and the like in a base_compiledir.
         if "%(" not in root:
-            _file_settings["compiledir"] = _claim_compiledir(root or cache.require(os.environ))
+            _file_settings["compiledir"] = _claim_compiledir(root or cache.require(os.environ), chosen.device)
     _leave_noexec_tmp()
     _restore_numpy_names()
     if chosen.device == "opencl":  # PoCL also needs a folder from which it can load compiled code.
@@ -93,13 +93,15 @@ def theano():
         raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
 
 
-def _claim_compiledir(root):
-    # type: (str) -> str
+def _claim_compiledir(root, device):
+    # type: (str, str) -> str
     """Start from the shipped modules, unless NumPy has moved to a series that cannot load them."""
     image = manifest.load()
     if image.get("other_numpy"):
         own = os.path.join(root, "python%(python)s-numpy%(other_numpy)s" % image)
         return cache.claim_theano_slot(own, shipped=os.devnull)
+    if device == "gpu" and os.path.isdir(cache.SHIPPED_FOR_GPU):
+        return cache.claim_theano_slot(root, cache.SHIPPED_FOR_GPU)
     return cache.claim_theano_slot(root)
 
 

@@ -12,6 +12,8 @@ if MYPY:
     from typing import Mapping, Optional  # noqa: F401
 
 SHIPPED = paths.HOME + "/theano-cache"
+# It is kept apart, since reading its keys would import Theano's GPU back end, which changes other keys.
+SHIPPED_FOR_GPU = paths.HOME + "/theano-gpu-cache"
 # The prefix of our folders in a compiledir. Theano removes old ones that begin with tmp.
 SCRATCH = "tmp-ahead-"
 _NOEXEC = 8  # ST_NOEXEC, which Python 2.7 does not name

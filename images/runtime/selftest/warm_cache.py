@@ -2,23 +2,39 @@
 
 from __future__ import absolute_import
 
+import ctypes
+import os
+
 import numpy as np
 
+from .. import MYPY
 from . import checks, models
 from .backend import Backend
 
+if MYPY:
+    from typing import Any  # noqa: F401
 
-def main():
-    # type: () -> None
-    backend = Backend()
+
+def _convnet(computes):
+    # type: (bool) -> None
     images, labels = np.zeros((2, 28, 28, 1), "float32"), np.eye(2, 10, dtype="float32")
     model = models.convnet()
-    model.train_on_batch(images, labels)
-    model.predict(images)
+    model._make_train_function()
+    model._make_predict_function()
     # Most scripts also ask for accuracy, which changes the graph.
     model.compile(model.optimizer, "categorical_crossentropy", metrics=["accuracy"])
-    model.train_on_batch(images, labels)
-    model.test_on_batch(images, labels)
+    model._make_train_function()
+    model._make_test_function()
+    if computes:  # libgpuarray compiles some kernels only when it needs them.
+        model.train_on_batch(images, labels)
+        model.test_on_batch(images, labels)
+        model.predict(images)
+
+
+def _for_the_cpu():
+    # type: () -> None
+    backend = Backend()
+    _convnet(computes=False)
     # Last, since scan imports theano.gpuarray, and from then on Shape_i and DeepCopyOp have other keys.
     for check in (checks.exp, checks.matmul, checks.conv2d, checks.pool, checks.rnn, checks.gradients):
         check(backend)
@@ -26,5 +42,22 @@ def main():
         check(backend)
 
 
+def _for_a_gpu(with_cudnn):
+    # type: (bool) -> None
+    """The build's driver computes nothing, and cuDNN would not start on it."""
+
+    def create(handle):
+        # type: (Any) -> int
+        handle._obj.value = 1
+        return 0
+
+    for name, function in (("cudnnCreate", create), ("cudnnSetStream", lambda *_: 0)):
+        setattr(ctypes.CDLL, name, staticmethod(function))
+    _convnet(computes=not with_cudnn)
+
+
 if __name__ == "__main__":
-    main()
+    if os.environ["DLSTRATA_MODE"] == "theano-cpu":
+        _for_the_cpu()
+    else:
+        _for_a_gpu(os.environ["DLSTRATA_MODE"].endswith("-dnn"))

@@ -99,7 +99,11 @@ def build_on(
         report_time_left(forecast.seconds)
 
     def attempt(check_first: bool) -> None:
-        with context.staged(texts) as folder, Prefetcher(plan, store, folder, start_early) as prefetcher:
+        name = context.name_for(plan.packages.values())
+        with (
+            context.staged(texts, name) as folder,
+            Prefetcher(plan, store, folder, start_early) as prefetcher,
+        ):
             flags = _builder_flags(engine, parent, options.builder, apart, folder)
             arguments = plan.arguments | {"INPUTS": inputs}
             flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]

@@ -36,12 +36,15 @@ def steps(records: Sequence[Record]) -> list[str]:
 
 
 def prune_contexts(engine: Engine) -> None:
-    """Remove the engine's copies of our build context.
+    """Remove the engine's copies of our build contexts."""
+    for name in context.NAMES:
+        _prune_context(engine, name)
 
-    They are found by starting a build from a folder of the same name, which reuses one.
-    """
+
+def _prune_context(engine: Engine, name: str) -> None:
+    """The copies are found by starting a build from a folder of the same name, which reuses one."""
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, context.NAME)
+        folder = Path(scratch, name)
         folder.mkdir()
         (folder / "Dockerfile").write_text(_PROBE)
         while True:

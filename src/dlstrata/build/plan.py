@@ -71,6 +71,9 @@ def make(variant: Variant, lock: Lock) -> Plan:
     texts["files/theano-cache/manifest.json"] = _dumps(
         {"backends": ["theano"], "extras": [], "modes": [asdict(MODES["theano-cpu"])]}
     )
+    warms_gpu = _warms_gpu(variant, assigned)
+    if warms_gpu:
+        texts["files/theano-gpu-cache/manifest.json"] = _dumps(_for_warming_gpu(stack))
     texts["files/runtime/packages.json"] = _dumps(
         [
             p.model_dump(exclude={"gpu", "layers", "needs", "built_with"}, exclude_defaults=True)
@@ -81,6 +84,7 @@ def make(variant: Variant, lock: Lock) -> Plan:
 
     arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _OPTIONAL}
     arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
+    arguments["THEANO_GPU_CACHE_LAYER"] = "theano-gpu-cache" if warms_gpu else "empty"
     arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn}
     for name in ("theano-cpu", "theano-gpu", "theano-gpu-dnn"):
         arguments[name.upper().replace("-", "_")] = MODES[name].theano_flags
@@ -105,6 +109,26 @@ def make(variant: Variant, lock: Lock) -> Plan:
             f"The lock {variant.file.lock_path} is incomplete. Run: invoke lock {variant.file.option}"
         )
     return Plan(packages, texts, installer, arguments, labels, tuple(sources))
+
+
+def _warms_gpu(variant: Variant, assigned: dict[str, list[Package]]) -> bool:
+    """That needs the stack's own CUDA, and is of no use where Theano has moved to another NumPy."""
+    return (
+        {"theano", "cuda"} <= set(variant.layers)
+        and "gpu-cache" in variant.file.stack.layers["theano"].steps
+        and not _other_numpy([package for members in assigned.values() for package in members])
+    )
+
+
+def _for_warming_gpu(stack: Stack) -> dict[str, object]:
+    return {
+        "backends": ["theano"],
+        "extras": [],
+        "modes": [asdict(MODES[name]) for name in ("theano-gpu", "theano-gpu-dnn")],
+        "cuda": stack.cuda,
+        "cudnn": stack.cudnn,
+        "support": {"theano": {"6.0": "native"}},  # The card that idle_driver.c reports.
+    }
 
 
 def _without_gpu_steps(stack: Stack) -> Stack:

@@ -102,7 +102,7 @@ class Layer(Model):
     links: dict[ImagePath, ImagePath] = {}
     forward: dict[ImagePath, Name] = {}
     edits: dict[Name, Edit] = {}
-    steps: list[Literal["nvrtc-shim", "portable-ptx"]] = []
+    steps: list[Literal["nvrtc-shim", "gpu-cache", "portable-ptx"]] = []
     library_dirs: list[ImagePath] = []
     loads: list[Name] = []
     unresolved: dict[Name, str] = {}

@@ -1,5 +1,6 @@
 import itertools
 import json
+import os
 import re
 
 import pytest
@@ -166,3 +167,31 @@ def test_only_the_chosen_extras_get_stages():
     assert re.findall(r"COPY --from=(opencl|pymc3|notebook|jupyter) ", made) == ["notebook", "jupyter"]
     assert "FROM python AS notebook\n" in made and "files/jupyter /opt/dlstrata/jupyter\n" in made
     assert "# <" not in made
+
+
+def test_the_engine_keeps_the_files_of_the_three_latest_stacks(tmp_path, monkeypatch):
+    monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path))
+    nine, ten, eleven, twelve = (
+        list(make(catalog.by_name(f"cuda{name}")).packages.values())
+        for name in ("9.2-cudnn7", "10.0-cudnn7", "11.8-cudnn8", "12.9-cudnn9")
+    )
+    assert [context.name_for(one) for one in (nine, ten, eleven)] == list(context.NAMES)
+    for age, name in enumerate(context.NAMES):
+        os.utime(tmp_path / f"{name}.txt", (age + 1, age + 1))
+    added = ten[0].model_copy(update={"layers": ["packages"], "size": 10**9, "sha256": "0" * 64})
+    assert context.name_for([*nine, added]) == context.NAMES[0]
+    assert context.name_for(twelve) == context.NAMES[1]
+
+
+@pytest.mark.parametrize(
+    ("stack", "choice", "stage"),
+    [
+        ("cuda11.8-cudnn8", {}, "theano-gpu-cache"),
+        ("cuda12.9-cudnn9-py27", {}, "theano-gpu-cache"),
+        ("cuda11.8-cudnn8", {"backends": "tensorflow"}, "empty"),
+        ("cuda11.8-cudnn8", {"base": "mine"}, "empty"),
+        ("cuda9.2-cudnn7", {}, "empty"),
+    ],
+)
+def test_theano_is_warmed_for_a_gpu_where_the_stack_asks_and_has_its_own_cuda(stack, choice, stage):
+    assert make(catalog.by_name(stack), **choice).arguments["THEANO_GPU_CACHE_LAYER"] == stage

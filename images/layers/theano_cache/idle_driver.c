@@ -1,0 +1,38 @@
+/* A driver with one card of compute 6.0 that computes nothing. It lets Theano compile during the build,
+ * and is not in the image. */
+#include <stdlib.h>
+#include <string.h>
+
+enum { WARP_SIZE = 10, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
+
+static int answer(int *target, int value) { return *target = value, 0; }
+static int handle(size_t *target) { return *target = 1, 0; }
+
+int cuDriverGetVersion(int *version) { return answer(version, 99000); }
+int cuDeviceGetCount(int *count) { return answer(count, 1); }
+int cuDeviceGet(int *device) { return answer(device, 0); }
+int cuCtxGetDevice(int *device) { return answer(device, 0); }
+int cuDeviceGetName(char *name) { return strcpy(name, "idle"), 0; }
+int cuDeviceGetPCIBusId(char *address) { return strcpy(address, "0000:00:00.0"), 0; }
+int cuDevicePrimaryCtxGetState(int device, int *flags, int *active) { return *flags = *active = 0; }
+int cuDevicePrimaryCtxRetain(size_t *context) { return handle(context); }
+int cuStreamCreate(size_t *stream) { return handle(stream); }
+int cuEventCreate(size_t *event) { return handle(event); }
+int cuModuleLoadData(size_t *module) { return handle(module); }
+int cuModuleGetFunction(size_t *function) { return handle(function); }
+int cuFuncGetAttribute(int *value) { return answer(value, 1024); }
+int cuLinkComplete(void *state, const char **code, size_t *size) { return *code = "", *size = 1, 0; }
+int cuMemGetInfo_v2(size_t *unused, size_t *total) { return *unused = *total = 1 << 30, 0; }
+int cuMemAllocHost_v2(void **memory, size_t size) { return !(*memory = calloc(size, 1)); }
+int cuMemcpyDtoHAsync_v2(void *target, size_t source, size_t size) { return memset(target, 0, size), 0; }
+
+int cuMemAlloc_v2(size_t *address, size_t size) {
+    static size_t next = 1 << 20;
+    return *address = next, next += (size | 511) + 1, 0;
+}
+
+int cuDeviceGetAttribute(int *value, int which) {
+    if (which == CAPABILITY_MAJOR) return answer(value, 6);
+    if (which == CAPABILITY_MINOR) return answer(value, 0);
+    return answer(value, which == WARP_SIZE ? 32 : 1 << 16);
+}

@@ -1,0 +1,70 @@
+import pytest
+from support.cli import invoke
+from support.projects import write
+
+from dlstrata.errors import BadInput
+from dlstrata.export import environment, model_files
+from dlstrata.project import lfs
+
+CHECKPOINT = dict.fromkeys(["m.ckpt-5.meta", "m.ckpt-5.index", "m.ckpt-5.data-00000-of-00001"], "x")
+
+
+@pytest.mark.parametrize("name", [*CHECKPOINT, "m.ckpt-5", "."])
+def test_any_name_of_a_checkpoint_finds_all_of_it_and_no_other(tmp_path, name):
+    write(tmp_path, CHECKPOINT | {"m.ckpt-50.index": "x"})
+    found = model_files.gather(str(tmp_path / name), None)
+    assert (found.kind, {path.name for path in found.files.values()}) == ("checkpoint", set(CHECKPOINT))
+
+
+@pytest.mark.parametrize(
+    ("others", "taken"),
+    [(["w.h5"], "w.h5"), (["a.h5", "NET.HDF5"], "NET.HDF5"), (["a.h5", "b.h5"], None), ([], None)],
+)
+def test_weights_beside_an_architecture_are_taken_only_without_doubt(tmp_path, others, taken):
+    write(tmp_path, dict.fromkeys(["net.json", *others], "x"))
+    found = model_files.gather(str(tmp_path / "net.json"), None).files
+    assert found.get("beside") == (taken and tmp_path / taken)
+
+
+def test_a_link_that_came_with_the_model_does_not_leave_its_folder(tmp_path):
+    write(tmp_path, {"secret": "x", "m/net.json": "x"})
+    (tmp_path / "m/net.h5").symlink_to(tmp_path / "secret")
+    with pytest.raises(BadInput, match="is a link that leaves"):
+        model_files.gather(str(tmp_path / "m/net.json"), None)
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--model m.h5", "Give --model FILE --output"),
+        ("--model m.h5 --output m.pb", "must end in .onnx"),
+        ("--model missing.h5 --output m.onnx", "does not exist"),
+        ("--model empty.h5 --output m.onnx", "is empty"),
+        ("--model pointer.h5 --output m.onnx", "git lfs pull"),
+        ("--model a.meta --output m.onnx", "Copy the whole checkpoint"),
+        ("--model w.npz --output w.npz", "would be lost"),
+        ("--model m.h5 --output m.onnx --sample missing.npz", "is not a file"),
+        ("--model m.h5 --output m.onnx --backend torch", "Choose from"),
+        ("--model m.h5 --output m.npz --outputs x", "are for ONNX"),
+        ("--project . --output m.onnx", "Name it with --model"),
+        ("--project . --output .", "would be lost"),
+    ],
+)
+def test_bad_options_are_refused_before_the_engine_is_asked(tmp_path, words, cause):
+    files = {"m.h5": "x", "empty.h5": "", "pointer.h5": lfs.POINTER + b"v1", "a.meta": "x", "w.npz": "x"}
+    done = invoke("export", *words.split(), cwd=write(tmp_path, files), env={"DOCKER_HOST": "unix:///none"})
+    done.expect(2, cause)
+    assert {path.name for path in tmp_path.iterdir()} == set(files)
+
+
+def test_an_export_replaces_an_earlier_one_but_not_an_edit(tmp_path, own_store):
+    project, folder = write(tmp_path / "p", {"a.py": "import theano"}), tmp_path / "out"
+    for cuda in ("9.2", "10.0"):
+        invoke("export", "--project", project, "--output", folder, "--cuda", cuda).expect(0)
+    text = (folder / "Dockerfile").read_text()
+    assert 'ARG CUDA_VERSION="10.0"' in text
+    assert "source=files/" not in text
+    assert str(tmp_path) not in text + (folder / "devcontainer.json").read_text()
+    (folder / "Dockerfile").write_text(text + "RUN true\n")
+    with pytest.raises(BadInput, match="Dockerfile would be lost"):
+        environment.check_folder(folder)
