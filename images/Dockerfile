@@ -85,9 +85,10 @@ FROM theano-cache AS theano-gpu-cache
 RUN --mount=type=bind,source=files/theano-gpu-cache,target=/dlstrata-build/files/theano-gpu-cache \
     --mount=type=bind,source=layers/theano,target=/dlstrata-build/layers/theano \
     --mount=type=bind,source=layers/theano_cache,target=/dlstrata-build/layers/theano_cache \
+    --mount=type=bind,source=layers/theano_gpu_cache,target=/dlstrata-build/layers/theano_gpu_cache \
     --mount=type=bind,from=compiler,source=/opt/conda,target=/dlstrata-build/toolchain \
     --mount=type=bind,from=cuda,source=/dlstrata-build/out/usr/local,target=/usr/local \
-    python3 -m layers.theano_cache.gpu /dlstrata-build/files/theano-gpu-cache
+    python3 -m layers.theano_gpu_cache.build /dlstrata-build/files/theano-gpu-cache
 
 FROM python AS compat
 RUN --mount=type=bind,source=files/compat,target=/dlstrata-build/files/compat \

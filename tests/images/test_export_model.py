@@ -80,6 +80,13 @@ def test_the_file_says_which_stack_it_needs(saved, export, backend):
     assert (report["stack"], report["versions"]["keras"]) == ("cuda10.0-cudnn7", "2.2.4")
 
 
+@pytest.mark.matrix
+@pytest.mark.parametrize("group", ["images", "sequences", "vectors"])
+@pytest.mark.parametrize("backend", ["theano", "tensorflow"])
+def test_most_of_the_layers_of_keras(saved, export, backend, group):
+    export(saved(backend, "keras_layers", group) / f"{group}.h5", *BUILT)
+
+
 def test_a_keras_1_file_is_loaded_by_its_own_release(run, export, tmp_path):
     shutil.copy(SAMPLES / "export/keras_models.py", tmp_path)
     script = ["env", "THEANO_FLAGS=cxx=,optimizer=fast_compile", "python", "keras_models.py", "keras_1"]

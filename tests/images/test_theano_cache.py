@@ -1,5 +1,6 @@
 """Hits are counted, not timed. benchmarks/ measures what they save."""
 
+import pytest
 from support.daemons import wait_for
 
 COMPILED = ("theano-cpu", "python", "/samples/compiled.py")
@@ -40,3 +41,29 @@ def test_parallel_jobs_share_a_volume_and_a_later_job_keeps_their_work(container
 def test_a_cache_that_cannot_run_code_is_named(containers, image):
     done = containers.run(image, *COMPILED, environment={"DLSTRATA_CACHE": "/tmp"})
     done.expect(3, "/tmp is read-only or noexec", "Mount a volume")
+
+
+@pytest.fixture(scope="module")
+def usual(build):
+    return build("--stack", "cuda11.8-cudnn8-tf1")
+
+
+def without_nvrtc(tmp_path):
+    """A new cache, and an NVRTC that fails on any kernel, since it lacks its built-in functions."""
+    (tmp_path / "cache").mkdir()
+    builtins = "/usr/local/cuda-11.8/lib/libnvrtc-builtins.so.11.8:ro"
+    return {"/var/cache/dlstrata": tmp_path / "cache", builtins: "/dev/null"}
+
+
+@pytest.mark.parametrize(("mode", "card"), [("theano-gpu", "61"), ("theano-gpu-dnn", "89")])
+def test_a_new_container_trains_on_a_gpu_and_compiles_nothing(gpu, usual, tmp_path, mode, card):
+    options = {"env": {"EMU_CC": card}, "mounts": without_nvrtc(tmp_path)}
+    found = gpu.run(usual, mode, "python", "/samples/gpu/warmed.py", **options).expect(0).json
+    assert (found["compiled"], found["learned"], gpu.cards_used) == (0, True, {0})
+    assert found["error"] < 1e-5
+
+
+def test_a_card_before_pascal_is_not_given_the_shipped_kernels(gpu, usual, tmp_path):
+    options = {"env": {"EMU_CC": "52"}, "mounts": without_nvrtc(tmp_path)}
+    done = gpu.run(usual, "theano-gpu", "python", "/samples/gpu/warmed.py", **options)
+    assert done.status and "NVRTC_ERROR_BUILTIN_OPERATION_FAILURE" in done.err

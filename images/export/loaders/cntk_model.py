@@ -131,6 +131,7 @@ def _layers(model, outputs):
     for function in _functions(model):
         below = _functions(cntk.as_composite(function))
         is_in_a_loop = any(one.owner.uid == function.uid for f in below for one in f.inputs if one.is_output)
-        if function.outputs[0].dynamic_axes and not is_in_a_loop and function.outputs[0] not in outputs:
-            found.append((len(below), function.uid, function.outputs[0]))
+        value = function.outputs[0]
+        if value.dynamic_axes and not (is_in_a_loop or value.is_sparse or value in outputs):
+            found.append((len(below), function.uid, value))
     return [variable for _, _, variable in sorted(found)] + outputs

@@ -35,6 +35,8 @@ def load_with(build, keras, has_project):
             if not name or name in objects:
                 message = "Keras %s cannot load the model (%s). " % (keras.__version__, step.summary(error))
                 cure = "Check that the weights are this model's, or try another --packages keras==VERSION."
+                if "__init__()" in str(error):
+                    cure = "A custom layer's get_config must hold its arguments. Give them defaults instead."
                 raise step.Refusal(message + cure)
             objects[name] = usual[name] if name in usual else _find(name, has_project)
             # Early releases look neither a Lambda's names nor an activation up in `objects`.

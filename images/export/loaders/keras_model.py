@@ -4,6 +4,7 @@ from __future__ import absolute_import
 
 import inspect
 import json
+import re
 
 from .. import MYPY, step
 from . import custom_objects, lambdas
@@ -12,6 +13,7 @@ from .model import Input, Model
 if MYPY:
     from typing import Any, Dict, Iterator, List, Tuple  # noqa: F401
 
+_INITIAL = re.compile(r"((inner|forget_bias|beta|gamma)_)?init$|\w+_initializer$")
 _ON_THE_CPU = {"CuDNNLSTM": ("LSTM", {}), "CuDNNGRU": ("GRU", {"reset_after": True})}  # type: Dict[str, Any]
 
 
@@ -58,6 +60,12 @@ def _portable(table):
         step.note("%s needs a GPU, so Keras's plain layer takes its weights." % table["class_name"])
         table["class_name"], more = _ON_THE_CPU[table["class_name"]]
         table["config"].update(more, recurrent_activation="sigmoid")
+    for key, value in table.items():
+        # These serve only training, and may be functions that were not saved.
+        if _INITIAL.match(key) and isinstance(value, (dict, type(key))):
+            table[key] = "zero"
+        elif key.endswith(("_regularizer", "_constraint")):
+            table[key] = None
     return lambdas.translated(table)
 
 

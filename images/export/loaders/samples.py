@@ -30,7 +30,11 @@ def seeded(inputs):
 def _array(wanted, run, random):
     # type: (Input, int, Any) -> Any
     if wanted.shape is None or np.dtype(wanted.dtype).kind not in "fiub":
-        raise step.Refusal("The model does not say what the input %s looks like. %s" % (wanted.name, _SAMPLE))
+        if wanted.shape is None:
+            message = "The model does not give the shape of {0}. {1} --inputs {0}=VALUE fixes a setting."
+        else:
+            message = "The input {0} is text, which is not exported. Name the first numbers with --inputs."
+        raise step.Refusal(message.format(wanted.name, _SAMPLE))
     batch, steps, pixels = _SIZES[run]
     free = [batch] + [pixels if len(wanted.shape) > 3 else steps] * len(wanted.shape)
     shape = [size or other for size, other in zip(wanted.shape, free)]

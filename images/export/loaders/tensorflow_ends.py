@@ -72,7 +72,9 @@ def outputs(graph, kind):
     ends = [op for op in _after(sources) if op.outputs and not any(one.consumers() for one in op.outputs)]
     if kind != "frozen":
         data = [op for op in sources if any(_WEIGHTED.match(other.type) for other in reach[op])]
-        labelled = _after(op for op in sources if op not in data and op.outputs[0].shape.ndims)
+        # A float of unknown shape may be a dropout's share.
+        labels = [op for op in sources if op.outputs[0].shape.ndims or op.outputs[0].dtype.is_integer]
+        labelled = _after(op for op in labels if op not in data)
         found = {
             op for op in _after(data) - labelled if _LAYERS.match(op.type) and op.outputs[0].shape.ndims != 0
         }

@@ -2,17 +2,12 @@
 
 from __future__ import absolute_import
 
-import ctypes
 import os
 
 import numpy as np
 
-from .. import MYPY
 from . import checks, models
 from .backend import Backend
-
-if MYPY:
-    from typing import Any  # noqa: F401
 
 
 def _convnet(computes):
@@ -42,22 +37,8 @@ def _for_the_cpu():
         check(backend)
 
 
-def _for_a_gpu(with_cudnn):
-    # type: (bool) -> None
-    """The build's driver computes nothing, and cuDNN would not start on it."""
-
-    def create(handle):
-        # type: (Any) -> int
-        handle._obj.value = 1
-        return 0
-
-    for name, function in (("cudnnCreate", create), ("cudnnSetStream", lambda *_: 0)):
-        setattr(ctypes.CDLL, name, staticmethod(function))
-    _convnet(computes=not with_cudnn)
-
-
 if __name__ == "__main__":
     if os.environ["DLSTRATA_MODE"] == "theano-cpu":
         _for_the_cpu()
-    else:
-        _for_a_gpu(os.environ["DLSTRATA_MODE"].endswith("-dnn"))
+    else:  # The build's driver can pretend to run kernels, but cuDNN does not run on it.
+        _convnet(computes=os.environ["DLSTRATA_MODE"] == "theano-gpu")

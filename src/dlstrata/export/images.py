@@ -61,6 +61,8 @@ def stack_for(model: Answer, backend: str, python_2: bool) -> tuple[StackFile, s
         name, keras = _USUAL, None
         if model.kind == "keras":
             keras = str(max(keras_version(model), Version(_OLDEST_KERAS[model.backend])))
+            # These pin a keras-applications with which TensorFlow 1.15 cannot be imported.
+            keras = "2.2.4" if keras in ("2.2.0", "2.2.1", "2.2.2") else keras
     return catalog.by_name(_ON_PYTHON_2.get(backend, name) if python_2 else name), keras
 
 

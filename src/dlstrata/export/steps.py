@@ -1,6 +1,7 @@
 """Runs one step of images/export in a container with no network, and checks what it answers."""
 
 import json
+import re
 import tempfile
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -99,6 +100,7 @@ class Steps:
     def _crash(self, status: int, log: list[str]) -> Failed:
         known = [str(failure) for failure in failures.explain("\n".join(log))]
         cure = "Give the engine more memory." if status == _KILLED else "Check that its files are whole."
-        last = one_line(next((line for line in reversed(log) if line.strip()), "no output"))[:300]
+        lines = [line for line in log if re.match(r"[\w.]+Error: ", line)] or list(filter(str.strip, log))
+        last = one_line(lines[-1] if lines else "no output")[:300]
         cause = f"{self._model}: The container ended with status {status} ({last})."
         return Failed("\n".join([cause, *known]) if known else f"{cause} {cure}")

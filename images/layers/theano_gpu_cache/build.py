@@ -9,10 +9,16 @@ import sys
 from ..common import linking, tree
 from ..common.shell import run
 from ..theano import nvidia
-from . import modules
+from ..theano_cache import modules
 
 _IDLE = "/tmp/idle"
 _CUDA = "/usr/local/cuda/lib64"
+# cuDNN would not start on that driver, and is needed only for compiling. Theano starts it through ctypes.
+_WITHOUT_CUDNN = """
+import ctypes
+ctypes.CDLL.cudnnCreate = staticmethod(lambda handle: setattr(handle._obj, "value", 1) or 0)
+ctypes.CDLL.cudnnSetStream = staticmethod(lambda handle, stream: 0)
+"""
 
 
 def main(folder: str) -> None:
@@ -22,10 +28,11 @@ def main(folder: str) -> None:
     nvidia.gather_cudnn(int(manifest["cudnn"].split(".")[0]))
     nvidia.write_nvrtc_shim(manifest["cuda"], "#define RECORD\n")
     _write_idle_libraries()
+    tree.write(_IDLE + "/sitecustomize.py", _WITHOUT_CUDNN)
     before = tree.listing()  # What came before serves only this stage.
     os.mkdir("/opt/dlstrata/theano-kernels")
     for mode in manifest["modes"]:
-        modules.warm(mode["name"], LD_LIBRARY_PATH=_IDLE + ":" + _CUDA)
+        modules.warm(mode["name"], LD_LIBRARY_PATH=_IDLE + ":" + _CUDA, PYTHONPATH=_IDLE)
     modules.keep("/opt/dlstrata/theano-gpu-cache")
     tree.export(before)
 
