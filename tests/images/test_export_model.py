@@ -13,6 +13,7 @@ from dlstrata.export import steps
 
 KINDS = ("convnet", "recurrent", "two_inputs")
 BUILT = ("--cuda", "9.2")  # The other tests have built this stack.
+NO_COMPILER = "cxx=,optimizer=None"  # This is quick, and shares no compiled code with the export.
 # It runs `invoke` with the converters of another folder.
 WITH_OTHER_CODE = """
 import pathlib, sys, invoke.main
@@ -31,7 +32,7 @@ def saved(client, image, tmp_path_factory):
         if (key := (backend, script, names, image)) not in folders:
             folders[key] = tmp_path_factory.mktemp(backend)
             words = (f"{backend}-cpu", "python", f"/samples/export/{script}.py", *names)
-            no_compiler = {"THEANO_FLAGS": "cxx=,optimizer=fast_compile"}
+            no_compiler = {"THEANO_FLAGS": NO_COMPILER}
             with closing(Containers(client)) as owner:
                 owner.run(image, *words, mounts={"/work": folders[key]}, environment=no_compiler).expect(0)
         return folders[key]
@@ -89,7 +90,7 @@ def test_most_of_the_layers_of_keras(saved, export, backend, group):
 
 def test_a_keras_1_file_is_loaded_by_its_own_release(run, export, tmp_path):
     shutil.copy(SAMPLES / "export/keras_models.py", tmp_path)
-    script = ["env", "THEANO_FLAGS=cxx=,optimizer=fast_compile", "python", "keras_models.py", "keras_1"]
+    script = ["env", f"THEANO_FLAGS={NO_COMPILER}", "python", "keras_models.py", "keras_1"]
     run(tmp_path, "--mode", "theano-cpu", "--packages", "keras==1.2.2", *BUILT, "--", *script).expect(0)
     report = export(tmp_path / "keras_1.h5", *BUILT)
     assert (report["backend"], report["versions"]["keras"]) == ("theano", "1.2.2")

@@ -33,7 +33,7 @@ def convert(task: Dict[str, Any]) -> "step.Result":
         except step.Refusal:
             raise
         except Exception as error:  # The converters and ONNX Runtime have many kinds.
-            problem = step.summary(error)
+            problem = problem or step.summary(error)
             continue
         if max(errors) <= task["tolerance"]:
             with open("out/model", "wb") as stream:

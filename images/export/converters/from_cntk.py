@@ -5,9 +5,11 @@ import json
 from typing import Any, Callable, Dict, List
 
 import onnx
-from onnx import helper
+from onnx import helper, version_converter
 
 from .onnx_graphs import ends, rename
+
+_OPSET = 9  # The first with today's Scan.
 
 
 def candidates(task: Dict[str, Any], runs: List[Any]) -> List[Callable[[], Any]]:
@@ -17,19 +19,22 @@ def candidates(task: Dict[str, Any], runs: List[Any]) -> List[Callable[[], Any]]
 def _batched(task: Dict[str, Any], runs: List[Any], wrap: Any) -> Any:
     model = onnx.load("graph.onnx")
     with open("graph.json") as stream:
-        axes = json.load(stream)
+        variables = json.load(stream)
+    if model.opset_import[0].version < _OPSET:
+        model = version_converter.convert_version(model, _OPSET)
     graph = model.graph
     constants = {one.name for one in graph.initializer}
     kept = [one for one in graph.input if one.name not in constants]
     del graph.input[:], graph.value_info[:]
     graph.input.extend(kept)
     model.ir_version = max(model.ir_version, 4)  # From this one on, a constant need not be an input.
-    rename(graph, {v.name: "cntk_" + v.name.partition("_Output")[0] for v in (*graph.input, *graph.output)})
+    # CNTK 2.7 writes a variable's name, and earlier releases its id.
+    rename(
+        graph, {old: "cntk_" + name for name, uid, _ in variables for old in (name, name + "_Output", uid)}
+    )
     inputs, outputs = ends(task, runs)
     # CNTK puts a sequence's steps before the batch.
-    batch_axes = {
-        f"dlstrata_{side[:-1]}_{n}": count - 1 for side in axes for n, count in enumerate(axes[side])
-    }
+    batch_axes = {name: count - 1 for name, _, count in variables}
     nodes = wrap(graph, [one.name for one in inputs], [one.name for one in outputs], batch_axes)
     graph.CopyFrom(helper.make_graph(nodes, "model", inputs, outputs, graph.initializer))
     return model

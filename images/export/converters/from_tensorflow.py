@@ -1,28 +1,28 @@
 """Converts a frozen TensorFlow graph with tf2onnx."""
 
 import functools
+import itertools
 import logging
 from typing import Any, Callable, Dict, List
 
 import tensorflow as tf
 import tf2onnx
+from tf2onnx.rewriter.unit_rnn_rewriter_base import UnitRnnRewriterBase
 
-from .onnx_graphs import OPSET, rename
+from .onnx_graphs import OPSET, ends, rename
 
 
 def candidates(task: Dict[str, Any], runs: List[Any]) -> List[Callable[[], Any]]:
     # tf2onnx turns a loop that looks like an LSTM or a GRU into that op, and can miss how it differs.
-    return [functools.partial(_convert, task, fuses) for fuses in (True, False)]
+    return [functools.partial(_convert, task, runs, fuses) for fuses in (True, False)]
 
 
-def _convert(task: Dict[str, Any], fuses_loops: bool) -> Any:
+def _convert(task: Dict[str, Any], runs: List[Any], fuses_loops: bool) -> Any:
     graph = tf.compat.v1.GraphDef()
     with open("graph.pb", "rb") as stream:
         graph.ParseFromString(stream.read())
     if not fuses_loops:
-        for name in vars(tf2onnx.tfonnx).copy():
-            if name.startswith(("rewrite_single_direction_", "rewrite_bi_direction_", "rewrite_custom_rnn")):
-                setattr(tf2onnx.tfonnx, name, lambda graph, ops: ops)
+        UnitRnnRewriterBase.need_rewrite = lambda rewriter, context: False
     inputs = [f"dlstrata_input_{n}:0" for n in range(len(task["inputs"]))]
     outputs = [f"dlstrata_output_{n}:0" for n in range(len(task["outputs"]))]
     unsupported = _Unsupported()
@@ -31,6 +31,9 @@ def _convert(task: Dict[str, Any], fuses_loops: bool) -> Any:
     if unsupported.ops:
         raise NotImplementedError("tf2onnx lacks " + ", ".join(sorted(unsupported.ops)))
     rename(model.graph, {name: name[:-2] for name in (*inputs, *outputs)})
+    # tf2onnx cannot always tell a rank, and a model must declare one.
+    for ours, theirs in zip(itertools.chain(*ends(task, runs)), (*model.graph.input, *model.graph.output)):
+        theirs.type.tensor_type.shape.CopyFrom(ours.type.tensor_type.shape)
     return model
 
 

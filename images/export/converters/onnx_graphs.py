@@ -29,9 +29,10 @@ def ends(task: Dict[str, Any], runs: List[Any]) -> List[List[Any]]:
     """Declare the model's inputs and outputs, with the sizes that the runs show to be fixed."""
     inputs, outputs = [], []
     for n, (array, shape) in enumerate(zip(runs[0].inputs, task["shapes"])):
+        shape = [None] * array.ndim if shape is None else shape
         sizes = [size or (f"input_{n}_axis_{axis}" if axis else "batch") for axis, size in enumerate(shape)]
         inputs.append(declare(f"dlstrata_input_{n}", array.dtype, sizes))
-    is_fixed = all(all(shape[1:]) for shape in task["shapes"])
+    is_fixed = all(shape is not None and all(shape[1:]) for shape in task["shapes"])
     for n, (first, second) in enumerate(zip(runs[0].outputs, runs[1].outputs)):
         sizes = [a if a == b and is_fixed else None for a, b in zip(first.shape, second.shape)]
         outputs.append(declare(f"dlstrata_output_{n}", first.dtype, sizes))

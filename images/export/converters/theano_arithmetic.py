@@ -25,6 +25,7 @@ _COMPOSED: Dict[str, Callable[..., str]] = {
     "Second": lambda b, x, y: b("Expand", y, b("Shape", x)),
     # ONNX Runtime's own Sigmoid is accurate to 1e-7 of 1, and so not for an output near 0.
     "ScalarSigmoid": lambda b, x: b("Reciprocal", b("Add", 1.0, b("Exp", b("Neg", x)))),
+    "ScalarSoftsign": lambda b, x: b("Softsign", x),
     "Log1p": lambda b, x: b("Log", b("Add", x, 1.0)),
     "Expm1": lambda b, x: b("Sub", b("Exp", x), 1.0),
     "Log2": lambda b, x: b("Div", b("Log", x), math.log(2)),

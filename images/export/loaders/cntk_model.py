@@ -75,8 +75,8 @@ class CntkModel(Model):
             message = "CNTK cannot write this model as ONNX (%s). Name an earlier layer with --outputs."
             raise step.Refusal(message % step.summary(error), step.FAILED)
         with open(os.path.join(folder, "graph.json"), "w") as stream:
-            axes = {"inputs": [len(one.dynamic_axes) for one in dense]}
-            json.dump(dict(axes, outputs=[len(one.dynamic_axes) for one in model.outputs]), stream)
+            ends = dense + list(model.outputs)
+            json.dump([[one.name, one.uid, len(one.dynamic_axes)] for one in ends], stream)
         return "cntk"
 
 

@@ -4,6 +4,7 @@ from __future__ import absolute_import
 
 import inspect
 import json
+import os
 import re
 
 from .. import MYPY, step
@@ -31,6 +32,9 @@ def load(task):
     else:
         backend.in_train_phase = lambda training, otherwise: otherwise
 
+    if task["backend"] == "cntk" and not task["run"]:
+        _recur_as_on_cntk(backend)
+
     def build(objects):
         # type: (Dict[str, Any]) -> Any
         model = keras.models.model_from_json(json.dumps(config), custom_objects=objects)
@@ -51,6 +55,33 @@ def _import_keras(is_tf_keras):
 
     tensorflow.compat.v1.disable_eager_execution()
     return tensorflow.keras
+
+
+def _recur_as_on_cntk(backend):
+    # type: (Any) -> None
+    """On CNTK, some releases take a loop's last state for its output. So an LSTM gives its cell's state."""
+    with open(os.path.join(os.path.dirname(backend.__file__), "cntk_backend.py")) as source:
+        if "new_output = n_s[-1]" not in source.read():
+            return
+    original = backend.rnn
+
+    def rnn(function, inputs, initial, **options):
+        # type: (Any, Any, List[Any], **Any) -> Any
+        if options.get("unroll") or len(initial) < 2:
+            return original(function, inputs, initial, **options)
+        step.note("This Keras makes an LSTM on CNTK give its cell's state, and so does the export.")
+
+        # The states are turned round, since a masked step repeats the first one.
+        def turned(values, states):
+            # type: (Any, List[Any]) -> Tuple[Any, List[Any]]
+            own, constants = list(states[: len(initial)]), list(states[len(initial) :])
+            new = function(values, own[::-1] + constants)[1][::-1]
+            return new[0], new
+
+        last, outputs, states = original(turned, inputs, initial[::-1], **options)
+        return last, outputs, states[::-1]
+
+    backend.rnn = rnn
 
 
 def _portable(table):

@@ -70,6 +70,8 @@ def outputs(graph, kind):
     ]
     reach = {op: _after([op]) for op in sources}
     ends = [op for op in _after(sources) if op.outputs and not any(one.consumers() for one in op.outputs)]
+    awaited = {other for op in graph.get_operations() for other in op.control_inputs}
+    ends = [op for op in ends if op not in awaited]
     if kind != "frozen":
         data = [op for op in sources if any(_WEIGHTED.match(other.type) for other in reach[op])]
         # A float of unknown shape may be a dropout's share.

@@ -96,7 +96,7 @@ def _restore(session, kind):
     else:
         from tensorflow.python.saved_model import loader_impl
 
-        tags = [list(one.meta_info_def.tags) for one in loader_impl.parse_saved_model("saved").meta_graphs]
+        tags = [list(one.meta_info_def.tags) for one in loader_impl._parse_saved_model("saved").meta_graphs]
         chosen = ["serve"] if ["serve"] in tags else tags[0]
         signatures = tf.saved_model.loader.load(session, chosen, "saved", clear_devices=True).signature_def
         # An Estimator's default signature gives class names, and `predict` gives the numbers.

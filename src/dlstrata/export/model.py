@@ -117,9 +117,10 @@ class _Export:
             self._progress.note("Comparing every layer")
             try:
                 layers, _ = self._prove(layers=True)
-            except (Failed, BadInput):
+            except (Failed, BadInput) as problem:
                 if worst <= TOLERANCE:
                     raise
+                self.steps.note(f"Only the outputs could be compared. {problem}")
         for checked in filter(None, [layers, proof]):
             for name, error in zip(checked.outputs, checked.errors, strict=True):
                 if error > TOLERANCE:
@@ -145,7 +146,7 @@ class _Export:
         """With `layers`, the outputs are those of every layer, in order."""
         asked, model = self._asked, self._model
         task: dict[str, Any] = {"action": "load", "kind": model.kind}
-        task |= {"inputs": asked.inputs, "outputs": asked.outputs}
+        task |= {"backend": model.backend, "inputs": asked.inputs, "outputs": asked.outputs}
         task |= {"layers": layers, "has_project": asked.has_project, "tf_keras": images.is_tf_keras(model)}
         given = self._files | ({"sample.npz": asked.sample} if asked.sample else {})
         # CNTK cannot export the graphs that Keras builds on it. TensorFlow takes the same weights.

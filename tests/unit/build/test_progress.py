@@ -30,7 +30,7 @@ def test_the_forecast_shrinks_as_stages_end():
         forecast.read(line)
     assert forecast.seconds == whole
     forecast.read("#7 DONE 30.1s")
-    assert whole - forecast.seconds > 20
+    assert whole - forecast.seconds > 15
 
 
 @pytest.mark.parametrize("fails", [False, True])

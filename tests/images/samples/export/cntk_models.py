@@ -13,7 +13,7 @@ MODELS = {
     "own_two_inputs": C.layers.Dense(2, C.tanh)(C.splice(left, right)),
 }
 for name, model in MODELS.items():
-    for one in model.parameters + [one for one in model.constants if one.name.startswith("aggregate")]:
+    for one in [*model.parameters, *(c for c in model.constants if c.name.startswith("aggregate"))]:
         one.value = random.uniform(-0.8 if one.is_parameter else 0.5, 0.9, one.shape).astype("float32")
     model.save(name + ".cntk")
     inputs = [random.randn(*(3, 5)[: len(v.dynamic_axes)], *v.shape).astype("f") for v in model.arguments]

@@ -13,7 +13,7 @@ def images():
     layers = [
         L.Conv2D(2, (2, 4), strides=2, padding="same"),
         L.Conv2D(2, 3, dilation_rate=2, padding="same"),
-        L.Conv2DTranspose(2, (3, 2), strides=2, padding="same"),
+        L.Conv2DTranspose(2, (3, 2), strides=2),
         L.SeparableConv2D(2, (3, 2), depth_multiplier=2),
         L.DepthwiseConv2D((2, 3)),
         L.MaxPooling2D(3, 2, "same"),
