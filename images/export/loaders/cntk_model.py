@@ -132,6 +132,8 @@ def _layers(model, outputs):
         below = _functions(cntk.as_composite(function))
         is_in_a_loop = any(one.owner.uid == function.uid for f in below for one in f.inputs if one.is_output)
         value = function.outputs[0]
-        if value.dynamic_axes and not (is_in_a_loop or value.is_sparse or value in outputs):
+        # CNTK cannot write these as outputs.
+        is_odd = value.is_sparse or function.op_name.startswith(("OneHotOp", "Sequence::"))
+        if value.dynamic_axes and not (is_in_a_loop or is_odd or value in outputs):
             found.append((len(below), function.uid, value))
     return [variable for _, _, variable in sorted(found)] + outputs

@@ -33,7 +33,7 @@ def load_with(build, keras, has_project):
             missing = _MISSING.search(str(error))
             name = missing and (missing.group(1) or missing.group(2))
             if not name or name in objects:
-                message = "Keras %s cannot load the model (%s). " % (keras.__version__, step.summary(error))
+                message = "Keras cannot load the model (%s). " % step.summary(error)
                 cure = "Check that the weights are this model's, or try another --packages keras==VERSION."
                 if "__init__()" in str(error):
                     cure = "A custom layer's get_config must hold its arguments. Give them defaults instead."

@@ -23,7 +23,7 @@ def load(task):
     keras = _import_keras(task["tf_keras"])
     with open("architecture.json") as stream:
         config = json.load(stream, object_hook=_portable)
-    is_ancient = keras.__version__.startswith("0.")
+    is_ancient = not task["tf_keras"] and keras.__version__.startswith("0.")
     if is_ancient:
         config.pop("optimizer", None)  # With one, loading would compile the training functions.
     backend = keras.backend
@@ -53,8 +53,8 @@ def _import_keras(is_tf_keras):
         return keras
     import tensorflow
 
-    tensorflow.compat.v1.disable_eager_execution()
-    return tensorflow.keras
+    tensorflow.compat.v1.disable_v2_behavior()  # This gives one graph, with the loops that are frozen here.
+    return tensorflow.compat.v1.keras
 
 
 def _recur_as_on_cntk(backend):

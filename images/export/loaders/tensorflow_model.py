@@ -76,8 +76,10 @@ def _open(kind, has_contrib=False):
             for name in _CONTRIB:
                 import_module("tensorflow.contrib." + name)
             return _open(kind, has_contrib=True)
-        message = "TensorFlow %s cannot load the model (%s). Check that all of its files are whole."
-        raise step.Refusal(message % (tf.__version__, step.summary(error)))
+        message = "TensorFlow %s cannot load the model (%s). " % (tf.__version__, step.summary(error))
+        if "not registered" in str(error):
+            raise step.Refusal(message + "Custom ops are not exported. For TensorFlow 2, use tf2onnx itself.")
+        raise step.Refusal(message + "Check that all of its files are whole.")
 
 
 def _restore(session, kind):

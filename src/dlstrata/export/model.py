@@ -119,7 +119,10 @@ class _Export:
                 layers, _ = self._prove(layers=True)
             except (Failed, BadInput) as problem:
                 if worst <= TOLERANCE:
-                    raise
+                    raise Failed(
+                        "The outputs hardly change with these inputs, so their agreement proves nothing. "
+                        f"Give real inputs with --sample. The layers could not be compared: {problem}"
+                    ) from None
                 self.steps.note(f"Only the outputs could be compared. {problem}")
         for checked in filter(None, [layers, proof]):
             for name, error in zip(checked.outputs, checked.errors, strict=True):
