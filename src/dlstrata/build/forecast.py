@@ -8,7 +8,7 @@ from dlstrata.build.plan import Plan
 # These rates are a little below those of the machine in docs/performance.md.
 _BYTES_PER_SECOND = 25e6  # Of a layer's packages, as they are installed.
 _EXPORT_SHARE = 0.25  # Copying and exporting the layers takes this much longer again.
-_COMPILING = {"theano-cache": 25.0, "theano-gpu-cache": 120.0}
+_COMPILING = {"theano-cache": 25.0, "theano-gpu-cache": 70.0}
 _STARTED = re.compile(r"#(\d+) (?:\[([\w-]+) +\d+/\d+\] RUN|(exporting) to)")
 _ENDED = re.compile(r"#(\d+) (DONE|CACHED)")
 

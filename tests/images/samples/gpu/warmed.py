@@ -13,8 +13,8 @@ images, labels = np.random.rand(8, 28, 28, 1).astype("float32"), np.eye(8, 10, d
 before = model.predict(images)
 for _ in range(5):
     model.train_on_batch(images, labels)
-after = model.predict(images)
-found = {"error": float(abs(after - models.convnet_in_numpy(images, *model.get_weights())).max())}
+after, weights = model.predict(images), models.portable(model.get_weights())
+found = {"error": float(abs(after - models.convnet_in_numpy(images, *weights)).max())}
 found["learned"] = bool((after * labels).sum() > (before * labels).sum())
 # A module with no key is compiled by every process. Only the one that asks cuDNN's version is such.
 entries = map(os.path.dirname, glob.glob(theano.config.compiledir + "/*/key.pkl"))
