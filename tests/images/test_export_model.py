@@ -127,8 +127,7 @@ def test_a_model_of_cntk_itself(saved, export, kind):
     assert export(saved("cntk", "cntk_models") / f"own_{kind}.cntk", *BUILT)["format"] == "cntk"
 
 
-@pytest.mark.matrix
-def test_a_project_brings_its_layers_and_is_not_run(saved, export, tmp_path):
+def test_a_project_brings_its_layers_which_run_with_no_network(saved, export, tmp_path):
     model = saved("tensorflow", "keras_models", "custom") / "custom.h5"
     done = invoke("export", "--model", model, "--output", tmp_path / "a.onnx", *BUILT)
     done.expect(2, "needs Scale", "--project")

@@ -60,6 +60,7 @@ def test_the_old_convolution_runs_on_the_gpu(gpu, image, mode, ops):
 
 
 @pytest.mark.parametrize("mode", ["theano-gpu-dnn", "tensorflow-gpu"])
+@pytest.mark.matrix
 def test_batch_normalisation_in_cudnn_is_right(gpu, image, mode):
     errors = gpu.run(image, mode, "python", "/samples/gpu/batch_norm.py").expect(0).json
     assert max(errors.values()) < 1e-4, errors

@@ -80,6 +80,7 @@ def test_sources_system_packages_plots_and_setup(run, tmp_path):
     run(project, "--setup", "exit 7", "--", "true").expect(7, "will run again")
 
 
+@pytest.mark.matrix
 def test_code_of_2016_gets_the_versions_of_its_day_and_they_verify(run, tmp_path, with_card):
     project = write(tmp_path, {"main.py": OLD}, "2016-12-20")
     assert run(project, "--", "python", "main.py").expect(0).out == "0.12.1 1.2.2 4.0 1\n(2, 2)\n"

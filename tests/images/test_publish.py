@@ -182,6 +182,7 @@ def test_a_registry_that_is_late_is_waited_for(reporters, tmp_path):
             assert (process.returncode, digest(late, "pair") is None) == (0, False)
 
 
+@pytest.mark.matrix
 def test_tls_with_a_private_ca_and_a_token_service(reporters, log_in, tmp_path, monkeypatch):
     def changes():
         return len(publish(registry, reporters["cpu"]).expect(0).json["images"][0]["changes"])
@@ -215,6 +216,7 @@ def test_tls_with_a_private_ca_and_a_token_service(reporters, log_in, tmp_path, 
             assert (changes(), tokens.issued[-1]) == (0, "refresh token")
 
 
+@pytest.mark.matrix
 def test_a_registry_that_hangs_in_a_push_is_named_and_tried_again(reporters, registry, log_in):
     log_in()
     words = [*INVOKE, "publish", "--image", reporters["cpu"], "--repository", f"{registry.address}/team/dl"]

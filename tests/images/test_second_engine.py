@@ -24,6 +24,7 @@ shutil.copy("{driver}/libcuda.so.1", config["root"]["path"] + "/usr/lib/x86_64-l
 """
 
 
+@pytest.mark.matrix
 def test_a_saved_and_loaded_image_on_an_engine_with_gpus(theano_image, stand_in, tmp_path):
     hook = tmp_path / "nvidia-container-runtime-hook"
     hook.write_text(HOOK.format(python=sys.executable, folder=tmp_path, driver=stand_in))

@@ -55,7 +55,9 @@ def without_nvrtc(tmp_path):
     return {"/var/cache/dlstrata": tmp_path / "cache", builtins: "/dev/null"}
 
 
-@pytest.mark.parametrize(("mode", "card"), [("theano-gpu", "61"), ("theano-gpu-dnn", "89")])
+@pytest.mark.parametrize(
+    ("mode", "card"), [pytest.param("theano-gpu", "61", marks=pytest.mark.matrix), ("theano-gpu-dnn", "89")]
+)
 def test_a_new_container_trains_on_a_gpu_and_compiles_nothing(gpu, usual, tmp_path, mode, card):
     options = {"env": {"EMU_CC": card}, "mounts": without_nvrtc(tmp_path)}
     found = gpu.run(usual, mode, "python", "/samples/gpu/warmed.py", **options).expect(0).json

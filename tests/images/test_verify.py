@@ -92,6 +92,7 @@ def test_numbers_that_are_one_percent_off_fail_and_get_no_score(containers, imag
     assert scores["fastest"] is None
 
 
+@pytest.mark.matrix
 def test_a_hang_and_a_crash_are_one_failed_row_each(containers, image):
     code = "import os, time\nexp = lambda x: time.sleep(9999)\npooling = lambda *a, **k: os.abort()"
     broken = containers.derive(image, appending("cntk/__init__.py", code))

@@ -22,7 +22,13 @@ MOST_BYTES = 3_000_000_000
 BY_KIND = {reader.kind: reader for reader in READERS}
 _KIND = re.compile("|".join(f"(?P<{r.kind}>{r.pattern})" for r in READERS), re.IGNORECASE | re.DOTALL)
 _NOT_THE_PROJECT = {"__pycache__", "node_modules", "site-packages", "dist-packages", "__MACOSX"}
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "bin/activate", "Scripts/activate.bat")
+_ENVIRONMENT_MARKS = (
+    "pyvenv.cfg",
+    "conda-meta",
+    "bin/activate",
+    "Scripts/activate.bat",
+    "dlstrata-export.json",
+)
 
 
 @dataclass

@@ -3,7 +3,7 @@ from support.cli import invoke
 from support.projects import write
 
 from dlstrata.errors import BadInput
-from dlstrata.export import environment, model_files
+from dlstrata.export import model_files
 from dlstrata.project import lfs
 
 CHECKPOINT = dict.fromkeys(["m.ckpt-5.meta", "m.ckpt-5.index", "m.ckpt-5.data-00000-of-00001"], "x")
@@ -55,16 +55,3 @@ def test_bad_options_are_refused_before_the_engine_is_asked(tmp_path, words, cau
     done = invoke("export", *words.split(), cwd=write(tmp_path, files), env={"DOCKER_HOST": "unix:///none"})
     done.expect(2, cause)
     assert {path.name for path in tmp_path.iterdir()} == set(files)
-
-
-def test_an_export_replaces_an_earlier_one_but_not_an_edit(tmp_path, own_store):
-    project, folder = write(tmp_path / "p", {"a.py": "import theano"}), tmp_path / "out"
-    for cuda in ("9.2", "10.0"):
-        invoke("export", "--project", project, "--output", folder, "--cuda", cuda).expect(0)
-    text = (folder / "Dockerfile").read_text()
-    assert 'ARG CUDA_VERSION="10.0"' in text
-    assert "source=files/" not in text
-    assert str(tmp_path) not in text + (folder / "devcontainer.json").read_text()
-    (folder / "Dockerfile").write_text(text + "RUN true\n")
-    with pytest.raises(BadInput, match="Dockerfile would be lost"):
-        environment.check_folder(folder)

@@ -1,3 +1,5 @@
+import os
+
 from keras.layers import Layer
 
 
@@ -6,4 +8,5 @@ class Scale(Layer):
         self.factor = self.add_weight(name="factor", shape=shape[1:], initializer="ones")
 
     def call(self, x):
+        assert os.listdir("/sys/class/net") == ["lo"], "A model's code must have no network."
         return x * self.factor
