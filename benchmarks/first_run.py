@@ -96,7 +96,7 @@ def projects(figures, rounds, folder):
 def gpu(figures, rounds, folder):
     """The baseline is the same image without the step `gpu-cache`."""
     stack = folder / "unwarmed.toml"
-    stack.write_text('format = 1\nextends = "cuda11.8-cudnn8"\nlayers.theano.steps = []\n')
+    stack.write_text('format = 1\nextends = "cuda11.8-cudnn8"\nlayers.theano.steps = false\n')
     invoke("lock", "--stack", stack).expect(0)
     ours, plain = (
         invoke("build", *which, "--backends", "theano", "--json").expect(0).json["images"][0]["tag"]
