@@ -32,7 +32,9 @@ def main(folder: str) -> None:
     before = tree.listing()  # What came before serves only this stage.
     os.mkdir("/opt/dlstrata/theano-kernels")
     for mode in manifest["modes"]:
-        modules.warm(mode["name"], LD_LIBRARY_PATH=_IDLE + ":" + _CUDA, PYTHONPATH=_IDLE)
+        modules.warm(
+            mode["name"], LD_LIBRARY_PATH=_IDLE + ":" + _CUDA, PYTHONPATH=_IDLE, CUDA_CACHE_DISABLE="1"
+        )
     modules.keep("/opt/dlstrata/theano-gpu-cache")
     tree.export(before)
 

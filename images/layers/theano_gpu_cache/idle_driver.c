@@ -3,12 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
+enum { NOT_SUPPORTED = 801 };
 enum { WARP_SIZE = 10, UNIFIED_ADDRESSING = 41, CAPABILITY_MAJOR = 75, CAPABILITY_MINOR = 76 };
 
 static int answer(int *target, int value) { return *target = value, 0; }
 static int handle(size_t *target) { return *target = 1, 0; }
 
 int cuDriverGetVersion(int *version) { return answer(version, 99000); }
+/* NVRTC 12 asks for the driver's own cache, and crashes unless it gets a table or an error. */
+int cuGetExportTable(void) { return NOT_SUPPORTED; }
 int cuDeviceGetCount(int *count) { return answer(count, 1); }
 int cuDeviceGet(int *device) { return answer(device, 0); }
 int cuCtxGetDevice(int *device) { return answer(device, 0); }
