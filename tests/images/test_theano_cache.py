@@ -48,6 +48,11 @@ def usual(build):
     return build("--stack", "cuda11.8-cudnn8-tf1")
 
 
+def test_the_gpu_cache_does_not_depend_on_one_build_of_the_cpus(containers, usual):
+    links = containers.run(usual, "/opt/dlstrata/theano-gpu-cache", "-type", "l", entrypoint="find")
+    assert links.expect(0).out == ""
+
+
 def without_nvrtc(tmp_path):
     """A new cache, and an NVRTC that fails on any kernel, since it lacks its built-in functions."""
     (tmp_path / "cache").mkdir()

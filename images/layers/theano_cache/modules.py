@@ -23,9 +23,10 @@ def keep(shipped: str) -> None:
     for module in glob.glob(compiled + "/*/*.so"):
         entry = os.path.dirname(module)
         if os.path.exists(entry + "/key.pkl") or entry.endswith("_ext") or entry.endswith("scan_perform"):
-            shutil.copytree(entry, os.path.join(shipped, os.path.basename(entry)), True, unwanted)
+            # Links are followed, since BuildKit may pair this cache with another build of the CPU's.
+            shutil.copytree(entry, os.path.join(shipped, os.path.basename(entry)), ignore=unwanted)
     modules = sorted(glob.glob(shipped + "/*/*.so"))
-    run("x86_64-conda-linux-gnu-strip", "--strip-unneeded", *(m for m in modules if not os.path.islink(m)))
+    run("x86_64-conda-linux-gnu-strip", "--strip-unneeded", *modules)
     # A cache volume links to these modules, so each image needs its own folder there. This id names it.
     tree.write(shipped + "/id", hashlib.sha256("\n".join(modules).encode()).hexdigest()[:12])
     shutil.rmtree(SCRATCH)
