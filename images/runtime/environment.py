@@ -37,6 +37,8 @@ def enter(mode: str) -> None:
 
 def settle() -> None:
     """Sizes the thread pools. Gives any uid a name, and somewhere to write when its home is read-only."""
+    if "DLSTRATA_UMASK" in os.environ:  # `run` passes the user's own, which Docker has no option for.
+        os.umask(int(os.environ.pop("DLSTRATA_UMASK"), 8))
     threads.fit(os.environ, len(os.sched_getaffinity(0)))
     try:
         pwd.getpwuid(os.getuid())

@@ -10,7 +10,7 @@ from .jobs import Job, Row
 
 GPU_PATH = "gpu-path"
 _NUMBERS = ["exp", "matmul", "conv2d", "pool", "rnn", "gradients", "fft", "cholesky"]
-_KERAS = ["fixed-weights", "train-step", "save-load"]
+_KERAS = ["fixed-weights", "train-step", "save-load", "lstm", "gru"]
 _DNN_OPS = ["conv", "pool", "softmax", "batchnorm", "rnn"]
 _KERNELS = ["elemwise", "reduce", "softmax", "pool", "corrmm", "topk"]
 

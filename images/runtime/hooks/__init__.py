@@ -16,6 +16,7 @@ _HOOKS = {
     "theano.configparser": ("on_theano", "configparser"),
     "theano.gpuarray": ("on_theano", "gpuarray"),
     "theano.tensor.signal": ("on_theano", "signal"),
+    "pygpu": ("theano_gpu", "pygpu"),
     "tensorflow": ("on_tensorflow", "tensorflow"),
     "cntk": ("on_cntk", "cntk"),
     "cntk.cntk_py_init": ("on_cntk", "start_checks"),

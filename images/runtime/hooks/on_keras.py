@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 from importlib import import_module
 
-from .. import MYPY, paths
+from .. import MYPY, paths, versions
 from ..devices import settings
 from . import guard
 
@@ -39,6 +39,23 @@ def put_own_keras_first():
             sys.path.insert(site, folder)
 
 
+def _correct(module, backend):
+    # type: (Any, str) -> None
+    # Earlier releases record no backend, and later ones are TensorFlow's own.
+    if (2, 0) <= versions.series("keras") < (2, 4):
+        from . import keras_files
+
+        keras_files.install()
+        if backend == "cntk":
+            from . import keras_on_cntk
+
+            keras_on_cntk.install(module)
+        elif backend == "tensorflow" and keras_files.masks_with_first_state(sys.modules["keras"].__version__):
+            from . import keras_on_tensorflow
+
+            keras_on_tensorflow.install(module)
+
+
 @contextmanager
 def keras():
     # type: () -> Iterator[None]
@@ -65,6 +82,7 @@ def keras():
     for key in ("floatx", "epsilon", "image_dim_ordering", "image_data_format"):
         if key in config and hasattr(module, "set_" + key):
             getattr(module, "set_" + key)(config[key])
+    _correct(module, backend)
     # Keras would save its defaults, with TensorFlow as the backend, and they would look like the user's
     # choice.
     if not existed and os.path.exists(path):

@@ -2,19 +2,46 @@
 
 import functools
 import os
+import sys
+from contextlib import contextmanager
 
 from .. import MYPY, notices
 from ..devices import cards, settings
 from . import guard
 
 if MYPY:
-    from typing import Any  # noqa: F401
+    from typing import Any, Iterator  # noqa: F401
 
 
 def install(gpuarray):
     # type: (Any) -> None
     _let_scripts_choose(gpuarray)
     _allow_3d_gradients(gpuarray.dnn.GpuDnnConvGradW)
+
+
+@contextmanager
+def pygpu():
+    # type: () -> Iterator[None]
+    """Give each kind of card its own kernel cache.
+
+    libgpuarray's key has two digits of the compute capability, which are the same for 12.0 and 12.1.
+    """
+    yield
+    module = sys.modules["pygpu"]
+    original = module.init
+
+    def init(device, *arguments, **options):
+        # type: (str, *Any, **Any) -> Any
+        if device.startswith("cuda") and options.get("kernel_cache_path"):
+            found = [card["capability"] for card in guard.probe(False, os.environ)["cards"]]
+            index = device[len("cuda") :]
+            meant = sorted(set(found[int(index) : int(index) + 1] if index.isdigit() else found))
+            path = options.pop("kernel_cache_path")
+            if len(meant) == 1:
+                options["kernel_cache_path"] = "%s-%s" % (path.rstrip("/"), meant[0])
+        return original(device, *arguments, **options)
+
+    vars(module)["init"] = init
 
 
 def _let_scripts_choose(gpuarray):

@@ -190,6 +190,27 @@ def save_load(backend):
     return {k: v for k, v in _predicts(backend, loaded, model.get_weights()).items() if k != "output"}
 
 
+def lstm(backend):
+    # type: (Backend) -> Row
+    return _gated(backend, "LSTM", 4, reference.lstm)
+
+
+def gru(backend):
+    # type: (Backend) -> Row
+    return _gated(backend, "GRU", 3, reference.gru)
+
+
+def _gated(backend, kind, gates, truth):
+    # type: (Backend, str, int, Callable[..., Array]) -> Row
+    from . import models
+
+    arrays = _random((3, 4, 6), (6, 5 * gates), (5, 5 * gates), (5 * gates,))
+    model = models.gated(kind, arrays[1:], unroll=backend.mode.device == "opencl")  # OpenCL has no scan.
+    output = np.reshape(model.predict_on_batch(arrays[0]), (3, 4, 5))
+    expected = truth(*reference.wide([arrays[0].swapaxes(0, 1)] + arrays[1:])).swapaxes(0, 1)
+    return _row(backend, [output], [expected], backend.ops.of_recurrent(model, arrays[0]))
+
+
 def blas(backend):
     # type: (Backend) -> Row
     """Compiles a module that no cache can hold, so that the compiler and the link to BLAS are really used."""

@@ -75,6 +75,24 @@ def small():
     return model
 
 
+def gated(kind, weights, unroll):
+    # type: (str, List[Array], bool) -> Any
+    """An LSTM or a GRU that gives every step. Its weights are given as Keras 2 holds them."""
+    inward, recurrent, _ = weights
+    options = {"inner_activation" if _MAJOR < 2 else "recurrent_activation": "sigmoid"}  # type: Any
+    if _MAJOR:
+        options["unroll"] = unroll
+    if kind == "GRU" and versions.series("keras") >= (2, 2):
+        options["reset_after"] = False  # TensorFlow's own Keras changed this default.
+    model = _chain((4, len(inward)), getattr(layers, kind)(len(recurrent), return_sequences=True, **options))
+    if _MAJOR < 2:  # Each gate has its own three arrays, and the LSTM's cell comes before its forget gate.
+        order = [0, 2, 1, 3] if kind == "LSTM" else [0, 1, 2]
+        parts = [np.split(array, len(order), axis=-1) for array in weights]
+        weights = [part[gate] for gate in order for part in parts]
+    model.set_weights(weights)
+    return model
+
+
 def reloaded(model, path):
     # type: (Any, str) -> Any
     """Save a model and load it again."""

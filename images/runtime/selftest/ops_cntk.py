@@ -107,3 +107,8 @@ def of_keras(model, inputs):
     return Computation(
         lambda: [], lambda: _placement(model.output, inputs), "Convolution", "Pooling", "^Times$"
     )
+
+
+def of_recurrent(model, inputs):
+    # type: (Any, Array) -> Computation
+    return Computation(lambda: [], of_keras(model, inputs).placement, "PastValue", "^Times$")

@@ -152,3 +152,21 @@ def of_keras(model, inputs):
     if _VERSION >= (2,) and hasattr(backend, "eager"):  # Keras 2.3 would build a graph
         placement = backend.eager(placement)
     return Computation(lambda: [], placement, "Conv2D", "MaxPool", "MatMul|Dense")
+
+
+def of_recurrent(model, inputs):
+    # type: (Any, Array) -> Computation
+    from keras import backend
+
+    if _VERSION < (2,):
+        return Computation(lambda: [], of_keras(model, inputs).placement, "MatMul")
+
+    def placement():
+        # type: () -> Placement
+        """Take one step of the cell, since only an eager result tells its device."""
+        layer = model.layers[-1]
+        states = [tensorflow.zeros((len(inputs), layer.units))] * len(layer.states)
+        value = layer.cell.call(tensorflow.constant(inputs[:, 0]), states)[0]
+        return [(type(layer.cell).__name__, "gpu:" in value.backing_device.lower())]
+
+    return Computation(lambda: [], backend.eager(placement) if hasattr(backend, "eager") else placement, "Cell")

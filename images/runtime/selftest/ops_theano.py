@@ -123,3 +123,8 @@ def of_keras(model, inputs):
     names = ("train_function", "predict_function", "_predict")
     function = next(getattr(model, name) for name in names if getattr(model, name, None)).function
     return Computation(lambda: [], lambda: placement(function), _CONV, _POOL, _DOT)
+
+
+def of_recurrent(model, inputs):
+    # type: (Any, Array) -> Computation
+    return Computation(lambda: [], of_keras(model, inputs).placement, _DOT)

@@ -48,6 +48,35 @@ def rnn(steps, inward, recurrent, bias=0):
     return np.array(states[1:])
 
 
+def _sigmoid(values):
+    # type: (Array) -> Array
+    return 1 / (1 + np.exp(-values))
+
+
+def lstm(steps, inward, recurrent, bias):
+    # type: (Array, Array, Array, Array) -> Array
+    """Every output of an LSTM. Its gates are in the order input, forget, cell, output."""
+    outputs = [np.zeros((steps.shape[1], len(recurrent)))]
+    cell = outputs[0]
+    for step in steps:
+        i, f, c, o = np.split(step.dot(inward) + outputs[-1].dot(recurrent) + bias, 4, axis=1)
+        cell = _sigmoid(f) * cell + _sigmoid(i) * np.tanh(c)
+        outputs.append(_sigmoid(o) * np.tanh(cell))
+    return np.array(outputs[1:])
+
+
+def gru(steps, inward, recurrent, bias):
+    # type: (Array, Array, Array, Array) -> Array
+    """Every output of a GRU that resets before its product. Its gates are in the order update, reset, new."""
+    outputs = [np.zeros((steps.shape[1], len(recurrent)))]
+    to_update, to_reset, to_new = np.split(recurrent, 3, axis=1)
+    for step in steps:
+        state, (z, r, new) = outputs[-1], np.split(step.dot(inward) + bias, 3, axis=1)
+        z, r = _sigmoid(z + state.dot(to_update)), _sigmoid(r + state.dot(to_reset))
+        outputs.append(z * state + (1 - z) * np.tanh(new + (r * state).dot(to_new)))
+    return np.array(outputs[1:])
+
+
 def softmax(scores):
     # type: (Array) -> Array
     powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
