@@ -55,7 +55,7 @@ def learn_apt_mirror(progress: Progress) -> None:
     with connect() as engine:
         image = default_os(engine, False, progress)
         _, listing = engine.run(Job(image.id, asked, entrypoint=["apt-get"]), lambda line: None)
-    # apt trusts a signature and so can use plain http. We trust the connection, as for PyPI and conda.
+    # A signature does not show that an index is the newest, so the connection is protected too.
     if found := re.search(r"^https?(://\S+)", listing, re.MULTILINE):
         files.write_text(paths.cache() / mirrors.SEEN_APT_MIRROR, f"https{found[1]}")
 

@@ -1,7 +1,7 @@
 """Resolves Debian packages on top of a minimal Debian, from the mirror's index."""
 
 import hashlib
-import lzma
+import os
 import posixpath
 import re
 import time
@@ -11,12 +11,10 @@ from email.parser import HeaderParser
 from functools import lru_cache
 from pathlib import Path
 
-import requests
-
 from dlstrata import files, paths
-from dlstrata.downloads import mirrors
+from dlstrata.downloads import debian_index, mirrors
 from dlstrata.ecosystem import system
-from dlstrata.errors import BadInput, Unavailable
+from dlstrata.errors import BadInput
 from dlstrata.progress import Progress
 from dlstrata.stacks.lockfile import Package
 from dlstrata.validation import parse
@@ -108,18 +106,11 @@ def _package(fields: Message) -> Package:
 
 def _index(progress: Progress) -> _Index:
     source = mirrors.debian()
-    path = paths.cache() / "repodata" / f"debian-{hashlib.sha256(source.url.encode()).hexdigest()[:16]}"
+    trusted = hashlib.sha256(os.fsencode(f"{source.url} {debian_index.keyring()}")).hexdigest()[:16]
+    path = paths.cache() / "repodata" / f"debian-{trusted}"
     if not path.exists() or time.time() - path.stat().st_mtime > _FRESH_FOR:
         progress.note("Reading Debian's package index")
-        try:
-            with source.session() as session:
-                answer = session.get(f"{source.url}dists/{mirrors.DEBIAN}/main/binary-amd64/Packages.xz")
-                answer.raise_for_status()
-            text = lzma.decompress(answer.content).decode(errors="replace")
-        except (requests.RequestException, lzma.LZMAError) as error:
-            raise Unavailable(
-                f"Cannot read Debian's package index: {error}. Check the network and {source.setting}."
-            ) from None
+        text = debian_index.download(source)
         path.parent.mkdir(parents=True, exist_ok=True)
         files.write_text(path, text)
     return _parsed(path, path.stat().st_mtime_ns)

@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ from uv import find_uv_bin
 
 from dlstrata.downloads import mirrors
 from dlstrata.downloads.pypi_index import files_of
-from dlstrata.errors import BadInput, Unavailable
+from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.schema import Stack
 from dlstrata.versions import numeric
@@ -85,16 +85,27 @@ class Release:
 
 
 _listings: ContextVar[dict[str, list[DistributionPackage]]] = ContextVar("listings")
+_preferred: ContextVar[Collection[str]] = ContextVar("preferred", default=())
+_ALGORITHMS = {"md5", "sha1", "sha224", "sha256", "sha384", "sha512"}
 
 
 @contextmanager
-def asking_once() -> Iterator[None]:
-    """Ask the index about each package only once, however many attempts a lock takes."""
-    token = _listings.set({})
+def asking_once(hashes: Collection[str] = ()) -> Iterator[Mapping[str, list[DistributionPackage]]]:
+    """Ask the index about each package only once, however many attempts a lock takes. Yield its answers.
+
+    Among the files of a release, one with any of these hashes is preferred.
+    """
+    answers: dict[str, list[DistributionPackage]] = {}
+    tokens = _listings.set(answers), _preferred.set(hashes)
     try:
-        yield
+        yield answers
     finally:
-        _listings.reset(token)
+        _listings.reset(tokens[0])
+        _preferred.reset(tokens[1])
+
+
+def lists(name: str) -> bool:
+    return bool(_listing(name))
 
 
 def _listing(name: str) -> list[DistributionPackage]:
@@ -116,7 +127,7 @@ def releases(stack: Stack, name: str, any_python: bool = False) -> dict[str, Rel
         file.filename.endswith(".whl") and not file.filename.endswith("-any.whl") for file in listed
     )
     usable = [
-        (-rank, file.filename, file)
+        (f"sha256:{file.digests.get('sha256')}" in _preferred.get(), -rank, file.filename, file)
         for file in listed
         if _runs(file, None if any_python else stack.python)
         and (rank := _rank(file, ranks, wheel_only=any_python)) is not None
@@ -125,7 +136,7 @@ def releases(stack: Stack, name: str, any_python: bool = False) -> dict[str, Rel
         str(Version(file.version or "")): Release(
             file, file.upload_time and file.upload_time.date(), compiled and file.package_type == "sdist"
         )
-        for *_, file in sorted(usable, key=lambda item: item[:2])
+        for *_, file in sorted(usable, key=lambda item: item[:3])
     }
 
 
@@ -148,8 +159,14 @@ def pick(stack: Stack, name: str, specifier: str, any_python: bool = False) -> P
 
 def locked(name: str, file: DistributionPackage) -> Package:
     if not (file.size and file.digests.get("sha256")):
-        with _index(name) as (_, session):
-            file.size, file.digests["sha256"] = _measure(session, file.url)
+        with _index(name) as (source, session):
+            size, digests = _measure(session, file.url, {"sha256", *file.digests} & _ALGORITHMS)
+        if any(digests[kind] != file.digests[kind].lower() for kind in digests.keys() & file.digests.keys()):
+            raise Failed(
+                f"{file.filename} from {source.url} does not match the hash that the index gives for it. "
+                f"Try again, or set {source.setting} to another mirror."
+            )
+        file.size, file.digests = size, digests
     return Package(
         name=canonicalize_name(name),
         version=file.version or "",
@@ -211,12 +228,13 @@ def _rank(file: DistributionPackage, ranks: Mapping[tags.Tag, int], wheel_only: 
         return None
 
 
-def _measure(session: requests.Session, url: str) -> tuple[int, str]:
-    """Ask the mirror for a file's size, which a plain HTML index does not list."""
-    size, digest = 0, hashlib.sha256()
+def _measure(session: requests.Session, url: str, algorithms: set[str]) -> tuple[int, dict[str, str]]:
+    """Download a file for its size and hashes, which a plain HTML index may not list."""
+    size, digests = 0, {kind: hashlib.new(kind) for kind in algorithms}
     with session.get(url, stream=True, headers={"Accept-Encoding": "identity"}) as response:
         response.raise_for_status()
         for chunk in response.iter_content(1 << 20):
             size += len(chunk)
-            digest.update(chunk)
-    return size, digest.hexdigest()
+            for digest in digests.values():
+                digest.update(chunk)
+    return size, {kind: digest.hexdigest() for kind, digest in digests.items()}
