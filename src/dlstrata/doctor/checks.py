@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from dlstrata.doctor import failures
 from dlstrata.doctor.host import EngineFacts, Host
 from dlstrata.gpus.cards import Gpus
+from dlstrata.gpus.support import driver_problem
 
 # The bytes that a first build of CUDA 9.2 takes, with its build cache.
 _ENGINE_NEEDS, _STORE_NEEDS = 12_000_000_000, 2_000_000_000
@@ -126,7 +127,9 @@ def of_gpus(gpus: Gpus) -> Iterator[Finding]:
     elif gpus.driver:
         yield Finding("driver", "ok", gpus.driver)
     for index, card in enumerate(gpus.cards):
-        if card.capability:
+        if problem := driver_problem(card.capability, gpus.driver):
+            yield Finding(f"gpu {index}", "problem", str(card), f"Driver {gpus.driver} cannot drive it: {problem}.")
+        elif card.capability:
             yield Finding(f"gpu {index}", "ok", str(card))
         else:
             remedy = "This driver cannot tell its compute capability. Look it up, and ask with --gpu X.Y."

@@ -33,6 +33,20 @@ FAMILIES = {
     "12.0": "Blackwell",
 }
 
+_BRANCH_WIDTH = 5  # Windows, whose driver WSL2 reports, numbers the later releases of 470 up to 475.
+# The first and the last branch of NVIDIA's Linux driver that serves a card. 0 stands for no limit.
+_DRIVERS = {
+    **dict.fromkeys(["2.0", "2.1"], (0, 390)),
+    **dict.fromkeys(["3.0", "3.5", "3.7"], (0, 470)),
+    **dict.fromkeys(["5.0", "5.2", "6.0", "6.1"], (0, 580)),
+    "7.0": (384, 580),
+    "7.5": (410, 0),
+    "8.0": (450, 0),
+    "8.6": (455, 0),
+    **dict.fromkeys(["8.9", "9.0"], (520, 0)),
+    **dict.fromkeys(["10.0", "10.3", "12.0"], (570, 0)),
+}
+
 # The libraries whose kernels decide whether a backend computes. Optional ones (NCCL, NPP) do not.
 # cuFFT is left out too, since from CUDA 12 on its kernels are in a format that cannot be listed.
 _MATH = ("libcublas", "libcudnn", "libcurand", "libcusparse", "libcusolver.")
@@ -106,3 +120,18 @@ def describe(verdicts: dict[str, Support]) -> str:
         if verdict != "unsafe"
     ]
     return ", ".join(spans) or "none"
+
+
+def is_dropped(capability: str | None, driver: str) -> bool:
+    last = _DRIVERS.get(capability or "", (0, 0))[1]
+    return bool(last) and numeric(driver)[0] > last + _BRANCH_WIDTH
+
+
+def driver_problem(capability: str | None, driver: str | None) -> str | None:
+    """Return why a driver cannot drive a card, with the cure."""
+    if not driver or capability not in _DRIVERS:
+        return None
+    first, last = _DRIVERS[capability]
+    if is_dropped(capability, driver):
+        return f"NVIDIA's drivers for {FAMILIES[capability]} end at {last}. Install driver {last}"
+    return f"it needs driver {first} or newer. Install that" if numeric(driver)[0] < first else None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from dlstrata.gpus.cards import Card, Gpus
-from dlstrata.gpus.support import Support, lacks_gpu_code, support
+from dlstrata.gpus.support import Support, driver_problem, is_dropped, lacks_gpu_code, support
 from dlstrata.stacks import catalog
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
@@ -30,13 +30,16 @@ class Verdict:
     def usable(self, backend: str) -> list[int]:
         """Return the indices of the cards that the backend can use."""
         safe = [index for index, verdict in enumerate(self.support[backend]) if verdict != "unsafe"]
-        return [] if self.driver_is_too_old else safe
+        driven = [i for i in safe if not driver_problem(self.host.cards[i].capability, self.host.driver)]
+        return [] if self.driver_is_too_old else driven
 
     def problem(self, backend: str) -> str | None:
         """Return why the backend can use none of the cards, or None if it can."""
         stack, cards = self.file.stack, self.host.cards
         if not cards or self.usable(backend):
             return None
+        if undriven := self._undriven():
+            return f"Driver {self.host.driver} cannot drive {_names(cards)}: {undriven}"
         if set(self.support[backend]) != {"unsafe"}:
             return f"CUDA {stack.cuda} needs driver {stack.driver}, and the host has {self.host.driver}"
         if lacks_gpu_code(stack, self.file.lock(), backend):
@@ -51,7 +54,7 @@ class Verdict:
         for backend in backends:
             usable = self.usable(backend)
             if problem := self.problem(backend):
-                lines.append(f"{problem}. {self._cure(backend)}")
+                lines.append(f"{problem}." if self._undriven() else f"{problem}. {self._cure(backend)}")
             elif len(usable) < len(self.host.cards):
                 others = tuple(card for index, card in enumerate(self.host.cards) if index not in usable)
                 devices = ",".join(map(str, usable))
@@ -60,6 +63,11 @@ class Verdict:
                     f"Give it the others: docker run --gpus '\"device={devices}\"'"
                 )
         return list(dict.fromkeys(lines))
+
+    def _undriven(self) -> str | None:
+        """Return the cause and the cure if the driver serves none of the cards."""
+        problems = [driver_problem(card.capability, self.host.driver) for card in self.host.cards]
+        return problems[0] if all(problems) else None
 
     def _cure(self, backend: str) -> str:
         others = [judge(f, f.lock(), self.host) for f in catalog.shipped() if backend in f.stack.backends]
@@ -72,7 +80,10 @@ class Verdict:
         if other := next((v.file for v in others if v.usable(backend)), None):
             upgrade = "Use" if set(self.support[backend]) == {"unsafe"} else "Upgrade the driver, or use"
             return f"{upgrade}: invoke build {other.build_options}"
-        if other := next((v.file for v in others if set(v.support[backend]) != {"unsafe"}), None):
+        capabilities = [card.capability for card in self.host.cards]
+        # The driver that another stack needs may be one that has dropped the card.
+        possible = (v for v in others if set(v.support[backend]) != {"unsafe"})
+        if other := next((v.file for v in possible if not _has_dropped(v.file, capabilities)), None):
             return (
                 f"Install driver {other.stack.driver} or newer, and use: invoke build {other.build_options}"
             )
@@ -86,6 +97,10 @@ def judge(file: StackFile, lock: Lock, host: Gpus) -> Verdict:
         for backend, known in table.items()
     }
     return Verdict(file, host, by_card)
+
+
+def _has_dropped(file: StackFile, capabilities: list[str | None]) -> bool:
+    return all(is_dropped(one, file.stack.driver) for one in capabilities)
 
 
 def _names(cards: tuple[Card, ...]) -> str:
