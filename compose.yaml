@@ -9,8 +9,11 @@ x-cpu: &cpu
   read_only: true
   tmpfs: [/tmp]
   volumes: ["cache:/var/cache/dlstrata"]
+  # Where nvidia is the engine's default runtime, the image's own value would bring every GPU.
+  environment: { NVIDIA_VISIBLE_DEVICES: void }
 
 x-gpu: &gpu
+  environment: { NVIDIA_VISIBLE_DEVICES: all, JUPYTER_TOKEN: null }
   deploy:
     resources:
       reservations:
@@ -32,17 +35,17 @@ x-notebook: &notebook
   <<: *shell
   image: ${DLSTRATA_IMAGE:-dlstrata:cuda9.2-cudnn7-notebook}
   command: [notebook]
-  environment: [JUPYTER_TOKEN]
+  environment: { NVIDIA_VISIBLE_DEVICES: void, JUPYTER_TOKEN: null }
   ports: ["127.0.0.1:8888:8888"]
 
 services:
-  verify: { <<: [*cpu, *gpu], command: [verify, --require-gpu] }
+  verify: { <<: [*gpu, *cpu], command: [verify, --require-gpu] }
   verify-cpu: { <<: *cpu, command: [verify] }
-  bench: { <<: [*cpu, *gpu], command: [bench] }
+  bench: { <<: [*gpu, *cpu], command: [bench] }
   bench-cpu: { <<: *cpu, command: [bench] }
-  shell: { <<: [*shell, *gpu] }
+  shell: { <<: [*gpu, *shell] }
   shell-cpu: { <<: *shell }
-  notebook: { <<: [*notebook, *gpu] }
+  notebook: { <<: [*gpu, *notebook] }
   notebook-cpu: { <<: *notebook }
 
 volumes:

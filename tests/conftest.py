@@ -32,8 +32,9 @@ def own_store(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def no_image_registry():
+def no_image_registry(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DLSTRATA_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("DLSTRATA_OS_SOURCE", "bootstrap")
         yield
 

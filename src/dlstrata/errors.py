@@ -41,7 +41,7 @@ def from_os_error(error: OSError) -> Unavailable:
         )
     return Unavailable(
         f"{error.strerror or error}{where}. Check that path and its permissions; "
-        "DLSTRATA_CACHE moves the download store."
+        "DLSTRATA_CACHE moves the download store, and DLSTRATA_DATA the files that runs keep."
     )
 
 

@@ -29,8 +29,8 @@ _TOO_DEEP = f"it is nested over {DEEPEST} deep"
 # tomllib takes quadratic time and memory in the number of a dotted key's parts.
 _LONG_KEY = re.compile(rf"""(?:\.[ \t]*(?:[\w-]+|'[^'\n]*'|"(?:[^"\\\n]|\\.)*")[ \t]*){{{DEEPEST}}}""")
 
-_UMASK = os.umask(0o022)  # It can only be read by setting it, which is not safe once threads run.
-os.umask(_UMASK)
+UMASK = os.umask(0o022)  # It can only be read by setting it, which is not safe once threads run.
+os.umask(UMASK)
 
 
 def parse_toml(text: str) -> dict[str, Any]:
@@ -121,16 +121,24 @@ def reading(path: Path | None) -> Iterator[None]:
 @contextmanager
 def draft(path: Path) -> Iterator[Path]:
     """Yield a temporary file, which replaces `path` once it is completely written."""
+    require_writable(path)
+    mode = path.stat().st_mode & 0o777 if path.is_file() else 0o666 & ~UMASK
     # The name cannot be guessed, so a project cannot have a link waiting there.
     descriptor, name = tempfile.mkstemp(prefix=f".{path.name[:50]}.", dir=path.parent)
     os.close(descriptor)
     unfinished = Path(name)
     try:
         yield unfinished
-        unfinished.chmod(0o666 & ~_UMASK)
+        unfinished.chmod(mode)
         unfinished.replace(path)
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+def require_writable(path: Path) -> None:
+    """Refuse a file that its owner has protected. Replacing it would succeed, and so would root's write."""
+    if path.is_file() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+        raise BadInput(f"{path} is read-only, and would be lost. Move it away, or make it writable.")
 
 
 def encode(path: Path, text: str) -> bytes:
@@ -151,4 +159,5 @@ def to_write(name: str, option: str) -> Path:
     """Check an output file before the work begins, so that none of the work is lost."""
     if Path(name).is_dir() or not Path(name).parent.is_dir():
         raise BadInput(f"Cannot write {option} {name}. Name a file in a folder that exists.")
+    require_writable(Path(name))
     return Path(name)

@@ -13,3 +13,9 @@ IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.par
 def cache() -> Path:
     chosen = os.environ.get("DLSTRATA_CACHE")
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("dlstrata")
+
+
+def data() -> Path:
+    """Return the folder for what cannot be downloaded or built again."""
+    chosen = os.environ.get("DLSTRATA_DATA")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_data_path("dlstrata")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from dlstrata import paths
 from dlstrata.build import base_image, build, build_cache
-from dlstrata.engine import CACHE_VOLUME, CONTAINER_LABEL, Engine
+from dlstrata.engine import CACHE_LABEL, CACHE_VOLUME, CONTAINER_LABEL, RESULTS_LABEL, Engine
 
 
 @dataclass
@@ -19,7 +19,11 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
     for container in engine.containers():
         name = container["Labels"][CONTAINER_LABEL]
         # A container that was made from a committed one inherits its labels, so the name is checked too.
-        if f"/{name}" in container["Names"] and container["State"] != "running":
+        if f"/{name}" not in container["Names"] or container["State"] == "running":
+            continue
+        if RESULTS_LABEL in container["Labels"]:
+            done.kept.append(f"container {name}: it may hold the only copy of a run's files")
+        else:
             done.removed.append(f"container {name}")
             if not dry_run:
                 engine.remove_container(name)
@@ -30,11 +34,12 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
         else:
             done.removed.append(f"image {name}")
 
-    # The volume also holds the data sets that Keras downloaded.
-    if engine.has_volume(CACHE_VOLUME) and downloads:
-        reason = None if dry_run else engine.remove_volume(CACHE_VOLUME)
-        (done.kept if reason else done.removed).append(
-            f"volume {CACHE_VOLUME}" + (f": {reason}" if reason else "")
+    for name in engine.volumes(CACHE_LABEL) if downloads else []:
+        reason = None if dry_run else engine.remove_volume(name)
+        (done.kept if reason else done.removed).append(f"volume {name}" + (f": {reason}" if reason else ""))
+    if downloads and engine.has_volume(CACHE_VOLUME):
+        done.kept.append(
+            f"volume {CACHE_VOLUME}: it may hold results. To remove it: docker volume rm {CACHE_VOLUME}"
         )
 
     if records := build_cache.steps(engine.build_cache()):

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import date, datetime, timezone
 from pathlib import Path
 from urllib.parse import urljoin
 
 from dlstrata.downloads import public
 from dlstrata.errors import BadInput, Unavailable
+from dlstrata.redaction import without_login
 
 _ANY_PROTOCOL = {"GIT_ALLOW_PROTOCOL": "https:http:ssh:git:file"}
 _CLONE = ("clone", "--quiet", "--bare", "--")
@@ -36,18 +38,52 @@ def _git(
     )
 
 
+def _ask(folder: Path, *words: str) -> str:
+    """Ask about a project's repository, whoever owns it. Return an empty string if there is no answer."""
+    if not shutil.which("git"):
+        return ""
+    # A repository brings its own .git/config, where fsmonitor names a program. Older git takes
+    # safe.directory only from a file.
+    with tempfile.TemporaryDirectory() as scratch, suppress(subprocess.TimeoutExpired, OSError):
+        (trusting := Path(scratch, "config")).write_text("[safe]\n\tdirectory = *\n")
+        env = {"GIT_CONFIG_SYSTEM": str(trusting)}
+        return _git(folder, "-c", "core.fsmonitor=", *words, env=env, timeout=_PATIENCE).stdout
+    return ""
+
+
 def last_change(project: Path) -> date | None:
     """Return the date of the last commit to the code. A later change to the README does not count."""
-    if not shutil.which("git"):
-        return None
-    # An unpacked archive brings its own .git/config, where this setting names a program to run.
-    words = ("-c", "core.fsmonitor=", "rev-list", "-1", "--timestamp", "HEAD", "--", "*.py", "*.ipynb")
+    stamp = _ask(project, "rev-list", "-1", "--timestamp", "HEAD", "--", "*.py", "*.ipynb").partition(" ")[0]
     try:
-        stamp = _git(project, *words, timeout=_PATIENCE).stdout.partition(" ")[0]
         day = datetime.fromtimestamp(int(stamp), timezone.utc).date()
-    except (subprocess.TimeoutExpired, ValueError, OverflowError, OSError):
+    except (ValueError, OverflowError, OSError):
         return None
     return day if day.year < 9000 else None  # Later days would overflow when years are added to them.
+
+
+def first_commits(project: Path) -> list[str]:
+    """Return the commits that a repository began with. A shallow clone does not know them."""
+    is_whole = _ask(project, "rev-parse", "--is-shallow-repository").strip() == "false"
+    return _ask(project, "rev-list", "--max-parents=0", "--all").split() if is_whole else []
+
+
+def origin(project: Path) -> str:
+    """Return the address that a project was cloned from, with its place in that repository."""
+    url = _ask(project, "config", "--get", "remote.origin.url").strip()
+    return url and f"{without_login(url)} {_ask(project, 'rev-parse', '--show-prefix').strip()}"
+
+
+def settings_and_hooks(folder: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files that git reads its settings from in a folder, and the folder of its hooks."""
+    top = folder / _ask(folder, "rev-parse", "--show-cdup").strip()
+    origins = _ask(top, "config", "--list", "--show-origin", "--name-only", "-z").split("\0")[::2]
+    hooks = _ask(top, "rev-parse", "--git-path", "hooks").splitlines()
+    settings = {origin.removeprefix("file:") for origin in origins if origin.startswith("file:")}
+    return [top / name for name in settings], [top / name for name in hooks]
+
+
+def setting_names(path: Path) -> list[str]:
+    return _ask(Path(path.anchor), "config", "--file", str(path), "--list", "--name-only").splitlines()
 
 
 def archive(url: str, revision: str, target: Path, public_only: bool = False) -> str:

@@ -16,17 +16,19 @@ from docker.errors import APIError, DockerException
 
 from dlstrata.engine.buildkit import BuildKit
 from dlstrata.engine.connection import explain
-from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, GpusRefused, Job
+from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, GpusRefused, Job, container_name, watchdog
 from dlstrata.engine.images import Image, Images, PushRefused
 from dlstrata.engine.raw_names import ENTRYPOINT
-from dlstrata.engine.sessions import CACHE_VOLUME, Session, Sessions
+from dlstrata.engine.sessions import CACHE_LABEL, CACHE_VOLUME, RESULTS_LABEL, Session, Sessions
 from dlstrata.errors import Unavailable
 
 __all__ = [
     "CACHE",
+    "CACHE_LABEL",
     "CACHE_VOLUME",
     "CONTAINER_LABEL",
     "ENTRYPOINT",
+    "RESULTS_LABEL",
     "Engine",
     "GpusRefused",
     "Image",
@@ -34,6 +36,8 @@ __all__ = [
     "PushRefused",
     "Session",
     "connect",
+    "container_name",
+    "watchdog",
 ]
 
 

@@ -27,6 +27,8 @@ NO_LABELS = ["label=disable"]
 _NO_GPU = re.compile(r"could not select device driver|nvidia|CDI|GPU vendor", re.IGNORECASE)
 # Its input ends when the process that started it is gone, even by SIGKILL. Then it runs its arguments.
 _WATCHDOG = "import os, sys; sys.stdin.read(); os.execv(sys.argv[1], sys.argv[1:])"
+# Where nvidia is the engine's default runtime, the image's own value would bring every GPU.
+NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}
 
 
 class GpusRefused(Exception):
@@ -52,6 +54,24 @@ def container_name() -> str:
     return f"dlstrata-{uuid4().hex[:12]}"
 
 
+def watchdog(command: Sequence[str], folder: Path | None = None) -> Callable[[], None]:
+    """Have a command run when this process ends. Return a function that calls it off."""
+    process = subprocess.Popen(
+        [sys.executable, "-I", "-S", "-c", _WATCHDOG, *command],
+        cwd=folder,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+    def call_off() -> None:
+        process.kill()
+        process.communicate()
+
+    return call_off
+
+
 def _as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
     entry.uid = entry.gid = 0  # A rootless engine cannot give a file to the caller's own ids.
     return entry
@@ -69,20 +89,12 @@ class Containers(Connected):
     def owned_container(self) -> Iterator[str]:
         """Yield a name for a container, which is removed when the block or this process ends."""
         name, program = container_name(), shutil.which("docker")
-        watchdog = program and subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _WATCHDOG, program, "rm", "--force", "--volumes", name],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
+        call_off = watchdog([program, "rm", "--force", "--volumes", name]) if program else lambda: None
         try:
             yield name
         finally:
             self.remove_container(name)
-            if watchdog:
-                watchdog.kill()
-                watchdog.communicate()
+            call_off()
 
     def run(self, job: Job, on_stderr: Callable[[str], None]) -> tuple[int, str]:
         """Returns the exit status and stdout. The container is gone afterwards, whatever happens."""
@@ -99,7 +111,7 @@ class Containers(Connected):
                 list(job.command),
                 name=name,
                 entrypoint=job.entrypoint,
-                environment=dict(job.environment),
+                environment={**({} if job.gpus else NO_GPUS), **job.environment},
                 labels={CONTAINER_LABEL: name},
                 host_config=self._api.create_host_config(
                     network_mode="none",

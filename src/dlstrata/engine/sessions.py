@@ -5,18 +5,21 @@ import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import requests
 from docker.errors import APIError
 from docker.types import LogConfig, Mount
 
 from dlstrata.engine import attachment, raw_names
-from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, NO_LABELS, Containers, GpusRefused, Job
+from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, NO_GPUS, NO_LABELS, GpusRefused, Job
+from dlstrata.engine.filesystems import Filesystems
 from dlstrata.engine.ports import relayed
 from dlstrata.errors import Unavailable
 
-CACHE_VOLUME = "dlstrata-cache"
+CACHE_VOLUME = "dlstrata-cache"  # Up to release e618ace, it held the home folder of all projects.
+CACHE_LABEL = "dlstrata.cache"  # It marks a volume with one project's compiled code.
+RESULTS_LABEL = "dlstrata.results"  # It marks a container that may hold the only copy of a run's files.
 # A signal goes to the command's whole process group, as from a terminal. A shell would not pass it on.
 _VARIABLES = {"TINI_KILL_PROCESS_GROUP": "1"}
 _LAST_WAIT = 30  # In seconds, for the engine to report a command that has ended.
@@ -37,16 +40,23 @@ class Session:
     network: str | None
     port: int | None
     relayed: Mapping[int, int] = field(default_factory=dict)  # This machine's ports, to the container's.
-    writable: Sequence[str] = ()  # The folders of the image in which any user may then write.
+    writable: Mapping[str, int] = field(default_factory=dict)  # Folders of the image, with their new modes.
+    cache_volume: str | None = None
+
+    def is_mounted(self, path: str) -> bool:
+        return any(PurePosixPath(path).is_relative_to(target) for _, target, _ in self.folders)
 
 
-class Sessions(Containers):
+class Sessions(Filesystems):
     @property
     def is_rootless(self) -> bool:
         return "name=rootless" in (self.info.get("SecurityOptions") or [])
 
     def has_volume(self, name: str) -> bool:
         return any(v["Name"] == name for v in self._api.volumes({"name": name}).get("Volumes") or [])
+
+    def volumes(self, label: str) -> list[str]:
+        return [volume["Name"] for volume in self._api.volumes({"label": label}).get("Volumes") or []]
 
     def remove_volume(self, name: str) -> str | None:
         """Remove a volume. If the engine refuses, return the reason."""
@@ -65,27 +75,38 @@ class Sessions(Containers):
 
     def run_session(self, session: Session) -> tuple[int, str]:
         """Returns the exit status, and the end of the output if that is not 0."""
-        with self._created(session) as name, relayed(name, session.relayed):
+        with self.owned_container() as name, self.created(session, name):
+            return self.start_session(session, name)
+
+    def start_session(self, session: Session, name: str) -> tuple[int, str]:
+        with relayed(name, session.relayed):
             return self._finish(name, session.terminal, interactive=True)
 
     attend = run_session  # The name in release b5ea685.
 
-    def run_and_keep(self, session: Session, tag: str, labels: Mapping[str, str]) -> tuple[int, str]:
-        """Run with no input and with all output on stderr. On success, keep the files as an image."""
-        with self._created(session) as name:
+    def run_and_keep(
+        self, session: Session, tag: str, labels: Mapping[str, str], variables: Sequence[str] = ()
+    ) -> tuple[int, str, list[str]]:
+        """Run with no input and with all output on stderr. On success, keep the files as an image.
+
+        Return the status, the end of the output and the paths that were written. Of the session's variables,
+        the image gets only those that are named.
+        """
+        with self.owned_container() as name, self.created(session, name):
             status, output = self._finish(name, terminal=False, interactive=False)
+            written = [] if status else list(self.changes(name))
             if status == 0:
                 # The engine would add the container's variables, and so any secret, to the image.
                 config = self._api.inspect_image(session.image)["Config"]
                 held = {text.partition("=")[0] for text in config["Env"]}
                 config["Env"] += [
-                    name
+                    f"{name}={session.environment[name]}" if name in variables else name
                     for name in (*_VARIABLES, *session.environment)
                     if name not in held and raw_names.is_utf_8(name)
                 ]
                 config["Labels"] |= labels
                 self._api.commit(name, *tag.split(":"), conf=config)
-            return status, output
+            return status, output, written
 
     def _finish(self, name: str, terminal: bool, interactive: bool) -> tuple[int, str]:
         def send(signal: str) -> bool:
@@ -108,23 +129,24 @@ class Sessions(Containers):
         return status, self._api.logs(name, tail=2000).decode(errors="replace") if status else ""
 
     @contextmanager
-    def _created(self, session: Session) -> Iterator[str]:
+    def created(self, session: Session, name: str, labels: Mapping[str, str] | None = None) -> Iterator[None]:
+        """Make the container, which can be used until the block ends. The caller removes it."""
         api = self._api
+        environment = {**_VARIABLES, **({} if session.gpus else NO_GPUS), **session.environment}
         with ExitStack() as stack:
             mounts = [
                 Mount(target, stack.enter_context(raw_names.mountable(source, target)), "bind", read_only)
                 for source, target, read_only in session.folders
             ]
-            if all(target != CACHE for _, target, _ in session.folders):
-                mounts.append(Mount(CACHE, CACHE_VOLUME))
-            name = stack.enter_context(self.owned_container())
+            if session.cache_volume and all(target != CACHE for _, target, _ in session.folders):
+                mounts.append(Mount(CACHE, session.cache_volume, labels={CACHE_LABEL: ""}))
             api.create_container(
                 session.image,
                 name=name,
                 user=session.user,
                 stdin_open=True,
                 tty=session.terminal,
-                labels={CONTAINER_LABEL: name},
+                labels={CONTAINER_LABEL: name, **(labels or {})},
                 ports=[session.port] if session.port else None,
                 host_config=api.create_host_config(
                     mounts=mounts,
@@ -136,21 +158,24 @@ class Sessions(Containers):
                     device_requests=[self._all_gpus()] if session.gpus else None,
                     security_opt=NO_LABELS,
                 ),
-                **raw_names.start(session.command, session.workdir, {**_VARIABLES, **session.environment}),
+                **raw_names.start(session.command, session.workdir, environment),
             )
-            api.put_archive(name, "/", _packed(session.files, session.writable))
-            yield name
+            self.put(name, _packed(session))
+            yield
 
 
-def _packed(files: Mapping[str, str], writable: Sequence[str]) -> bytes:
+def _packed(session: Session) -> bytes:
+    """The engine would write through a mount, and so change the host's files. Those paths are left out."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for path in writable:
-            entry = tarfile.TarInfo(path.lstrip("/"))
-            entry.type, entry.mode = tarfile.DIRTYPE, 0o777
-            archive.addfile(entry)
-        for path, text in files.items():
+        for path, mode in sorted(session.writable.items()):
+            entry = tarfile.TarInfo(path.lstrip("/") or "/")  # The engine would pass over the name `.`.
+            entry.type, entry.mode = tarfile.DIRTYPE, mode
+            if not session.is_mounted(path):
+                archive.addfile(entry)
+        for path, text in session.files.items():
             entry = tarfile.TarInfo(path.lstrip("/"))
             entry.size = len(content := text.encode())
-            archive.addfile(entry, io.BytesIO(content))
+            if not session.is_mounted(path):
+                archive.addfile(entry, io.BytesIO(content))
     return buffer.getvalue()

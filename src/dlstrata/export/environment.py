@@ -127,7 +127,7 @@ def _devcontainer(plan: RunPlan, container: Container, image: Variant) -> str:
         "mounts": [mount(target) for _, target, _ in container.mounts if target != WORK],
         "runArgs": ["--shm-size=2g"],
         **({} if image.cpu_only else {"hostRequirements": {"gpu": "optional"}}),
-        **({"postCreateCommand": " && ".join(f"({one})" for one in plan.setup)} if plan.setup else {}),
+        **({"postCreateCommand": " && ".join(f"({one.command})" for one in plan.setup)} if plan.setup else {}),
     }
     return json.dumps(settings, indent=2) + "\n"
 

@@ -62,6 +62,8 @@ class Declared:
     marker: str = ""  # The condition under which it holds, as in `python_version < "3"`.
     refusal: str = ""  # Why its source is not used, and the option that helps.
     is_users: bool = False  # Whether the user named it, and so may name any source.
+    hashes: tuple[str, ...] = ()  # The files that it allows, each as in `sha256:HEX`.
+    list_length: int = 0  # If it is exported only for the length or the kind of its list, that length.
 
     def __post_init__(self) -> None:
         # The readers' patterns match the digits of every script, but a specifier takes only 0 to 9.

@@ -9,8 +9,9 @@ import tomli_w
 from packaging.version import Version
 
 from dlstrata import files
+from dlstrata.downloads import mirrors
 from dlstrata.ecosystem import compatibility
-from dlstrata.errors import BadInput, DlstrataError, Failed
+from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
 from dlstrata.graphs import reachable
 from dlstrata.locking import lock as locking
 from dlstrata.locking import pypi
@@ -19,6 +20,8 @@ from dlstrata.progress import Progress
 from dlstrata.project import stack_table, version_distance
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.project.run_plan import RunPlan, requirement
+from dlstrata.redaction import without_login
+from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Package, without_device
 from dlstrata.stacks.variant import Variant
@@ -34,6 +37,8 @@ class _Record:
     instead: dict[str, str | None] = field(default_factory=dict)  # Package -> its range, or None for none.
     causes: dict[str, str] = field(default_factory=dict)
     unbuildable: list[str] = field(default_factory=list)  # Files.
+    unlisted: list[str] = field(default_factory=list)  # The packages of which the index had no file.
+    index: str = ""  # The one that was asked.
 
 
 def lock(
@@ -43,10 +48,15 @@ def lock(
     record, kept = _Record(), path.with_name("fallbacks.json")
     with suppress(OSError, ValueError, TypeError):
         record = _Record(**json.loads(kept.read_bytes()))
-    record.unbuildable += [unbuildable] if unbuildable else []
-    attempts = _Attempts(plan, image, record)
-    with pypi.asking_once():
+    with pypi.asking_once({text for one in plan.hashed for text in one.hashes}) as answers:
+        if record.instead and _is_outdated(record):
+            record = _Record(unbuildable=record.unbuildable)
+            loader.lock_path_of(path).unlink(missing_ok=True)
+        record.unbuildable += [unbuildable] if unbuildable else []
+        attempts = _Attempts(plan, image, record)
         file = attempts.lock(path, progress)
+    record.unlisted = sorted({*record.unlisted, *(name for name, found in answers.items() if not found)})
+    record.index = _index()
     for name, cause in record.causes.items():
         asked = next((requirement(one) for one in plan.packages if one.name == name), name)
         instead = record.instead[name]
@@ -59,6 +69,19 @@ def lock(
         del record.instead[name], record.causes[name]
     files.write_text(kept, json.dumps(asdict(record)))
     return file, requests
+
+
+def _index() -> str:
+    return without_login(mirrors.pypi().url)
+
+
+def _is_outdated(record: _Record) -> bool:
+    """Tell whether the index may now have what it lacked. With no network, the earlier outcome stands."""
+    with suppress(Unavailable):
+        if record.index != _index():
+            return any(map(pypi.lists, record.instead))
+        return any(map(pypi.lists, record.unlisted))
+    return False
 
 
 class _Attempts:
@@ -96,6 +119,9 @@ class _Attempts:
             is_first = False
 
     def _may_give_way(self, name: str) -> bool:
+        # Another version would be a file that the project's hashes do not allow.
+        if any(one.name == name for one in self._plan.hashed):
+            return False
         return name in self._plan.guessed or all(one.name != name for one in self._plan.packages)
 
     def _give_way(self, name: str, range_: str | None, cause: str) -> None:

@@ -54,6 +54,9 @@ PACKAGES = api.PACKAGES  # Import -> package, for those whose names are followed
 PYTHON2_MODULES = frozenset(_DATA["python2"]["modules"])
 NEVER = re.compile(_DATA["never"]["packages"])
 NEVER_SYSTEM = re.compile(_DATA["never"]["system"])
+TOOLS = re.compile(_DATA["never"]["tools"])
+OPTIONAL: dict[str, set[str]] = {name: set(used) for name, used in _DATA["optional"].items()}
+CPU_ONLY: dict[str, str] = _DATA["cpu_only"]
 BUILD_TOOLS = frozenset(_DATA["never"]["build_tools"])
 
 

@@ -10,6 +10,7 @@ from dlstrata.project import (
     select_packages,
     select_stack,
     select_system,
+    setup_inputs,
     without_cuda,
 )
 from dlstrata.project.import_graph import Graph
@@ -46,10 +47,13 @@ def make(inputs: Inputs) -> RunPlan:
         compiler=tools.compiler,
         evidence=tuple(dict.fromkeys([*plan.evidence, *(one.evidence for one in tools.packages)])),
         warnings=(*plan.warnings, *tools.warnings),
-        setup=tuple(inputs.setup),
+        setup=tuple(setup_inputs.describe(command, inputs, whole.graph) for command in inputs.setup),
         unbuilt=select_system.unbuilt(inputs),
         own_modules=whole.graph.folders(),
         needs_cuda=not without_cuda.suits(inputs, image),
+        sources=[inputs.facts.sources[path] for path in sorted(needs.scope)],
+        commands=inputs.commands,
+        hashed=select_packages.hashed(needs, inputs.packages),
     )
 
 

@@ -5,7 +5,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from dlstrata import confinement
 from dlstrata.errors import BadInput
@@ -45,6 +45,15 @@ class Request:
     @property
     def extra_names(self) -> list[str]:
         return (self.extras or "").lower().replace(",", " ").split()
+
+
+def on_host(path: str, mounts: Sequence[Mount]) -> Path | None:
+    """Return where a path of the container is on the host, if it is in one of the mounts."""
+    holders = [mount for mount in mounts if PurePosixPath(path).is_relative_to(mount[1])]
+    if not holders:
+        return None
+    source, target, _ = max(holders, key=lambda mount: len(mount[1]))
+    return source / PurePosixPath(path).relative_to(target)
 
 
 def project_folder(name: str) -> Path:

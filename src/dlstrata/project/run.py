@@ -4,7 +4,9 @@ import hashlib
 import json
 import os
 import re
+from dataclasses import replace
 
+from dlstrata import files
 from dlstrata.build import build
 from dlstrata.doctor import failures
 from dlstrata.doctor.explanation import Context
@@ -13,7 +15,7 @@ from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.escaping import one_line
 from dlstrata.gpus.cards import Gpus
 from dlstrata.progress import Progress
-from dlstrata.project import lfs, saved_stack, setup_step, without_cuda
+from dlstrata.project import data_folder, git_folders, lfs, outputs, required_hashes, saved_stack, setup_step, shared_home, without_cuda
 from dlstrata.project.request import SAVED
 from dlstrata.project.run_plan import RunPlan
 from dlstrata.stacks import lockfile
@@ -22,6 +24,10 @@ from dlstrata.stacks.schema import Layer
 from dlstrata.stacks.variant import Variant
 
 _UNBUILDABLE = re.compile(r"The source package (\S+) does not build")  # layers/packages/source.py says this.
+_MOVES_FOLDERS = re.compile(
+    r"rmtree|[rR]emove_?[tT]ree|[dD]elete_?[rR]ecursively|rmdir|removedirs|\brm +-|\bmv |[rR]enames?\(|\bmove\("
+    r"|os\.replace"
+)
 
 
 def lock_image(plan: RunPlan, save: bool, progress: Progress) -> Variant:
@@ -35,6 +41,7 @@ def lock_image(plan: RunPlan, save: bool, progress: Progress) -> Variant:
     image, save = plan.image, save and not plan.is_saved
     if plan.packages or plan.system or plan.compiler or save:
         image = saved_stack.resolve(plan, image, save, progress)
+    required_hashes.check(plan.hashed, image.file.lock(), progress)
     for move in plan.moves:
         progress.note(one_line(f"Taking {move}."))
     locked = importable(image.file.lock().packages)
@@ -77,6 +84,10 @@ def execute(
         progress.note(f"The engine is on another machine, so {plan.project} must exist there too.")
     # With a rootless engine, the container's root is the caller.
     as_caller = hasattr(os, "getuid") and not engine.is_rootless
+    uid = os.getuid() if as_caller else 0
+    # A user's own mount there has always held the home.
+    has_own_cache = any(target == CACHE for _, target, _ in container.mounts)
+    home = f"{CACHE}/user-{uid}" if has_own_cache else outputs.HOME
     session = Session(
         built,
         list(container.command),
@@ -84,7 +95,7 @@ def execute(
         container.workdir,
         f"{os.getuid()}:{os.getgid()}" if as_caller else None,
         os.getgroups() if as_caller else [],
-        {"HOME": f"{CACHE}/user-{os.getuid() if as_caller else 0}", **container.environment},
+        {"HOME": home, "DLSTRATA_UMASK": f"{files.UMASK:o}", **container.environment},
         dict(container.files),
         gpus=_offers_gpus(engine, built, gpus, progress),
         terminal=container.terminal,
@@ -92,13 +103,20 @@ def execute(
         port=container.port,
         relayed=container.relayed,
     )
-    for command in plan.setup:
-        session, status, output = setup_step.once(engine, session, command, plan.project, image, progress)
-        if status:
-            return status, output
-    for outside in container.relayed:
-        progress.note(f"Serving http://127.0.0.1:{outside}")
-    return engine.run_session(session)
+    data, is_new = data_folder.provide(plan.project)
+    if is_new:
+        shared_home.offer(engine, session, data, progress)
+    outputs.rescue(engine, data, progress)
+    with git_folders.protected(plan.project, container.mounts, progress) as mounts:
+        session = outputs.with_home(engine, replace(session, folders=mounts), data)
+        for setup in plan.setup:
+            session, status, output = setup_step.once(engine, session, setup, plan, image, data, progress)
+            if status:
+                return status, output
+        for outside in container.relayed:
+            progress.note(f"Serving http://127.0.0.1:{outside}")
+        texts = [*(source.text for source in plan.sources), *map(" ".join, plan.commands)]
+        return outputs.run(engine, session, data, any(map(_MOVES_FOLDERS.search, texts)), progress)
 
 
 def failure_context(plan: RunPlan, image: Variant) -> Context:

@@ -1,13 +1,13 @@
 """The plan for one command on a project. `detect` prints it, and `run` executes it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
 
-from dlstrata.project.facts import Declared, Evidence
-from dlstrata.project.request import Mount
+from dlstrata.project.facts import Declared, Evidence, Source
+from dlstrata.project.request import Mount, on_host
 from dlstrata.redaction import without_login
 from dlstrata.stacks.inheritance import SHIPPED
 from dlstrata.stacks.schema import Layer
@@ -25,6 +25,16 @@ class Container:
     terminal: bool
     port: int | None
     relayed: Mapping[int, int] = field(default_factory=dict)  # This machine's ports, to the container's.
+
+    def on_host(self, path: str) -> Path | None:
+        return on_host(path, self.mounts)
+
+
+@dataclass(frozen=True)
+class Setup:
+    command: str
+    files: frozenset[str] = frozenset()  # Those that it names or runs, by their paths in the container.
+    packages: frozenset[str] = frozenset()  # The folders that it installs a copy of.
 
 
 @dataclass(frozen=True)
@@ -47,10 +57,13 @@ class RunPlan:
     moves: tuple[str, ...] = ()  # The stack's pins that move, each with its reason.
     system: tuple[Declared, ...] = ()  # Debian packages. Those that are exported need not exist.
     compiler: bool = False  # Whether the project builds code of its own.
-    setup: tuple[str, ...] = ()
+    setup: tuple[Setup, ...] = ()
     unbuilt: Mapping[str, str] = field(default_factory=dict)  # The project's extension -> what builds it.
     own_modules: Mapping[str, str] = field(default_factory=dict)  # Its top-level module -> the folder.
     needs_cuda: bool = True  # If not, the image may be built without it.
+    hashed: tuple[Declared, ...] = ()  # The requirements that allow only certain files.
+    sources: Sequence[Source] = ()  # The code that may run.
+    commands: Sequence[Sequence[str]] = ()  # All that the command and the setup run.
 
     def to_json(self) -> dict[str, Any]:
         file = self.image and self.image.file
@@ -74,7 +87,7 @@ class RunPlan:
             "runtime": self.runtime,
             "packages": packages,
             "system": system,
-            "setup": list(self.setup),
+            "setup": [one.command for one in self.setup],
             "extras": list(self.image.extras) if self.image else [],
             "as_of": self.as_of and str(self.as_of),
             "evidence": [{"file": p.file, "line": p.line, "text": p.text} for p in self.evidence],

@@ -15,7 +15,7 @@ from dlstrata.ecosystem import compatibility
 from dlstrata.errors import BadInput
 from dlstrata.locking import lock
 from dlstrata.progress import Progress
-from dlstrata.project import fallbacks, own_stack, stack_table, system_layer
+from dlstrata.project import fallbacks, own_stack, required_hashes, stack_table, system_layer
 from dlstrata.project.facts import Declared
 from dlstrata.project.request import SAVED, Request
 from dlstrata.project.run_plan import RunPlan
@@ -24,6 +24,7 @@ from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import importable
 from dlstrata.stacks.variant import Variant
 
+_RECORD_FORMAT = 2  # Earlier records may hold what a login page made of a package, and are not used.
 _HEAD = "# `dlstrata run` uses this stack. After a change: dlstrata lock --stack dlstrata.toml\n"
 
 
@@ -55,6 +56,8 @@ def resolve(
         image.file.stack.model_dump(),
         sorted(plan.guessed | plan.left_out),
         image.base,
+        [one.hashes for one in plan.hashed],
+        _RECORD_FORMAT,
         *([sorted(plan.withheld)] if plan.withheld else []),
         [sha256_of(path) for path in (image.file.lock_path, compatibility.TABLE, *wheels)],
     ]
@@ -64,6 +67,7 @@ def resolve(
         base_image.learn_apt_mirror(progress)
     with FileLock(folder / "busy"):
         file, packages = fallbacks.lock(folder / "python" / SAVED, plan, image, progress, unbuildable)
+        required_hashes.check(plan.hashed, file.lock(), progress)
         system = system_layer.names(plan, image, file, folder, progress)
         if system:
             table = stack_table.make(plan, image, packages, system)

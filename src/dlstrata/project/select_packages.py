@@ -14,6 +14,7 @@ from dlstrata.downloads import requirements
 from dlstrata.ecosystem import api, compatibility, imports
 from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
+from dlstrata.graphs import reachable
 from dlstrata.project import knowledge, version_distance
 from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.project.import_graph import Graph
@@ -37,6 +38,7 @@ _STANDARD |= {
 }
 _MOST_NAMED = 5
 _MOST_COMPARED = 3_000
+_MOST_OF_ONE_PROJECT = 80  # A longer list is taken for that of a whole machine.
 MOST_ADDED = 500
 
 
@@ -74,9 +76,15 @@ def choose(
 
     has_addresses = any("://" in one.origin for one in facts.declared)
     elsewhere = _imported_anywhere(facts) if has_addresses and needs.is_complete else set()
+    loaded, unused = _loaded_by_others([*imported, *held]), []
     for name, mentions in declared.items():
-        if all(one.exported for one in mentions) and name not in imported:
-            continue
+        if all(one.exported for one in mentions) and name not in imported and name not in loaded:
+            listing = max(mentions, key=lambda one: one.list_length)
+            if not listing.list_length or name in {*held, *_OF_THE_STACK, *knowledge.UNSERVED}:
+                continue
+            if not _is_worth_adding(listing, needs):
+                unused.append(name)
+                continue
         if name in _OF_THE_STACK or (name in held and name != "lasagne"):
             found.warnings += _overruled(mentions, held.get(name))
         elif name not in knowledge.UNSERVED:
@@ -92,6 +100,11 @@ def choose(
             if not one.origin.lower().endswith(".whl"):
                 found.guessed.add(name)
     found.warnings += _overruled([one for one in needs.declared if one.name == "python"], python)
+    if unused:
+        found.warnings.append(
+            f"Declared, but left out since the code is not seen to use them: {', '.join(unused[:MOST_ADDED])}. "
+            "--packages adds one."
+        )
 
     # An import is often a part of its package's name.
     unknown, similar = [], " ".join([*held, *declared][:_MOST_COMPARED])
@@ -114,6 +127,26 @@ def choose(
         )
     _fit_to_the_code(needs, held, found)
     return found
+
+
+def _loaded_by_others(packages: Collection[str]) -> set[str]:
+    """Return the packages that these use if they are there, and silently do without otherwise."""
+    return reachable(packages, knowledge.OPTIONAL) - set(packages)
+
+
+def _is_worth_adding(one: Declared, needs: Needs) -> bool:
+    """Judge a package of a long list. Such a list may be that of the author's whole machine."""
+    modules = imports.modules(one.name)
+    if any(map(needs.mentions, [one.name, *modules])):
+        return True
+    is_a_tool = knowledge.TOOLS.fullmatch(one.name)
+    return bool(modules or one.hashes) and not is_a_tool and one.list_length <= _MOST_OF_ONE_PROJECT
+
+
+def hashed(needs: Needs, given: Sequence[Declared]) -> tuple[Declared, ...]:
+    """Return the requirements with hashes, except for those that --packages replaces."""
+    replaced = {one.name for one in given}
+    return tuple(one for one in needs.declared if one.hashes and one.name not in replaced)
 
 
 def listed(items: Sequence[str]) -> str:

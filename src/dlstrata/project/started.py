@@ -24,14 +24,14 @@ _TEST_FILE = re.compile(r"test.*\.py|.*_test\.py")
 
 def scripts(command: Sequence[str], workdir: str, facts: Facts) -> list[str]:
     """Return the project's scripts and notebooks that the command starts, in order."""
-    reached, tests = _reach(command, workdir, facts), _Tests(facts)
-    found = (path for folder, one in reached for path in _sources(one, folder, facts, tests))
+    commands, tests = reached(command, workdir, facts), _Tests(facts)
+    found = (path for folder, one in commands for path in _sources(one, folder, facts, tests))
     return list(dict.fromkeys(path for path in found if path in facts.sources))
 
 
 def words(command: Sequence[str], workdir: str, facts: Facts) -> list[list[str]]:
     """Return every simple command that is reached, each starting with its program."""
-    return [list(one) for _, one in _reach(command, workdir, facts)]
+    return [list(one) for _, one in reached(command, workdir, facts)]
 
 
 class _Tests:
@@ -60,7 +60,8 @@ class _Shell:
     previous: str = WORK
 
 
-def _reach(command: Sequence[str], workdir: str, facts: Facts) -> list[tuple[str, tuple[str, ...]]]:
+def reached(command: Sequence[str], workdir: str, facts: Facts) -> list[tuple[str, tuple[str, ...]]]:
+    """Return every simple command that is reached, with its folder in the container."""
     walk = _Walk(facts)
     walk.run([command], _Shell(_absolute(WORK, workdir), Variables()))
     return list(walk.reached)

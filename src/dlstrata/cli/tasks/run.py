@@ -40,7 +40,7 @@ def run(
     with running(c, brief=True) as progress:
         from dlstrata.cli import project_options
         from dlstrata.engine import connect
-        from dlstrata.project import inputs, planner, saved_stack
+        from dlstrata.project import inputs, links, planner, saved_stack
         from dlstrata.project import run as runner
 
         request = replace(
@@ -72,6 +72,8 @@ def run(
             saved_stack.relock(request, progress)
         gpus = nvidia_smi.probe()
         plan = planner.make(inputs.read(request, gpus))
+        if request.command and plan.container:
+            links.check(plan)
         image = runner.lock_image(plan, save, progress)
         if request.command:
             with connect() as engine:

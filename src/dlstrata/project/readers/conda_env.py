@@ -37,8 +37,8 @@ def _listing(path: str, top: yaml.Node | None) -> specs.Listing:
     for node in entries:
         if isinstance(node, yaml.ScalarNode) and node.value:
             if one := specs.conda(node.value, path, node.start_mark.line + 1):
-                # PyPI does not know conda's names for libraries, so these count only if imported.
-                found.declared.append(replace(one, exported=True))
+                # PyPI does not know conda's names for libraries, so only well-known ones count.
+                found.declared.append(replace(one, exported=True, list_length=len(entries)))
             elif not node.value.startswith("_"):  # Such packages only steer conda's solver.
                 found.ignore(node.value, node.start_mark.line + 1)
     for node in _listed(entries, "pip"):

@@ -151,6 +151,12 @@ def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
     return source
 
 
+def strings(source: Source) -> Iterator[str]:
+    """Yield the text of the string literals. Those in triple quotes are mostly prose, and are left out."""
+    found = (match[0] for match in _TEXT.finditer(source.text))
+    return (text[1:-1] for text in found if not text.startswith(("#", '"""', "'''")))
+
+
 @cache
 def _signs(name: str) -> list[tuple[str, str]]:
     return [(knowledge.SIGNS[start], start) for start in knowledge.prefixes(name) if start in knowledge.SIGNS]

@@ -78,7 +78,11 @@ class Listing:
         ):
             self.ignore(text, number)
             found = _from_elsewhere(requirement, name, self.ignored[-1]) if found is None else found
-        self.declared += [replace(one, exported=one.exported or exported) for one in found or ()]
+        given = (re.fullmatch(r"hash[= ] *(\S*)", option.strip()) for option in options)
+        hashes = tuple(match[1].lower() for match in given if match)
+        self.declared += [
+            replace(one, exported=one.exported or exported, hashes=hashes) for one in found or ()
+        ]
 
     def add_link(self, link: str, number: int) -> None:
         """Add a dependency link of setuptools. One with no package's name is a page that may offer any."""
@@ -128,14 +132,16 @@ def is_for_developers(path: str) -> bool:
 
 
 def mark_exported(found: list[Declared], path: str, may_be_generated: bool = True) -> list[Declared]:
-    """Mark a list of a whole environment, or one for developers. Its packages count only if imported."""
-    if (may_be_generated and len(found) > _MOST_WRITTEN_BY_HAND) or is_for_developers(path):
+    """Mark a list of a whole environment, or one for developers. Its versions weigh less."""
+    if is_for_developers(path):
         return exported(found)
+    if may_be_generated and len(found) > _MOST_WRITTEN_BY_HAND:
+        return [replace(one, exported=True, list_length=len(found)) for one in found]
     return found
 
 
 def exported(found: list[Declared]) -> list[Declared]:
-    return [replace(one, exported=True) for one in found]
+    return [replace(one, exported=True, list_length=0) for one in found]
 
 
 def note_own_name(name: object, path: str, facts: Facts) -> None:
