@@ -33,6 +33,8 @@ FROM ${BUILDER_IMAGE} AS builder
 # hadolint ignore=DL3002
 USER 0
 WORKDIR /work
+# Where nvidia is the engine's default runtime, a base's own value would give every step the cards.
+ENV NVIDIA_VISIBLE_DEVICES=void
 
 FROM builder AS empty
 RUN mkdir -p /dlstrata-build/out
@@ -169,7 +171,7 @@ COPY --from=chosen-packages /dlstrata-build/out/ /
 
 # The one builder that sees the other layers: it indexes their libraries for the loader.
 FROM frameworks AS runtime
-ENV LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONHASHSEED=0 PYTHONPATH=/dlstrata-build
+ENV LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 PYTHONHASHSEED=0 PYTHONPATH=/dlstrata-build NVIDIA_VISIBLE_DEVICES=void
 RUN --mount=type=bind,source=files/runtime,target=/dlstrata-build/files/runtime \
     --mount=type=bind,source=layers,target=/dlstrata-build/layers \
     --mount=type=bind,source=runtime,target=/dlstrata-build/runtime \
@@ -184,10 +186,11 @@ WORKDIR /work
 # A base keeps its own NVIDIA_REQUIRE_CUDA, which admits older drivers on data-centre cards.
 ARG CUDA_VERSION
 ARG CUDNN_VERSION
+ARG VISIBLE_CARDS
 ENV CUDA_VERSION=${CUDA_VERSION} \
     CUDNN_VERSION=${CUDNN_VERSION} \
     CUDA_HOME=/usr/local/cuda \
-    NVIDIA_VISIBLE_DEVICES=all \
+    NVIDIA_VISIBLE_DEVICES=${VISIBLE_CARDS} \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     NVIDIA_REQUIRE_CUDA="${NVIDIA_REQUIRE_CUDA:-cuda>=${CUDA_VERSION}}" \
     PATH=/opt/conda/bin:/usr/local/nvidia/bin:/usr/local/cuda/bin:${PATH} \

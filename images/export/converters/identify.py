@@ -25,12 +25,17 @@ _GRAPH = re.compile(rb"\n.{1,5}\n.{1,300}\x12.[A-Z]\w+|\s*node\s*\{", re.DOTALL)
 def identify() -> "step.Result":
     with open("model", "rb") as stream:
         head = stream.read(4096)
+    given = os.path.exists("weights")
+    if given and not h5py.is_hdf5("weights") and (h5py.is_hdf5("model") or _is_architecture(head)):
+        raise step.Refusal("--weights is not an HDF5 file. Name what save_weights or a checkpoint wrote.")
     if h5py.is_hdf5("model"):
-        return _keras("model", "beside" if os.path.exists("beside") else None)
+        model = _keras("model", "beside" if os.path.exists("beside") else None)
+        return _with_other_weights(model) if given else model
     if _is_architecture(head):
-        if not os.path.exists("beside"):
+        weights = "weights" if given else "beside"
+        if not os.path.exists(weights):
             raise step.Refusal("It describes a Keras model, and holds no weights. Name those with --weights.")
-        return _keras("beside", "model") | {"weights": "beside"}
+        return _keras(weights, "model", True) | {"weights": weights}
     if _CNTK.match(head):
         return {"kind": "cntk"}
     if head.startswith(_PACKED) or _PICKLE.match(head):
@@ -38,6 +43,16 @@ def identify() -> "step.Result":
     if _GRAPH.match(head):
         return {"kind": "frozen"}
     raise step.Refusal(f"It is in no format that dlstrata knows. Name one of these: {_KINDS}.")
+
+
+def _with_other_weights(model: "step.Result") -> "step.Result":
+    if not model["has_architecture"]:
+        raise step.Refusal(
+            "It holds weights alone, so --weights has no model. Name the whole model or its JSON."
+        )
+    os.replace("out/architecture.json", "architecture.json")
+    # The weights tell which backend trained them, and the architecture which Keras can read it.
+    return _keras("weights", "architecture.json", True) | {"weights": "weights", "keras": model["keras"]}
 
 
 def _text(data: bytes) -> str:
@@ -75,7 +90,7 @@ def _attribute(group: Any, name: str) -> Optional[str]:
     return value.decode(errors="replace") if isinstance(value, bytes) else value and str(value)
 
 
-def _keras(weights: str, architecture: Optional[str]) -> "step.Result":
+def _keras(weights: str, architecture: Optional[str], is_named: bool = False) -> "step.Result":
     try:
         with h5py.File(weights) as file:
             text, version, backend = (
@@ -88,7 +103,7 @@ def _keras(weights: str, architecture: Optional[str]) -> "step.Result":
             on_tensorflow = file.visit(lambda name: name.endswith(":0") or None)
     except OSError as error:
         raise step.Refusal(f"Its weights cannot be read ({step.summary(error)}). Copy them again.") from None
-    if architecture and (architecture == "model" or not text):
+    if architecture and (is_named or not text):
         if os.path.getsize(architecture) > _LARGEST_ARCHITECTURE:
             raise step.Refusal("Its architecture has over 50 MB. Check that it is the right file.")
         with open(architecture, "rb") as stream:

@@ -6,13 +6,14 @@ import inspect
 import json
 import os
 import re
+import sys
 
 from .. import MYPY, step
-from . import custom_objects, lambdas
+from . import custom_objects, keras_settings, lambdas
 from .model import Input, Model
 
 if MYPY:
-    from typing import Any, Dict, Iterator, List, Tuple  # noqa: F401
+    from typing import Any, Callable, Dict, Iterator, List, Tuple  # noqa: F401
 
 _INITIAL = re.compile(r"((inner|forget_bias|beta|gamma)_)?init$|\w+_initializer$")
 _ON_THE_CPU = {"CuDNNLSTM": ("LSTM", {}), "CuDNNGRU": ("GRU", {"reset_after": True})}  # type: Dict[str, Any]
@@ -32,16 +33,25 @@ def load(task):
     else:
         backend.in_train_phase = lambda training, otherwise: otherwise
 
-    if task["backend"] == "cntk" and not task["run"]:
-        _recur_as_on_cntk(backend)
+    stands_in = task["backend"] == "cntk" and not task["run"]
+    if stands_in or task["is_backend_given"]:  # The proof, or the user, answers for the other backend.
+        os.environ["DLSTRATA_ALLOW_OTHER_BACKEND"] = "1"
+
+    text = json.dumps(config)
+    if not (task["has_project"] or task["channels"]) and re.search('"(channels_first|th)"', text):
+        keras_settings.refuse_questions(keras)
 
     def build(objects):
         # type: (Dict[str, Any]) -> Any
-        model = keras.models.model_from_json(json.dumps(config), custom_objects=objects)
+        model = keras.models.model_from_json(text, custom_objects=objects)
         model.load_weights("weights.h5")
         return model
 
-    model = custom_objects.load_with(build, keras, task["has_project"])
+    def whole():
+        # type: () -> Any
+        return custom_objects.load_with(build, keras, task["has_project"], task["channels"], text)
+
+    model = _with_states_for_outputs(whole(), whole, backend) if stands_in else whole()
     return (_AncientModel if is_ancient else _KerasModel)(model, backend, task)
 
 
@@ -57,19 +67,20 @@ def _import_keras(is_tf_keras):
     return tensorflow.compat.v1.keras
 
 
-def _recur_as_on_cntk(backend):
-    # type: (Any) -> None
-    """On CNTK, some releases take a loop's last state for its output. So an LSTM gives its cell's state."""
-    with open(os.path.join(os.path.dirname(backend.__file__), "cntk_backend.py")) as source:
-        if "new_output = n_s[-1]" not in source.read():
-            return
+def _with_states_for_outputs(model, build, backend):
+    # type: (Any, Callable[[], Any], Any) -> Any
+    """Build the model again if its file says that, on CNTK, some layers gave their last state as output."""
+    files = sys.modules.get("dlstrata_runtime.hooks.keras_files")  # type: Any
+    names = {one.name for one in files.inner_layers(model) if files.gives_state(one)} if files else ()
+    if not names:
+        return model
+    step.note("This LSTM was trained while it gave its cell's state on CNTK, and so does the export.")
     original = backend.rnn
 
     def rnn(function, inputs, initial, **options):
         # type: (Any, Any, List[Any], **Any) -> Any
-        if options.get("unroll") or len(initial) < 2:
+        if files.calling_layer().name not in names:
             return original(function, inputs, initial, **options)
-        step.note("This Keras makes an LSTM on CNTK give its cell's state, and so does the export.")
 
         # The states are turned round, since a masked step repeats the first one.
         def turned(values, states):
@@ -82,6 +93,7 @@ def _recur_as_on_cntk(backend):
         return last, outputs, states[::-1]
 
     backend.rnn = rnn
+    return build()
 
 
 def _portable(table):

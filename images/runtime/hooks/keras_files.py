@@ -31,7 +31,7 @@ def takes_last_state(keras):
 
 def masks_with_first_state(keras):
     # type: (str) -> bool
-    """Tell whether a release of Keras on TensorFlow gives the first of stacked cells' states at a masked step."""
+    """Tell whether a release on TensorFlow gives the first of stacked cells' states at a masked step."""
     return keras in ("2.2.3", "2.2.4")
 
 
@@ -85,7 +85,8 @@ def pads_differently(layer, one, other):
         shape = [None] * (len(windows) + 2)
     sizes = shape[2:] if getattr(layer, "data_format", "") == "channels_first" else shape[1:-1]
     return any(
-        len({padding_before(b, "Pooling" in kind, n, (window - 1) * rate + 1, stride) for b in (one, other)}) > 1
+        len({padding_before(b, "Pooling" in kind, n, (window - 1) * rate + 1, stride) for b in (one, other)})
+        > 1
         for size, window, rate, stride in zip(sizes, windows, rates, layer.strides)
         for n in ([size] if size else range(1, stride + 1))
     )
@@ -132,7 +133,7 @@ def _attributes(group):
 
 def _text(value):
     # type: (Any) -> str
-    return str(value.decode("utf-8") if isinstance(value, bytes) and bytes is not str else value)
+    return str(value.decode("utf-8") if isinstance(value, bytes) and not isinstance(value, str) else value)
 
 
 def _mark(group, layers):
@@ -162,7 +163,7 @@ def _names(group):
     # type: (Any) -> List[str]
     stored = _attributes(group)
     keys = ["layer_names"] if "layer_names" in stored else []
-    while not keys[:1] == ["layer_names"] and "layer_names%d" % len(keys) in stored:  # A long list is split.
+    while keys[:1] != ["layer_names"] and "layer_names%d" % len(keys) in stored:  # A long list is split.
         keys.append("layer_names%d" % len(keys))
     return [_text(name) for key in keys for name in stored[key]]
 

@@ -17,7 +17,7 @@ if MYPY:
 
 def install(backend):
     # type: (Any) -> None
-    own = sys.modules["keras.backend.cntk_backend"]
+    own = sys.modules["keras.backend.cntk_backend"]  # type: Any
     corrections = {
         "rnn": _rnn,
         "normalize_batch_in_training": _normalize_batch,
@@ -112,7 +112,9 @@ def _pool(own, original, x, pool_size, strides=None, padding="valid", data_forma
         before = keras_files.padding_before("cntk", True, size, window, stride)
         pattern.append((before, max(window - 1 - (size - 1) % stride - before, 0)))
         starts = np.arange(0, size, stride) - before
-        shares = np.multiply.outer(shares, (np.minimum(starts + window, size) - np.maximum(starts, 0)) / window)
+        shares = np.multiply.outer(
+            shares, (np.minimum(starts + window, size) - np.maximum(starts, 0)) / window
+        )
     pattern = [(0, 0)] + pattern if is_first else pattern + [(0, 0)]
     filler = float(np.finfo(np.float32).min) if pool_mode == "max" else 0
     padded = cntk.pad(x, pattern, constant_value=filler)
@@ -144,7 +146,8 @@ def _in_one_pass(base):
             self._count, self._targets = len(outputs), []  # type: int, List[Any]
             if self.trainer is None or not (self.metrics_func or self.unrelated_updates):  # type: ignore[has-type]
                 return
-            assignments = [one.owner for one in self.unrelated_updates.outputs] if self.unrelated_updates else []  # type: ignore[has-type]
+            unrelated = self.unrelated_updates  # type: ignore[has-type]
+            assignments = [one.owner for one in unrelated.outputs] if unrelated else []
             if any(one.op_name != "Assign" for one in assignments):
                 return
             self._targets = [one.inputs[0] for one in assignments]

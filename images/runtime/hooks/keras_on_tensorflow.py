@@ -23,7 +23,7 @@ def install(backend):
         # type: (Any, Any, Sequence[Any], bool, Any, *Any, **Any) -> Any
         layer = keras_files.calling_layer() if mask is not None else None
         cell = getattr(layer, "cell", None)
-        if cell is None or layer.unroll or type(cell).__name__ in _OUTPUT_IS_FIRST_STATE:
+        if layer is None or cell is None or layer.unroll or type(cell).__name__ in _OUTPUT_IS_FIRST_STATE:
             return original(step_function, inputs, initial_states, go_backwards, mask, *more, **options)
         first = initial_states[0]
         size = getattr(cell, "output_size", None)

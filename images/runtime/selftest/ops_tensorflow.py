@@ -169,4 +169,6 @@ def of_recurrent(model, inputs):
         value = layer.cell.call(tensorflow.constant(inputs[:, 0]), states)[0]
         return [(type(layer.cell).__name__, "gpu:" in value.backing_device.lower())]
 
-    return Computation(lambda: [], backend.eager(placement) if hasattr(backend, "eager") else placement, "Cell")
+    return Computation(
+        lambda: [], backend.eager(placement) if hasattr(backend, "eager") else placement, "Cell"
+    )

@@ -33,7 +33,14 @@ def _for_the_cpu():
     # Last, since scan imports theano.gpuarray, and from then on Shape_i and DeepCopyOp have other keys.
     for check in (checks.exp, checks.matmul, checks.conv2d, checks.pool, checks.rnn, checks.gradients):
         check(backend)
-    for check in (checks.fft, checks.cholesky, checks.fixed_weights, checks.train_step, checks.lstm, checks.gru):
+    for check in (
+        checks.fft,
+        checks.cholesky,
+        checks.fixed_weights,
+        checks.train_step,
+        checks.lstm,
+        checks.gru,
+    ):
         check(backend)
 
 

@@ -86,6 +86,7 @@ def make(variant: Variant, lock: Lock) -> Plan:
     arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
     arguments["THEANO_GPU_CACHE_LAYER"] = "theano-gpu-cache" if warms_gpu else "empty"
     arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn}
+    arguments["VISIBLE_CARDS"] = "void" if variant.cpu_only else "all"
     for name in ("theano-cpu", "theano-gpu", "theano-gpu-dnn"):
         arguments[name.upper().replace("-", "_")] = MODES[name].theano_flags
     labels = {

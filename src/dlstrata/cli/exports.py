@@ -7,18 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from dlstrata import files
+from dlstrata.cli import portable_image
 from dlstrata.engine import connect
 from dlstrata.errors import BadInput, DlstrataError
 from dlstrata.export import environment as environments
 from dlstrata.export import model as models
 from dlstrata.export import model_files
-from dlstrata.gpus import nvidia_smi
-from dlstrata.gpus.cards import Gpus
 from dlstrata.progress import Progress
-from dlstrata.project import inputs, planner
-from dlstrata.project import run as runner
 from dlstrata.project.request import Request
-from dlstrata.stacks import variant
 from dlstrata.stacks.features import BACKENDS
 
 Outcome = tuple[dict[str, Any], str]
@@ -46,6 +42,10 @@ def model(
         raise BadInput(
             "--inputs, --outputs and --sample are for ONNX. Leave them out, or write an .onnx file."
         )
+    if output.lower().endswith(".npz") and (has_project or options.backend):
+        raise BadInput("Weights are written as they are stored. Leave out --project and --backend.")
+    if request.command:
+        raise BadInput("A model's export runs no command. Leave out the words from -- on.")
     backend = options.backend and options.backend.strip().lower()
     if backend not in (None, *BACKENDS):
         raise BadInput(f"There is no backend {backend!r}. Choose from: {', '.join(BACKENDS)}.")
@@ -83,16 +83,11 @@ def _names(text: str | None) -> list[str]:
 
 
 def environment(
-    request: Request, output: str, gpus: Gpus | None, cpu_only: bool, progress: Progress
+    request: Request, output: str, gpu: list[str] | None, cpu_only: bool, progress: Progress
 ) -> Outcome:
     folder = Path(os.path.realpath(output))
     environments.check_folder(folder)
-    plan = planner.make(inputs.read(request, Gpus() if cpu_only else gpus or nvidia_smi.probe()))
-    image = runner.lock_image(plan, False, progress)
-    if cpu_only:
-        image = variant.choose(
-            image.file, ",".join(image.backends), ",".join(image.extras) or None, image.base, True
-        )
+    plan, image = portable_image.lock(request, gpu, cpu_only, progress)
     environments.write(plan, image, folder, progress)
     if plan.setup:
         progress.note("The image lacks what the setup commands do. devcontainer.json runs them.")

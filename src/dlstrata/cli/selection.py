@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from dlstrata.errors import BadInput
 from dlstrata.gpus.cards import Gpus, card_named
@@ -15,6 +16,7 @@ class Target:
     name: str
     image: Callable[[], str]  # It is called later, so that an error for one stack does not stop the others.
     cure: str
+    own_stack: Path | None = None
 
 
 def flags(**options: str | None) -> list[str]:
@@ -47,6 +49,7 @@ def targets(
             file.stack.name,
             lambda: variant.choose(file, backends, extras, on and "any").tag,
             f"Run: {command}",
+            None if file.shipped else file.path,
         )
 
     return [target(file) for file in catalog.select(cuda, cudnn, stack, everything)]

@@ -128,7 +128,9 @@ def of_gpus(gpus: Gpus) -> Iterator[Finding]:
         yield Finding("driver", "ok", gpus.driver)
     for index, card in enumerate(gpus.cards):
         if problem := driver_problem(card.capability, gpus.driver):
-            yield Finding(f"gpu {index}", "problem", str(card), f"Driver {gpus.driver} cannot drive it: {problem}.")
+            yield Finding(
+                f"gpu {index}", "problem", str(card), f"Driver {gpus.driver} cannot drive it: {problem}."
+            )
         elif card.capability:
             yield Finding(f"gpu {index}", "ok", str(card))
         else:

@@ -3,8 +3,8 @@
 import re
 
 import requests
-from pypi_simple import ACCEPT_ANY, DistributionPackage, ProjectPage, UnsupportedContentTypeError
 from packaging.utils import canonicalize_name
+from pypi_simple import ACCEPT_ANY, DistributionPackage, ProjectPage, UnsupportedContentTypeError
 
 from dlstrata.downloads import mirrors
 from dlstrata.errors import Unavailable
@@ -25,6 +25,6 @@ def files_of(name: str, source: mirrors.Source, session: requests.Session) -> li
         is_an_index = False
     if not is_an_index:
         raise Unavailable(
-            f"{source.url} does not answer like a package index, and may want a login. Check {source.setting}."
+            f"{source.url} does not answer like an index, and may want a login. Check {source.setting}."
         )
     return found

@@ -27,26 +27,28 @@ FORMAT = 1
 INDEX = "dlstrata-export.json"
 _TEMPLATES = paths.IMAGES / "standalone"
 _FIRST_STAGE = "# ---- Builder stages\n"
-# The user's own variables may hold secrets, or name this machine's cards.
-_VARIABLES = ("PYTHONIOENCODING", "PYTHONUNBUFFERED", "DLSTRATA_KERAS_JSON", "THEANORC")
 
 
 def check_folder(folder: Path) -> None:
     """Refuse a folder in which anything would be lost. An earlier export may be replaced."""
     if not os.path.isdir(folder.parent) or (os.path.lexists(folder) and not folder.is_dir()):  # noqa: PTH112
         raise BadInput(f"Cannot write --output {folder}. Name a new folder in one that exists.")
-    held = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if not path.is_dir()}
+    held = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
     try:
         index = files.parse_json(files.read_text(folder / INDEX)) if INDEX in held else {"files": {}}
         check_format(index, FORMAT, str(folder / INDEX))
         written = {**index["files"], INDEX: None}
     except (ValueError, KeyError, TypeError):
         written = {}
-    for name, path in sorted(held.items()):
-        if name not in written or written[name] not in (None, sha256_of(path)):
+    folders = {parent.as_posix() for name in written for parent in Path(name).parents}
+    # A folder's files sort first, since they say more about what would be lost.
+    for name, path in sorted(held.items(), key=lambda item: (item[1].is_dir(), item[0])):
+        is_same = path.is_file() and name in written and written[name] in (None, sha256_of(path))
+        if path.is_symlink() or not (is_same or (path.is_dir() and name in folders)):
             raise BadInput(
                 f"{path} would be lost, since no export wrote it so. Move it, or name another --output."
             )
+        files.require_writable(path)
 
 
 def write(plan: RunPlan, image: Variant, folder: Path, progress: Progress) -> None:
@@ -98,14 +100,13 @@ def _dockerfile(text: str, plan: planning.Plan, image: Variant, container: Conta
     stages = stages.replace("COPY tools ", "COPY --from=files /tools ")
     # The last label would let `invoke clean` take this image for one of its own.
     stages = stages[: stages.index("# Keep this last")]
-    variables = {name: container.environment[name] for name in _VARIABLES if name in container.environment}
     return "".join(
         [
             head,
             _FIRST_STAGE,
             stages,
             "COPY settings /\n",
-            _instruction("ENV", {"PYTHONPATH": f"{WORK}:{WORK}/src:/project", **variables}),
+            _instruction("ENV", container.portable_environment),
             _instruction("LABEL", plan.labels),
         ]
     )
@@ -127,14 +128,23 @@ def _devcontainer(plan: RunPlan, container: Container, image: Variant) -> str:
         "mounts": [mount(target) for _, target, _ in container.mounts if target != WORK],
         "runArgs": ["--shm-size=2g"],
         **({} if image.cpu_only else {"hostRequirements": {"gpu": "optional"}}),
-        **({"postCreateCommand": " && ".join(f"({one.command})" for one in plan.setup)} if plan.setup else {}),
+        **(
+            {"postCreateCommand": " && ".join(f"({one.command})" for one in plan.setup)} if plan.setup else {}
+        ),
     }
     return json.dumps(settings, indent=2) + "\n"
 
 
 def _replace(folder: Path, texts: Mapping[str, bytes], copies: Mapping[str, Path]) -> None:
-    """Put the new folder in place only once it is complete."""
-    with tempfile.TemporaryDirectory(prefix=".dlstrata-", dir=folder.parent) as scratch:
+    """Put the new files in place only once they are complete.
+
+    A folder that exists stays, with its owner and its mode, since a shell may stand in it.
+    """
+    check_folder(folder)
+    old = list(folder.iterdir()) if folder.exists() else None
+    with tempfile.TemporaryDirectory(
+        prefix=".dlstrata-", dir=folder.parent if old is None else folder
+    ) as scratch:
         draft = Path(scratch, "new")
         for name in (*texts, *copies):
             (draft / name).parent.mkdir(parents=True, exist_ok=True)
@@ -146,7 +156,10 @@ def _replace(folder: Path, texts: Mapping[str, bytes], copies: Mapping[str, Path
         (draft / INDEX).write_text(
             json.dumps({"format": FORMAT, "dlstrata": __version__, "files": hashes}, indent=1)
         )
-        check_folder(folder)
-        if folder.exists():
-            folder.rename(Path(scratch, "old"))
-        draft.rename(folder)
+        if old is None:
+            draft.rename(folder)
+            return
+        for path in old:
+            path.rename(Path(scratch, f"old-{path.name}"))
+        for path in list(draft.iterdir()):
+            path.rename(folder / path.name)

@@ -90,5 +90,9 @@ def loader_place(engine: Engine, planned: RunPlan, progress: Progress) -> tuple[
     image, built = runner.build_image(engine, planned, image, False, progress)
     assert planned.container  # A refusal has ended `lock_image`.
     folders: list[tuple[Path, str]] = [(source, target) for source, target, _ in planned.container.mounts]
-    environment = {"PYTHONPATH": planned.container.environment["PYTHONPATH"], "MPLBACKEND": "agg"}
-    return Place(built, "loaders", f"{planned.backend}-cpu", folders, environment), image
+    given, texts = planned.container.environment, planned.container.files
+    settings = {name: texts[path] for name, path in given.items() if path in texts}
+    environment = {
+        name: given[name] for name in ("PYTHONPATH", "MPLBACKEND", "THEANO_FLAGS") if name in given
+    }
+    return Place(built, "loaders", f"{planned.backend}-cpu", folders, environment, settings), image

@@ -70,6 +70,8 @@ class _Export:
         if not given.kind:
             model, made = self.steps.run(self._converter(False), {"action": "identify"}, given.files)
         if model.kind != "keras":
+            if "weights" in given.files:
+                raise BadInput(f"{self._asked.name} is not a Keras model. Leave out --weights.")
             if self._asked.backend:
                 raise BadInput(f"{self._asked.name} is not a Keras model. Leave out --backend.")
             backend = {"cntk": "cntk", "pickle": ""}.get(str(model.kind), "tensorflow")
@@ -101,6 +103,10 @@ class _Export:
     def weights(self) -> tuple[dict[str, Any], Path]:
         model, given = self._model, self._files
         task: dict[str, Any] = {"action": "weights", "kind": model.kind, "backend": model.backend}
+        asked = self._asked.request
+        chooses = [asked.stack, asked.base, asked.extras, asked.packages, asked.without, asked.system]
+        if asked.as_of or asked.channels or (any(chooses) and model.kind != "cntk"):
+            raise BadInput("These weights are read with no stack. Leave out the options that choose one.")
         if model.kind == "cntk":
             listed, given = self.steps.run(self._loader("cntk"), task, given)
             task["outputs"] = listed.outputs
@@ -110,6 +116,8 @@ class _Export:
 
     def onnx(self) -> tuple[dict[str, Any], Path]:
         self._require_a_graph()
+        if self._model.kind != "keras" and self._asked.request.channels:
+            raise BadInput(f"{self._asked.name} is not a Keras model. Leave out --channels.")
         proof, made = self._prove(layers=False)
         worst = max(proof.errors)
         layers = None
@@ -154,6 +162,7 @@ class _Export:
         given = self._files | ({"sample.npz": asked.sample} if asked.sample else {})
         # CNTK cannot export the graphs that Keras builds on it. TensorFlow takes the same weights.
         writer = "tensorflow" if (model.kind, model.backend) == ("keras", "cntk") else model.backend
+        task |= {"channels": asked.request.channels, "is_backend_given": bool(asked.backend)}
         place = self._loader(model.backend)
         self._progress.note(f"Running the original on {model.backend}")
         ran, made = self.steps.run(place, task | {"run": True, "write": writer == model.backend}, given)

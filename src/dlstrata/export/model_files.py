@@ -92,7 +92,7 @@ def _only(folder: Path, found: list[Path]) -> Path:
 def _single(path: Path, weights: str | None) -> ModelFiles:
     """A Keras model may be two files. The other one is taken if there can be no doubt which it is."""
     if weights is not None:
-        return ModelFiles({"model": path, "beside": Path(os.path.expanduser(weights))})  # noqa: PTH111
+        return ModelFiles({"model": path, "weights": Path(os.path.expanduser(weights))})  # noqa: PTH111
     is_architecture = path.suffix.lower() in _ARCHITECTURES
     suffixes = _WEIGHTS if is_architecture else _ARCHITECTURES if path.suffix.lower() in _WEIGHTS else ()
     others = [

@@ -35,7 +35,7 @@ class Answer(BaseModel):
     backend: str = ""
     has_architecture: bool = False
     python_2: bool = False
-    weights: Literal["model", "beside"] = "model"
+    weights: Literal["model", "beside", "weights"] = "model"
     graph: Literal["theano", "tensorflow", "cntk"] | None = None
     inputs: list[str] = []
     outputs: list[str] = []
@@ -55,6 +55,9 @@ class Place:
     mode: str | None = None
     folders: Sequence[tuple[Path, str]] = ()
     environment: Mapping[str, str] = field(default_factory=dict)
+    settings: Mapping[str, str] = field(
+        default_factory=dict
+    )  # A variable, and the text of the file it names.
 
 
 class Steps:
@@ -75,12 +78,16 @@ class Steps:
         (folder / "task.json").write_text(json.dumps(task))
         code = {f"{_PACKAGE}/{path.relative_to(CODE).as_posix()}": path for path in CODE.rglob("*.py")}
         sent = {**code, **given, "task.json": folder / "task.json"}
+        environment = {**place.environment, **{name: f"{_FOLDER}/{name}" for name in place.settings}}
+        for name, text in place.settings.items():
+            sent[name] = self._scratch / name
+            sent[name].write_bytes(files.encode(sent[name], text))
         search = ":".join(filter(None, [_FOLDER, place.environment.get("PYTHONPATH")]))
         job = Job(
             place.image,
             [*filter(None, [place.mode]), "python", "-m", f"{_PACKAGE}.{place.package}"],
             entrypoint=[ENTRYPOINT] if place.mode else ["env"],
-            environment={**place.environment, "PYTHONPATH": search, "HOME": CACHE, "PYTHONHASHSEED": "0"},
+            environment={**environment, "PYTHONPATH": search, "HOME": CACHE, "PYTHONHASHSEED": "0"},
             uploads={f"{_FOLDER}/{name}": path for name, path in sent.items()},
             folders=place.folders,
             download=(f"{_FOLDER}/out", folder),

@@ -83,7 +83,10 @@ def unpack(
 
     A file that still has its content in `unchanged` is left alone, since the host's may be newer.
     """
-    with tarfile.open(fileobj=stream, mode="r|") as archive, tempfile.TemporaryDirectory(dir=top.parent) as at:
+    with (
+        tarfile.open(fileobj=stream, mode="r|") as archive,
+        tempfile.TemporaryDirectory(dir=top.parent) as at,
+    ):
         draft = Path(at, "draft")
         for entry in archive:
             path = posixpath.normpath(posixpath.join(parent, entry.name))

@@ -28,6 +28,8 @@ _NOTEBOOK_PORT = 8888
 
 def make(inputs: Inputs, choice: Choice, image: Variant) -> Container:
     request = inputs.request
+    if choice.doubts:
+        raise BadInput("\n".join(choice.doubts))
     serves_notebook = list(request.command[:1]) == ["notebook"]
     publishes_notebook = serves_notebook and request.network not in ("host", "none")
     environment = {
@@ -92,14 +94,13 @@ def _users_variables(inputs: Inputs) -> dict[str, str]:
 def _keras_json(inputs: Inputs, choice: Choice) -> str:
     """Return the container's keras.json, which names the chosen backend."""
     settings: dict[str, object] = {}
-    if choice.channels_first:
-        settings = {"image_dim_ordering": "th", "image_data_format": "channels_first"}
     if inputs.facts.keras_json:
         try:
             settings = keras_json.keras_settings(inputs.facts.keras_text)
         except ValueError as error:
             path = inputs.request.project / inputs.facts.keras_json
             raise BadInput(f"{path} is not valid ({error}). Correct it or remove it.") from None
+    settings |= keras_json.CHANNELS.get(choice.channels or "", {})
     return json.dumps(settings | {"backend": choice.backend})
 
 

@@ -1,8 +1,12 @@
 """What the readers find, each with its file and line."""
 
 import re
+from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
+from itertools import accumulate
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Use:
     on_load: bool  # Whether the file cannot even be loaded otherwise.
 
 
-@dataclass
+@dataclass(eq=False)
 class Source:
     """One script or notebook."""
 
@@ -49,6 +53,17 @@ class Source:
     programs: dict[str, Evidence] = field(default_factory=dict)  # Those that it starts.
     text: str = ""
     code: str = ""  # The text with its comments and strings blanked. Positions refer to both.
+    lines: Sequence[int] | None = None  # For a notebook, each line's number in its file.
+
+    @cached_property
+    def _line_ends(self) -> list[int]:
+        return list(accumulate(len(line) + 1 for line in self.code.split("\n")))
+
+    def place(self, position: int, what: str) -> Evidence:
+        number = bisect_right(self._line_ends, position)
+        return Evidence(
+            self.path, self.lines[min(number, len(self.lines)) - 1] if self.lines else number, what
+        )
 
 
 @dataclass(frozen=True)
@@ -100,6 +115,9 @@ class Facts:
     # The commands in each shell script and Makefile, as lists of words.
     commands: dict[str, list[list[str]]] = field(default_factory=dict)
     day: date | None = None
+    dated_by: Evidence | None = None
+    may_be_older: bool = True  # Whether the code may be from before that day.
+    channels: str | None = None  # "first" or "last", if the user or the stack file says so.
     warnings: list[str] = field(default_factory=list)
     keras_text: str = ""
     theanorc_text: str = ""

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
-from dlstrata.downloads import git
 from dlstrata.errors import BadInput
 from dlstrata.gpus.cards import Gpus
-from dlstrata.project import own_stack, scan, started
+from dlstrata.project import dating, own_stack, scan, started
 from dlstrata.project import request as requests
-from dlstrata.project.facts import Declared, Facts
+from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.project.request import Mount, Request
 from dlstrata.stacks import catalog, inheritance, lockfile
-from dlstrata.stacks.features import MODES
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
 
@@ -50,15 +49,17 @@ def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
         file for file in candidates if set(request.extra_names) <= set(file.stack.extras)
     ] or candidates
     facts = scan.scan(request.project)
-    facts.day = (forced and forced.stack.as_of) or git.last_change(request.project)
+    dating.find(request.project, facts, _given_date(request, forced))
+    facts.channels = request.channels or (forced and forced.stack.channels) or None
+    if saved and not (request.as_of or saved.stack.as_of):
+        facts.may_be_older = False  # Its lock has settled the versions.
     if "__init__.py" in facts.sources and request.project.name.isidentifier():
         facts.top_package = _imported_as(request.project.name, facts)
     workdir = str(requests.inside(request, "."))
     setup = list(dict.fromkeys([*(forced.stack.setup if forced else ()), *request.setup]))
     if not all(command.strip() for command in setup):
         raise BadInput("--setup needs a shell command, as in: --setup make")
-    command = request.command[1:] if request.command and request.command[0] in MODES else request.command
-    run = [one for one in (command, *(["sh", "-c", text] for text in setup)) if one]
+    run = [one for one in (request.command, *(["sh", "-c", text] for text in setup)) if one]
     return Inputs(
         request=request,
         gpus=gpus,
@@ -77,6 +78,14 @@ def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
         setup=setup,
         ports=requests.ports(request),
     )
+
+
+def _given_date(request: Request, forced: StackFile | None) -> tuple[date, Evidence] | None:
+    if not (forced and forced.stack.as_of):
+        return (request.as_of, Evidence("--as-of", 0, str(request.as_of))) if request.as_of else None
+    if request.as_of not in (None, forced.stack.as_of):
+        raise BadInput(f"{forced.path} has as_of = {forced.stack.as_of}. Change it there, or drop --as-of.")
+    return forced.stack.as_of, Evidence(forced.path.name, 0, f"as of {forced.stack.as_of}")
 
 
 def _imported_as(folder: str, facts: Facts) -> str | None:

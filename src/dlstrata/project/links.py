@@ -26,7 +26,9 @@ _MOST_SETTINGS = 500
 _MOST_NAMED = 5
 _SETTINGS = re.compile(r".*\.(ya?ml|json|cfg|conf|config|ini|toml|gin|prototxt|pbtxt|txt|csv|tsv|lst|list)")
 _PLACEHOLDER = re.compile(r"%(\(\w{1,40}\))?[\d.]{0,9}[sdif]|\$?\{[^{}]{0,80}\}|\$\w+")
-_LISTS_THE_FOLDER = re.compile(r"""(walk|listdir|scandir)\(\s*(['"]\./?['"]|os\.getcwd\(\)|os\.curdir)?\s*\)""")
+_LISTS_THE_FOLDER = re.compile(
+    r"""(walk|listdir|scandir)\(\s*(['"]\./?['"]|os\.getcwd\(\)|os\.curdir)?\s*\)"""
+)
 
 
 @dataclass(frozen=True)

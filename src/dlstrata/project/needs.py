@@ -13,6 +13,9 @@ from dlstrata.project.import_graph import Graph
 NVCC = ("nvcc", "")
 _SETS_A_FLAG = re.compile(r"\bFLAGS\.([a-z]\w*) *=(?!=)")
 _DEFINES_A_FLAG = re.compile(r"DEFINE_\w{1,40}\(\s{0,200}(?:\w{1,40} {0,40}= {0,40})?.(\w+)")
+_TRAINS = re.compile(
+    r"\.(minimize|apply_gradients|fit|fit_generator|train_on_batch|predict)\(|theano\.function"
+)
 _QUOTED_WORD = re.compile(r"""['"]([\w.+-]+)(?=[ '"])""")
 
 
@@ -34,6 +37,7 @@ class Needs:
         self.demands: dict[Demand, list[Evidence]] = {}
         self.certain: dict[Demand, list[Evidence]] = {}  # Those without which a file does not even load.
         self.unreached: set[Demand] = set()  # Those of the code that nothing calls.
+        self.undated: dict[Demand, Evidence] = {}  # Those that hold only if the code is older than is known.
         self.frameworks: dict[str, list[Evidence]] = {}  # optional imports too
         self.signs: dict[str, Evidence] = {}
         self.programs: dict[str, Evidence] = {}
@@ -57,6 +61,22 @@ class Needs:
     @property
     def eager(self) -> Evidence | None:
         return self.signs.get("eager")
+
+    @cached_property
+    def on_cpu_only(self) -> Evidence | None:
+        """Return the import of a framework that gets no GPU here."""
+        found = (
+            at
+            for name, at, optional in self.foreign
+            if not optional and name.partition(".")[0] in knowledge.CPU_ONLY
+        )
+        return next(found, None)
+
+    @cached_property
+    def trains(self) -> bool:
+        """Tell whether a framework of ours learns or predicts, and does not only log or read for another."""
+        files = {place.file for places in self.frameworks.values() for place in places}
+        return any(_TRAINS.search(self._facts.sources[path].code) for path in files)
 
     def is_concerned(self, path: str) -> bool:
         """Tell whether a file's declarations are for this code, and not for a part that it never loads."""
@@ -145,6 +165,8 @@ class Needs:
     def _counts(self, use: Use) -> bool:
         idiom, day = knowledge.IDIOMS.get(use.evidence.text), self._facts.day
         if idiom and idiom.until and not (day and day < idiom.until):
+            if self._facts.may_be_older:
+                self.undated.setdefault(use.demand, use.evidence)
             return False
         module = use.evidence.text.removeprefix("import ").partition(".")[0]
         is_named = use.evidence.text.startswith("import ") or module in knowledge.PACKAGES

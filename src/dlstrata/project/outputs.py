@@ -78,7 +78,7 @@ def _parents(paths: Iterable[str]) -> set[str]:
 def run(
     engine: Engine, session: Session, data: DataFolder, removes_folders: bool, progress: Progress
 ) -> tuple[int, str]:
-    """Run the command, and return its status and the end of its output. Its files are kept however it ends."""
+    """Return the command's status and the end of its output. Its files are kept however it ends."""
     name, started = container_name(), output_summary.now(data)
     # A mount point can be neither removed nor renamed, so code that does such things gets copies.
     if engine.is_local and not removes_folders:

@@ -184,4 +184,5 @@ def assemble(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -
         withheld={name: one.evidence for name, one in added.withheld.items()},
         container=container,
         refusal=refusal,
+        channels=facts.channels,
     )

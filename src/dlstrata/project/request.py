@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path, PurePosixPath
 
 from dlstrata import confinement
@@ -41,6 +42,8 @@ class Request:
     setup: Sequence[str] = ()
     ports: Sequence[str] = ()
     read_only: bool = False
+    as_of: date | None = None
+    channels: str | None = None
 
     @property
     def extra_names(self) -> list[str]:

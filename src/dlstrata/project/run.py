@@ -15,7 +15,17 @@ from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.escaping import one_line
 from dlstrata.gpus.cards import Gpus
 from dlstrata.progress import Progress
-from dlstrata.project import data_folder, git_folders, lfs, outputs, required_hashes, saved_stack, setup_step, shared_home, without_cuda
+from dlstrata.project import (
+    data_folder,
+    git_folders,
+    lfs,
+    outputs,
+    required_hashes,
+    saved_stack,
+    setup_step,
+    shared_home,
+    without_cuda,
+)
 from dlstrata.project.request import SAVED
 from dlstrata.project.run_plan import RunPlan
 from dlstrata.stacks import lockfile
@@ -25,8 +35,8 @@ from dlstrata.stacks.variant import Variant
 
 _UNBUILDABLE = re.compile(r"The source package (\S+) does not build")  # layers/packages/source.py says this.
 _MOVES_FOLDERS = re.compile(
-    r"rmtree|[rR]emove_?[tT]ree|[dD]elete_?[rR]ecursively|rmdir|removedirs|\brm +-|\bmv |[rR]enames?\(|\bmove\("
-    r"|os\.replace"
+    r"rmtree|[rR]emove_?[tT]ree|[dD]elete_?[rR]ecursively|rmdir|removedirs|\brm +-|\bmv |[rR]enames?\("
+    r"|\bmove\(|os\.replace"
 )
 
 

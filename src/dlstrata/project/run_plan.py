@@ -7,11 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from dlstrata.project.facts import Declared, Evidence, Source
-from dlstrata.project.request import Mount, on_host
+from dlstrata.project.request import WORK, Mount, on_host
 from dlstrata.redaction import without_login
 from dlstrata.stacks.inheritance import SHIPPED
 from dlstrata.stacks.schema import Layer
 from dlstrata.stacks.variant import Variant
+
+_PORTABLE = ("PYTHONIOENCODING", "PYTHONUNBUFFERED", "DLSTRATA_KERAS_JSON", "THEANORC")
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,12 @@ class Container:
     terminal: bool
     port: int | None
     relayed: Mapping[int, int] = field(default_factory=dict)  # This machine's ports, to the container's.
+
+    @property
+    def portable_environment(self) -> dict[str, str]:
+        """Return the variables for an image. The user's own may be secrets, or name this machine's cards."""
+        own = {name: self.environment[name] for name in _PORTABLE if name in self.environment}
+        return {"PYTHONPATH": f"{WORK}:{WORK}/src:/project", **own}
 
     def on_host(self, path: str) -> Path | None:
         return on_host(path, self.mounts)
@@ -53,7 +61,7 @@ class RunPlan:
     withheld: Mapping[str, Evidence] = field(default_factory=dict)
     container: Container | None = None
     refusal: str | None = None  # Why `run` must not start, although an image was chosen.
-    runtime: str | None = None  # For TensorFlow 1: whether it or the bridge computes, and why.
+    runtime: str | None = None  # What computes, where that is not plain: TensorFlow 1 or the bridge, say.
     moves: tuple[str, ...] = ()  # The stack's pins that move, each with its reason.
     system: tuple[Declared, ...] = ()  # Debian packages. Those that are exported need not exist.
     compiler: bool = False  # Whether the project builds code of its own.
@@ -61,6 +69,7 @@ class RunPlan:
     unbuilt: Mapping[str, str] = field(default_factory=dict)  # The project's extension -> what builds it.
     own_modules: Mapping[str, str] = field(default_factory=dict)  # Its top-level module -> the folder.
     needs_cuda: bool = True  # If not, the image may be built without it.
+    channels: str | None = None  # The user's own choice of Keras's channel order.
     hashed: tuple[Declared, ...] = ()  # The requirements that allow only certain files.
     sources: Sequence[Source] = ()  # The code that may run.
     commands: Sequence[Sequence[str]] = ()  # All that the command and the setup run.
@@ -91,7 +100,7 @@ class RunPlan:
             "extras": list(self.image.extras) if self.image else [],
             "as_of": self.as_of and str(self.as_of),
             "evidence": [{"file": p.file, "line": p.line, "text": p.text} for p in self.evidence],
-            "warnings": list(self.warnings),
+            "warnings": [*self.warnings, *([self.refusal] if self.refusal else [])],
         }
 
 

@@ -35,7 +35,13 @@ def relock(request: Request, progress: Progress) -> None:
     if not own_stack.exists(request):
         return
     file = own_stack.load(request)
-    if file is None or request.packages or request.without or request.system or request.setup:
+    adds = request.packages or request.without or request.system or request.setup
+    if (
+        file is None
+        or adds
+        or request.as_of not in (None, file.stack.as_of)
+        or request.channels not in (None, file.stack.channels)
+    ):
         raise BadInput(f"{path} exists, and may hold your edits. Change it, or delete it to save again.")
     if "system" in file.stack.layers:
         base_image.learn_apt_mirror(progress)

@@ -102,7 +102,8 @@ def choose(
     found.warnings += _overruled([one for one in needs.declared if one.name == "python"], python)
     if unused:
         found.warnings.append(
-            f"Declared, but left out since the code is not seen to use them: {', '.join(unused[:MOST_ADDED])}. "
+            "Declared, but left out since the code is not seen to use them: "
+            f"{', '.join(unused[:MOST_ADDED])}. "
             "--packages adds one."
         )
 

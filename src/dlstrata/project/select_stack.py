@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 
 from packaging.version import Version
@@ -12,7 +12,7 @@ from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
 from dlstrata.gpus import verdicts
 from dlstrata.gpus.cards import Gpus
-from dlstrata.project import knowledge, stack_options, version_distance
+from dlstrata.project import channel_order, doubts, knowledge, python_2, stack_options, version_distance
 from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.project.needs import NVCC, Demand, Needs
 from dlstrata.project.stack_options import Asked, Option
@@ -22,8 +22,6 @@ from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
 
 _VERSIONED = ("python", "keras", *BACKENDS)
-_KERAS_TURNED_TO_TENSORFLOW = date(2016, 9, 19)  # The release of Keras 1.1.0.
-_PYTHON_3_TOOK_OVER = date(2018, 1, 1)
 _PYTHON_39 = date(2020, 10, 5)
 _ASKS_FOR_BACKEND = re.compile(r"backend\(\)|_BACKEND\b")
 _MOST_PROBLEMS = 5
@@ -35,11 +33,12 @@ class Choice:
     backend: str | None = None
     backends: list[str] = field(default_factory=list)  # all that the code imports
     extras: list[str] = field(default_factory=list)  # those whose package it imports
-    channels_first: bool = False
+    channels: str | None = None
+    doubts: list[str] = field(default_factory=list)  # The guesses that could change numbers. They stop a run.
     evidence: list[Evidence] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     moves: list[Declared] = field(default_factory=list)  # The stack's pins that get another version.
-    runtime: str | None = None  # For TensorFlow 1: whether it or the bridge computes, and why.
+    runtime: str | None = None  # What computes, where that is not plain.
 
     @property
     def pymc3(self) -> bool:
@@ -64,7 +63,12 @@ def choose(
     if not needs.learning and not forced:
         advice = "No file imports Theano, TensorFlow, CNTK or Keras. Name a stack with --cuda or --stack."
         return Choice(warnings=[advice])
-    named, why = _named_backend(facts, needs)
+    order = channel_order.decide(facts, needs)
+    if is_helper := needs.on_cpu_only and not needs.trains:
+        if asked and asked.gpu_mode:
+            raise BadInput(f"No stack gives a GPU to {needs.on_cpu_only}. Use a mode for the CPU, or none.")
+        gpus = replace(gpus, cards=())  # A card must not choose the stack for what is only a helper.
+    named, why = _named_backend(facts, needs, order)
     options = stack_options.of(facts, needs, stacks, gpus, backend, cpu_only, asked or Asked())
     declared = [one for one in needs.declared if one.name in _VERSIONED and one.specifier]
     declared = list(version_distance.to_weigh(declared))
@@ -95,8 +99,13 @@ def choose(
         choice.warnings.append(
             f"{why} points to {named}, but the code runs only with {best.backend} as its backend."
         )
-    if "tensorflow" in choice.backends and best.file.stack.has_tensorflow_1:
-        choice.runtime = _runtime(best, gpus, forced)
+    lines = []
+    if needs.on_cpu_only:
+        name = knowledge.CPU_ONLY[needs.on_cpu_only.text.removeprefix("import ")]
+        lines.append(f"{name} computes on the CPU, since no stack gives it a GPU.")
+    if "tensorflow" in choice.backends and best.file.stack.has_tensorflow_1 and not is_helper:
+        lines.append(_runtime(best, gpus, forced))
+    choice.runtime = " ".join(lines) or None
     closest = min(options, key=lambda option: rank(option, False))
     if gpus.cards and not best.on_gpu:
         choice.warnings += [] if cpu_only else [_why_no_gpu(best, needs, gpus)]
@@ -105,14 +114,14 @@ def choose(
             f"{closest.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
             f"For that stack, on the CPU: {closest.file.option}"
         )
-    if "keras" in needs.frameworks and facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
-        if not facts.keras_json:
-            choice.channels_first = True
-            choice.warnings.append("Images are taken as channels first, Keras's default at that time.")
-        if best.backend != "theano":
-            choice.warnings.append(
-                "Weights that were trained on Theano have flipped convolution kernels here."
-            )
+    choice.channels, choice.doubts = order.channels, [order.doubt] if order.doubt else []
+    if order.channels == "first" and order.why:
+        choice.warnings.append(
+            f"Images are taken as channels first, for {order.why}. If that is wrong, add --channels last."
+        )
+    if order.is_of_theano and best.backend != "theano":
+        choice.warnings.append("Weights that were trained on Theano have flipped convolution kernels here.")
+    choice.doubts += doubts.of_the_date(facts, needs, best, [*declared, *(asked or Asked()).packages], forced)
     return choice
 
 
@@ -121,7 +130,7 @@ def _ranking(
 ) -> Callable[..., tuple[float, ...]]:
     # Every stack has the same Theano, so the project's date says nothing about it.
     dated = {"keras", "tensorflow"} & needs.frameworks.keys()
-    is_python_2 = _is_python_2(facts, needs, declared)
+    is_python_2 = python_2.is_needed(facts, needs, declared, facts.day)
     is_older_than_python_39 = bool(facts.day and facts.day < _PYTHON_39) or any(
         package not in stack_options.OF_A_STACK and stack_options.ended_before(package, range_, _PYTHON_39)
         for package, range_ in needs.demands
@@ -161,21 +170,6 @@ def _ranking(
         )
 
     return rank
-
-
-def _is_python_2(facts: Facts, needs: Needs, declared: list[Declared]) -> bool:
-    """Many projects run on Python 3, and keep a few old scripts that do not. Those do not decide."""
-    old = needs.broken_on("3")
-    pythons = [one.specifier for one in declared if one.name == "python"]
-    is_early = bool(facts.day and facts.day < _PYTHON_3_TOOK_OVER)
-    # Its author ran Python 2, and left `/` as it is there.
-    codes = (facts.sources[path].code for path in needs.scope)
-    divides_as_on_2 = any("print_function" in c and "/" in c and "division" not in c for c in codes)
-    return (
-        2 * len(old & needs.scripts) > len(needs.scripts)
-        or (is_early and (bool(old) or divides_as_on_2) and not needs.broken_on("2"))
-        or any(fits("2.7", range_) and not fits("3.6", range_) for range_ in pythons)
-    )
 
 
 def _evidence(needs: Needs, best: Option, options: Sequence[Option]) -> list[Evidence]:
@@ -257,7 +251,9 @@ def _add_extras(choice: Choice, needs: Needs, file: StackFile) -> None:
             )
 
 
-def _named_backend(facts: Facts, needs: Needs) -> tuple[str | None, Evidence | None]:
+def _named_backend(
+    facts: Facts, needs: Needs, order: channel_order.Order
+) -> tuple[str | None, Evidence | None]:
     """Return the backend that the project points to most strongly, with the evidence."""
     signs = [
         source.backend for path, source in facts.sources.items() if source.backend and path in needs.scope
@@ -271,8 +267,9 @@ def _named_backend(facts: Facts, needs: Needs) -> tuple[str | None, Evidence | N
     signs += [("theano", Evidence(facts.theanorc, 1, "Theano's settings"))] if facts.theanorc else []
     declared = {one.name: one.evidence for one in needs.declared if one.name in BACKENDS}
     signs += declared.items() if len(declared) == 1 else []
-    if facts.day and facts.day < _KERAS_TURNED_TO_TENSORFLOW:
-        signs.append(("theano", Evidence(".git", 0, f"last changed {facts.day}, when Keras ran on Theano")))
+    is_early = facts.day and facts.day < channel_order.KERAS_TURNED_TO_TENSORFLOW
+    if place := (facts.dated_by if is_early else order.is_of_theano and order.why):
+        signs.append(("theano", replace(place, text=f"{place.text}, from when Keras ran on Theano")))
     return signs[0] if signs else (None, None)
 
 

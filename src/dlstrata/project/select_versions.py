@@ -162,8 +162,10 @@ class Wishes:
         ]
         if name == "numpy" and "pickled-arrays" in self._needs.signs and calls_for(_LAST_TO_UNPICKLE):
             reasons.append(self._needs.signs["pickled-arrays"])
-        if self._goes_by_date(name) or (name == "scipy" and self._needs_early_scipy):
-            reasons.append(Evidence(".git", 0, f"last changed {self._facts.day}"))
+        if self._facts.dated_by and (
+            self._goes_by_date(name) or (name == "scipy" and self._needs_early_scipy)
+        ):
+            reasons.append(self._facts.dated_by)
         return (
             reasons[0] if reasons else Evidence("the other versions", 0, f"{name} {held} does not fit them")
         )

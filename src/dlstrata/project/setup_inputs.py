@@ -16,7 +16,7 @@ def describe(command: str, inputs: Inputs, graph: Graph) -> Setup:
     # A setup.py often imports its package for the version, which building an extension does not depend on.
     others = [path for path in scripts if posixpath.basename(path) != "setup.py"]
     files = {f"{WORK}/{path}" for path in graph.reach(others, graph.loads)}
-    packages = set()
+    packages: set[str] = set()
     for folder, words in started.reached(shell, inputs.workdir, inputs.facts):
         paths = [_path(folder, word) for word in words]
         files.update(paths)

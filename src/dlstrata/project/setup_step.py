@@ -96,7 +96,7 @@ def _is_current(done: _Done, setup: Setup, plan: RunPlan, now: _Stats) -> bool:
 
 def _stats(plan: RunPlan, mounts: Collection[str]) -> _Stats:
     """List the files of the project, and of the user's mounts, by their paths in the container."""
-    found = {}
+    found: _Stats = {}
     for target in mounts:
         source = _on_host(plan, target)
         if source == plan.project and found:  # It is mounted a second time, under its name.

@@ -52,6 +52,7 @@ def make(
         "extends": parent.stack.name if parent.shipped else located(parent.path),
         "backend": plan.backend,
         **({"as_of": plan.as_of} if plan.as_of and not parent.stack.as_of else {}),
+        **({"channels": plan.channels} if plan.channels and beside else {}),
         **({"setup": [one.command for one in plan.setup]} if plan.setup and beside else {}),
         "layers": {
             **dict.fromkeys(unused, False),

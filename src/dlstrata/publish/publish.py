@@ -13,7 +13,7 @@ from dlstrata.engine import Engine, Image, PushRefused
 from dlstrata.engine.transfers import PATIENCE
 from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
 from dlstrata.progress import Progress
-from dlstrata.publish import inventory, sbom
+from dlstrata.publish import inventory, sbom, tags
 from dlstrata.publish.registry import Manifest, Repository, TransientError
 from dlstrata.reports import collect
 from dlstrata.reports.schema import Report
@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 REPORT_TYPE = "application/vnd.dlstrata.report.v1+json"
 _ON_GPU = "dlstrata.verified-on"
+_SOURCE = "dlstrata.source"
 _PAUSES = (1, 4, 10)
 _DENIED = re.compile(
     r"unauthorized|denied|authentication|authorization|credentials|\b40[13]\b", re.IGNORECASE
@@ -44,6 +45,7 @@ def publish(
     engine: Engine,
     image: Image,
     name: str,
+    moving: tags.MovingTag,
     require_gpu: bool,
     dry_run: bool,
     progress: Progress,
@@ -51,9 +53,7 @@ def publish(
     patience: float = PATIENCE,
 ) -> Published:
     """Publish an image. Every step uses its id, so a concurrent build that takes its tag changes nothing."""
-    tag = image.labels.get(build.VARIANT_LABEL, "")
-    if not re.fullmatch(r"\w[\w.-]{0,114}", tag, re.ASCII):
-        raise BadInput(f"The image's label {build.VARIANT_LABEL} is not a valid tag. Build it again.")
+    tag = moving.name
     repository = Repository(name, name.partition("/")[0] in _insecure_hosts(engine), patience)
 
     def retrying(step: Callable[[], T], error: type[DlstrataError]) -> T:
@@ -61,7 +61,7 @@ def publish(
 
     # Contact the registry before the slow part, so that a wrong address or password shows at once.
     retrying(repository.open, Unavailable)
-    retrying(lambda: repository.manifest(tag), Unavailable)
+    retrying(lambda: _require_own_tag(repository, moving), Unavailable)
 
     outcome = collect.collect(
         engine, image, ["verify", *(["--require-gpu"] if require_gpu else [])], progress
@@ -71,15 +71,31 @@ def publish(
         failed = [f"{r.mode} {r.name}: {r.reason}" for r in outcome.report.failed]
         lines = [f"{tag} did not pass verify, so nothing was pushed. {outcome.report.summary}", *failed[:5]]
         raise (Unavailable if outcome.status == 3 else Failed)("\n  ".join(lines))
-    if not build.is_ours(engine, image):
+    has_settings = image.labels.get(build.TAG_LABEL) in image.tags and tags.SETTINGS_LABEL in image.labels
+    if not (has_settings or build.is_ours(engine, image)):
         progress.note("This image was built FROM ours. Its SBOM lacks what was added without apt or rpm.")
 
     config = engine.config_digest(image)
     done = Published(outcome.report.stack, f"{name}:{tag}", f"{name}:{tag}-{config[7:19]}", config)
     materials = inventory.bill_of_materials(engine, image, done.tag, config)
     release = _Release(engine, image, repository, done, dry_run, progress)
-    retrying(lambda: release.complete(materials, outcome.report), Failed)
+    retrying(lambda: release.complete(materials, outcome.report, moving.source), Failed)
     return done
+
+
+def _require_own_tag(repository: Repository, moving: tags.MovingTag) -> None:
+    held = repository.manifest(moving.name)
+    attached = held and repository.manifest(_attachment(held, "sbom"))
+    source = attached.fields.get("annotations", {}).get(_SOURCE) if attached else None
+    if source and moving.source not in (None, source) and not moving.is_users:
+        raise BadInput(
+            f"{repository.name}:{moving.name} holds an image from another source, which this one would "
+            f"displace. Give this one its own tag with --tag NAME. To replace it, add --tag {moving.name}"
+        )
+
+
+def _attachment(subject: Manifest, kind: str) -> str:
+    return f"{subject.digest.replace(':', '-')}.{kind}"
 
 
 @dataclass(frozen=True)
@@ -96,7 +112,7 @@ class _Release:
     dry_run: bool
     progress: Progress
 
-    def complete(self, materials: dict[str, Any], report: Report) -> None:
+    def complete(self, materials: dict[str, Any], report: Report, source: str | None) -> None:
         done = self.done
         manifest = self._stored()
         if manifest is None and self._announce(f"push {done.immutable_tag}"):
@@ -109,7 +125,9 @@ class _Release:
             return
         done.digest = manifest.digest
         on_gpu = any(r.device and r.device.kind == "gpu" and r.status == "passed" for r in report.results)
-        done.sbom = self._attach(manifest, "sbom", sbom.MEDIA_TYPE, materials, {})
+        done.sbom = self._attach(
+            manifest, "sbom", sbom.MEDIA_TYPE, materials, {_SOURCE: source} if source else {}
+        )
         done.report = self._attach(
             manifest, "report", REPORT_TYPE, report.to_json(), {_ON_GPU: "gpu"} if on_gpu else {}
         )
@@ -154,7 +172,7 @@ class _Release:
     def _attach(
         self, subject: Manifest, kind: str, media_type: str, body: object, notes: dict[str, str]
     ) -> str:
-        tag = f"{subject.digest.replace(':', '-')}.{kind}"
+        tag = _attachment(subject, kind)
         stored = self.repository.manifest(tag)
         # A report from a GPU replaces one from a CPU, and never the other way round.
         is_current = stored and notes.items() <= stored.fields.get("annotations", {}).items()

@@ -147,6 +147,7 @@ class Stack(Model):
     backend: BackendName | None = None  # The Keras backend for `run`.
     setup: list[str] = []  # The shell commands that `run` executes once, on top of the image.
     as_of: date | None = None
+    channels: Literal["first", "last"] | None = None  # Where Keras has an image's channels under `run`.
     layers: dict[str, Layer]
 
     @field_validator("layers")

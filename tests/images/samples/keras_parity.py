@@ -82,7 +82,19 @@ def wrapped(label, make, shape=STEPS, masked=False):
     CASES[label + " masked" * masked] = partial(layer_case, make, [shape], masked, True)
 
 
-for name in "softmax elu selu softplus softsign relu tanh sigmoid hard_sigmoid exponential linear".split():
+for name in [
+    "softmax",
+    "elu",
+    "selu",
+    "softplus",
+    "softsign",
+    "relu",
+    "tanh",
+    "sigmoid",
+    "hard_sigmoid",
+    "exponential",
+    "linear",
+]:
     add("Activation", VECTOR, name)
 add("Activation", STEPS, "softmax")
 add("Activation", IMAGE, "softmax")

@@ -30,6 +30,8 @@ def detect(
     env: list[str] | None = None,
     system: list[str] | None = None,
     setup: list[str] | None = None,
+    as_of: str | None = None,
+    channels: str | None = None,
 ) -> None:
     """Show what `run` would use with the same options and command, with the evidence. Nothing is executed."""
     with running(c) as run:
@@ -37,7 +39,21 @@ def detect(
         from dlstrata.project import inputs, planner
 
         request = project_options.request(
-            project, mode, cuda, cudnn, stack, base, extras, packages, without, workdir, env, system, setup
+            project,
+            mode,
+            cuda,
+            cudnn,
+            stack,
+            base,
+            extras,
+            packages,
+            without,
+            workdir,
+            env,
+            system,
+            setup,
+            as_of,
+            channels,
         )
         gpus = selection.other_machine(gpu, driver) or nvidia_smi.probe()
         found = planner.make(inputs.read(request, gpus)).to_json()

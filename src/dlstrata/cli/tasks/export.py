@@ -2,7 +2,6 @@
 
 from invoke.context import Context
 
-from dlstrata.cli import selection
 from dlstrata.cli.options import task
 from dlstrata.cli.output.console import print_json, show
 from dlstrata.cli.running import running
@@ -33,6 +32,8 @@ def export(
     gpu: list[str] | None = None,
     cpu_only: bool = False,
     json: bool = False,
+    as_of: str | None = None,
+    channels: str | None = None,
 ) -> None:
     """Write a model as proven ONNX or as weights, or a project's environment as a plain Dockerfile."""
     with running(c, brief=True) as run:
@@ -49,12 +50,25 @@ def export(
             )
         folder = "." if project is None else project
         request = project_options.request(
-            folder, mode, cuda, cudnn, stack, base, extras, packages, without, ".", None, system, setup
+            folder,
+            mode,
+            cuda,
+            cudnn,
+            stack,
+            base,
+            extras,
+            packages,
+            without,
+            ".",
+            None,
+            system,
+            setup,
+            as_of,
+            channels,
         )
         try:
             if model is None:
-                machine = selection.other_machine(gpu, None)
-                report, summary = exports.environment(request, output, machine, cpu_only, run)
+                report, summary = exports.environment(request, output, gpu, cpu_only, run)
             else:
                 report, summary = exports.model(model, of_a_model, request, project is not None, output, run)
         except DlstrataError as error:

@@ -34,26 +34,71 @@ def publish(
     dry_run: bool = False,
     json: bool = False,
     timeout: str = "60",
+    project: str | None = None,
+    tag: str | None = None,
+    mode: str | None = None,
+    packages: list[str] | None = None,
+    without: str | None = None,
+    system: list[str] | None = None,
+    as_of: str | None = None,
+    channels: str | None = None,
+    gpu: list[str] | None = None,
+    cpu_only: bool = False,
 ) -> None:
     """Verify an image, and push exactly that image with its SBOM and its report."""
     with running(c, has_dry_run=True) as run:
+        from dlstrata.cli import portable_image, project_options
         from dlstrata.engine import connect
+        from dlstrata.publish import project_image, tags
         from dlstrata.publish import publish as publishing
         from dlstrata.reports import collect
 
         name, dry_run = variant.repository(repository), dry_run or c.config.run.dry
         if not re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", str(timeout)) or not float(timeout):
             raise BadInput(f"--timeout {timeout} is not a number of seconds. Give one such as 300.")
-        targets = selection.targets(image, cuda, cudnn, stack, all, backends, extras, base)
+        tag = None if tag is None else tags.given(tag)
+        if project is None and any([mode, packages, without, system, as_of, channels, gpu, cpu_only]):
+            raise BadInput("These options choose a project's image. Name the project with --project DIR.")
+        if project is not None and (all or image or backends):
+            raise BadInput("--project chooses the image. Leave out --all, --image and --backends.")
         junit_file = None if junit is None else files.to_write(junit, "--junit")
         seen: list[schema.Report] = []
+        if project is None:
+            targets = selection.targets(image, cuda, cudnn, stack, all, backends, extras, base)
+        else:
+            request = project_options.request(
+                project,
+                mode,
+                cuda,
+                cudnn,
+                stack,
+                base,
+                extras,
+                packages,
+                without,
+                ".",
+                None,
+                system,
+                None,
+                as_of,
+                channels,
+            )
+            plan, locked = portable_image.lock(request, gpu, cpu_only, run)
+            targets = [selection.Target(plan.to_json()["stack"], lambda: "", "")]
+        if tag and len(targets) > 1:
+            raise BadInput("--tag names one image. Leave it out, or choose one stack.")
 
         def one(target: selection.Target) -> dict[str, Any]:
             local = target.image()
             with connect() as engine:
-                found = collect.find(engine, local, target.cure)
+                if project is None:
+                    found = collect.find(engine, local, target.cure)
+                    moving = tags.of_an_image(engine, found, local, target.own_stack, tag)
+                else:
+                    found = project_image.provide(engine, plan, locked, run)
+                    moving = tags.of_a_project(plan.project, tag, cpu_only)
                 done = publishing.publish(
-                    engine, found, name, require_gpu, dry_run, run, seen.append, float(timeout)
+                    engine, found, name, moving, require_gpu, dry_run, run, seen.append, float(timeout)
                 )
             if not json:
                 state = "is up to date" if not done.changes else "would change" if dry_run else "published"

@@ -35,6 +35,8 @@ def run(
     setup: list[str] | None = None,
     port: list[str] | None = None,
     read_only: bool = False,
+    as_of: str | None = None,
+    channels: str | None = None,
 ) -> None:
     """Run the command after -- on a project, in the image that it needs. What is missing is built."""
     with running(c, brief=True) as progress:
@@ -58,6 +60,8 @@ def run(
                 env,
                 system,
                 setup,
+                as_of,
+                channels,
             ),
             save=save,
             mounts=mount or [],

@@ -5,12 +5,24 @@ from dlstrata.project.facts import Evidence, Facts
 from dlstrata.project.readers.base import Reader
 from dlstrata.stacks.features import BACKENDS
 
+CHANNELS: dict[str, dict[str, object]] = {
+    "first": {"image_dim_ordering": "th", "image_data_format": "channels_first"},
+    "last": {"image_dim_ordering": "tf", "image_data_format": "channels_last"},
+}
+
 
 def keras_settings(text: str) -> dict[str, object]:
     settings = files.parse_json(text.strip() or "{}")
     if not isinstance(settings, dict):
         raise ValueError("it holds no JSON object")
-    return {str(key).strip().lower(): value for key, value in settings.items()}
+    settings = {str(key).strip().lower(): value for key, value in settings.items()}
+    # Keras 1 and 2 each read only their own key, and take their default if it is missing.
+    same = (both for both in CHANNELS.values() if any(settings.get(key) == both[key] for key in both))
+    return next(same, {}) | settings
+
+
+def names_channels(text: str) -> bool:
+    return any(f'"{key}"' in text.lower() for key in CHANNELS["first"])
 
 
 def _read(path: str, text: str, facts: Facts) -> None:

@@ -1,14 +1,12 @@
 """Reads Python 2 and 3 by pattern: no parser takes both, and the standard tokenizer is ten times slower."""
 
 import re
-from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import accumulate
 
 from dlstrata.ecosystem import api
 from dlstrata.project import knowledge, outline
-from dlstrata.project.facts import Demand, Evidence, Facts, Import, Source, Use
+from dlstrata.project.facts import Demand, Facts, Import, Source, Use
 from dlstrata.project.readers import python_syntax
 from dlstrata.project.readers.base import Reader
 from dlstrata.stacks.features import BACKENDS
@@ -49,15 +47,8 @@ def _blank(match: re.Match[str]) -> str:
 
 class _Reading:
     def __init__(self, path: str, text: str, lines: Sequence[int] | None) -> None:
-        code = _TEXT.sub(_blank, text)
-        self.source = Source(path, text=text, code=code)
-        self._starts = list(accumulate(len(line) + 1 for line in code.split("\n")))
-        self._lines = lines
-
-    def place(self, position: int, what: str) -> Evidence:
-        number = bisect_right(self._starts, position)
-        line = self._lines[min(number, len(self._lines)) - 1] if self._lines else number
-        return Evidence(self.source.path, line, what)
+        self.source = Source(path, text=text, code=_TEXT.sub(_blank, text), lines=lines)
+        self.place = self.source.place
 
     def demand(self, demand: Demand, what: str, position: int, on_load: bool = False) -> None:
         self.source.uses.append(Use(demand, self.place(position, what), position, on_load))
