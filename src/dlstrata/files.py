@@ -137,7 +137,9 @@ def draft(path: Path) -> Iterator[Path]:
 
 def require_writable(path: Path) -> None:
     """Refuse a file that its owner has protected. Replacing it would succeed, and so would root's write."""
-    if path.is_file() and not (path.stat().st_mode & 0o222 and os.access(path, os.W_OK)):
+    if path.is_file() and not (
+        path.stat().st_mode & 0o222 and os.access(path, os.W_OK, effective_ids=os.name == "posix")
+    ):
         raise BadInput(f"{path} is read-only, and would be lost. Move it away, or make it writable.")
 
 

@@ -8,6 +8,7 @@ import pytest
 from support.cli import invoke
 from support.containers import Containers
 from support.emulated import GpuHost
+from support.other_user import OtherUser
 
 from dlstrata.build import build_cache
 from dlstrata.engine import Engine
@@ -91,8 +92,9 @@ def gpu(containers, gpu_cache, tmp_path):
 
 @pytest.fixture
 def run(client, image):
-    """Start `invoke run` on a project. The images that it makes are removed afterwards."""
+    """Start `invoke run` on a project. The images and caches that it makes are removed afterwards."""
     before = {found.id for found in client.images.list("dlstrata")}
+    caches = set(client.volumes.list(filters={"label": "dlstrata.cache"}))
     yield lambda project, *words, **options: invoke(
         "run", "--network=none", "--project", project, *words, **options
     )
@@ -100,3 +102,10 @@ def run(client, image):
     for found in client.images.list("dlstrata"):
         if found.id not in before:
             client.images.remove(found.id)
+    for volume in set(client.volumes.list(filters={"label": "dlstrata.cache"})) - caches:
+        volume.remove()
+
+
+@pytest.fixture
+def other_user(tmp_path):
+    return OtherUser(tmp_path)

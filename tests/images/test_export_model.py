@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 from support.cli import ROOT, command, invoke
 from support.containers import SAMPLES, Containers
+from support.projects import write
 from support.saved import SAVED_AS
 
 from dlstrata.export import steps
@@ -135,6 +136,48 @@ def test_a_project_brings_its_layers_which_run_with_no_network(saved, export, tm
     source = (SAMPLES / "export/own_layers.py").read_text() + "\nexit('a whole training run')\n"
     (tmp_path / "p/train.py").write_bytes(SAVED_AS["crlf"](source))
     assert "Scale comes from train.py." in export(model, "--project", tmp_path / "p", *BUILT)["notes"]
+
+
+def test_other_weights_replace_those_of_a_whole_model(saved, export, tmp_path):
+    folder = saved("tensorflow", "as_trained")
+    export(folder / "full.h5", "--weights", folder / "best.h5", *BUILT, expected=folder / "best.npz")
+    for model, words, message in (
+        ("best.h5", ["--weights", folder / "full.h5"], "holds weights alone"),
+        ("full.h5", ["--weights", folder / "best.npz"], "not an HDF5 file"),
+        ("full.npz", ["--weights", folder / "best.h5"], "Leave out --weights"),
+        ("full.h5", BUILT, "Leave out the options"),
+    ):
+        invoke("export", "--model", folder / model, "--output", tmp_path / "w.npz", *words).expect(2, message)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"keras.json": '{"image_data_format": "channels_first"}'},
+        {"train.py": "from own import Peak, K\nK.set_image_dim_ordering('th')\n"},
+    ],
+)
+def test_a_custom_layer_gets_the_settings_of_its_project(saved, export, tmp_path, settings):
+    project = write(tmp_path / "p", {"own.py": (SAMPLES / "export/as_trained.py").read_text(), **settings})
+    export(saved("tensorflow", "as_trained") / "peak.h5", "--project", project, *BUILT)
+
+
+def test_code_that_could_mean_two_things_is_refused(saved, export, tmp_path):
+    folder, source = saved("tensorflow", "as_trained"), (SAMPLES / "export/as_trained.py").read_text()
+    project = write(tmp_path / "p", {"a.py": source, "b.py": source.replace("K.abs", "K.square")})
+    words = ["export", "--output", tmp_path / "out.onnx", *BUILT, "--model"]
+    invoke(*words, folder / "peak.h5", "--project", project).expect(2, "differs between a.py and b.py")
+    invoke(*words, folder / "asks.h5").expect(2, "--channels first")
+    export(folder / "asks.h5", "--channels", "first", *BUILT)
+
+
+def test_an_lstm_that_gave_its_state_on_cntk_is_exported_so(containers, image, export, tmp_path):
+    script = "python -S /samples/export/keras_models.py recurrent"
+    unpatched = {"PYTHONPATH": "/opt/conda/lib/python3.6/site-packages"}
+    containers.run(
+        image, "cntk-cpu", *script.split(), mounts={"/work": tmp_path}, environment=unpatched
+    ).expect(0)
+    assert "cell's state" in str(export(tmp_path / "recurrent.h5", *BUILT)["notes"])
 
 
 def test_samples_are_used_and_checked(saved, export, tmp_path):

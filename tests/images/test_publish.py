@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from cyclonedx.validation.json import JsonStrictValidator
 from support.cli import INVOKE, command, free_port, invoke
 from support.containers import SAMPLES, names
 from support.daemons import Registry, has_containerd_store, second_engine, wait_for
+from support.projects import write
 from support.tls import Certificate, trusted_by_the_engine
 from support.tokens import TokenService
 
@@ -240,3 +242,38 @@ def test_no_gpu_and_no_registry_exit_3(theano_image, registry, log_in):
     invoke("publish", "--image", theano_image, "--repository", f"127.0.0.1:{free_port()}/x").expect(
         3, "keeps"
     )
+
+
+def test_each_project_has_its_own_tag_and_its_settings(registry, log_in, run, client, containers, tmp_path):
+    log_in()
+    settings = {"a.py": "import theano, keras", "keras.json": '{"image_data_format": "channels_first"}'}
+    words = ["publish", "--repository", f"{registry.address}/team/dl", "--cpu-only", "--json", "--project"]
+    first, second = (write(tmp_path / name / "net", settings) for name in ("one", "two"))
+    try:
+        (one,) = invoke(*words, first).expect(0).json["images"]
+        (two,) = invoke(*words, second, "--dry-run").expect(0).json["images"]
+        assert re.fullmatch(r"net-\w{8}-cpu", one["tag"].rpartition(":")[2])
+        assert one["tag"] != two["tag"]
+        config = registry.get("team/dl", f"blobs/{one['config_digest']}").json()
+        assert "DLSTRATA_KERAS_JSON=/etc/keras.json" in config["config"]["Env"]
+        (held,) = client.images.list(filters={"label": "dlstrata.settings"})
+        script = "import keras; print(keras.backend.image_data_format())"
+        assert containers.run(held.id, "python", "-c", script).expect(0).out == "channels_first\n"
+        publish(registry, held.id).expect(2, "--project DIR")
+    finally:
+        containers.close()
+        for found in client.images.list(filters={"label": "dlstrata.settings"}):
+            client.images.remove(found.id)
+
+
+def test_an_image_from_another_source_does_not_displace_a_tag(registry, log_in, reporters, client):
+    log_in()
+    held = publish(registry, reporters["cpu"]).expect(0).json["images"][0]
+    client.images.get(reporters["gpu"]).tag("dlstrata-test-other")
+    try:
+        publish(registry, "dlstrata-test-other").expect(2, "would displace", "--tag NAME")
+        own = publish(registry, "dlstrata-test-other", "--tag", "other").expect(0).json["images"][0]
+    finally:
+        client.images.remove("dlstrata-test-other")
+    assert digest(registry, held["tag"].rpartition(":")[2]) == held["digest"] != own["digest"]
+    assert digest(registry, "other") == own["digest"]

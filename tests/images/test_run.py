@@ -85,16 +85,20 @@ def test_the_image_is_the_planned_one_although_the_full_one_exists(run, tmp_path
     assert done.expect(0, "Using Theano backend").out == "['theano']\n"
 
 
-def test_a_project_that_the_first_release_saved_runs_unchanged(run, tmp_path):
-    project = shutil.copytree(ROOT / "tests/released/b5ea685/saved-project", tmp_path / "project")
+@pytest.mark.parametrize(
+    ("release", "result"), [("b5ea685", "theano 2.2"), ("e618ace", "tensorflow 2.1.6 2.2 True done")]
+)
+def test_a_project_that_a_release_saved_runs_unchanged(run, tmp_path, release, result):
+    project = shutil.copytree(ROOT / f"tests/released/{release}/saved-project", tmp_path / "project")
     before = {path: path.read_bytes() for path in project.iterdir()}
-    run(project, "--", "python", "main.py").expect(0, "RESULT theano 2.2")
+    run(project, "--", "python", "main.py").expect(0, f"RESULT {result}")
     assert {path: path.read_bytes() for path in project.iterdir()} == before
 
 
 @pytest.mark.matrix
-def test_a_stack_that_the_first_release_locked_builds_unchanged(containers, build):
-    tag = build("--stack", ROOT / "tests/released/b5ea685/own-stack/mine.toml", "--tag", containers.tag())
+@pytest.mark.parametrize("release", ["b5ea685", "e618ace"])
+def test_a_stack_that_a_release_locked_builds_unchanged(containers, build, release):
+    tag = build("--stack", ROOT / f"tests/released/{release}/own-stack/mine.toml", "--tag", containers.tag())
     script = "import keras, toolz; print(toolz.__version__)"
     assert containers.run(tag, "tensorflow-cpu", "python", "-c", script).expect(0).out == "0.10.0\n"
 

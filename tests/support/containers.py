@@ -54,8 +54,8 @@ class Containers:
         return tag
 
     def close(self):
-        for container in self._containers:
-            container.remove(force=True, v=True)
+        while self._containers:
+            self._containers.pop().remove(force=True, v=True)
         for tag in self._images:
             with suppress(NotFound):
                 self.client.images.remove(tag)

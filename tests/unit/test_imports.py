@@ -10,7 +10,7 @@ from dlstrata.released import ALIASES
 SOURCE = ROOT / "src/dlstrata"
 # A package may import those before it. The modules at the top of dlstrata come before all of them.
 ORDER = ["ecosystem", "stacks", "gpus", "downloads", "locking", "engine", "doctor", "build", "reports"]
-ORDER += ["publish", "project", "export", "cli"]
+ORDER += ["project", "publish", "export", "cli"]
 RUNTIME = ROOT / "images/runtime"
 RUNTIME_ORDER = [
     "process",

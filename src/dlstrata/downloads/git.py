@@ -42,11 +42,9 @@ def _ask(folder: Path, *words: str) -> str:
     """Ask about a project's repository, whoever owns it. Return an empty string if there is no answer."""
     if not shutil.which("git"):
         return ""
-    # A repository brings its own .git/config, where fsmonitor names a program. Older git takes
-    # safe.directory only from a file.
-    with tempfile.TemporaryDirectory() as scratch, suppress(subprocess.TimeoutExpired, OSError):
-        (trusting := Path(scratch, "config")).write_text("[safe]\n\tdirectory = *\n")
-        env = {"GIT_CONFIG_SYSTEM": str(trusting)}
+    env = {"GIT_CONFIG_SYSTEM": str(Path(__file__).with_name("any-owner.gitconfig"))}
+    with suppress(subprocess.TimeoutExpired, OSError):
+        # A repository brings its own .git/config, where fsmonitor names a program.
         return _git(folder, "-c", "core.fsmonitor=", *words, env=env, timeout=_PATIENCE).stdout
     return ""
 

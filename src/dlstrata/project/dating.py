@@ -13,13 +13,16 @@ _CREDIBLE = (date(2010, 1, 1), date(2023, 1, 1))
 _LAST_DAY_OF_KERAS_1 = date(2017, 3, 13)
 
 
-def find(project: Path, facts: Facts, given: tuple[date, Evidence] | None) -> None:
-    """Date the facts. Without git or the user's word, the date is only the latest that can be right."""
+def find(project: Path, facts: Facts, given: tuple[date, Evidence] | None, is_locked: bool) -> None:
+    """Date the facts. Without git or the user's word, the date is only the latest that can be right.
+
+    `is_locked` means that a saved lock has settled the versions, which no estimate may move.
+    """
     if not given and (day := git.last_change(project)):
         given = day, Evidence(".git", 0, f"last changed {day}")
-    bounds = [given] if given else [_by_files(project, facts), _by_spelling(facts)]
+    bounds = [given] if given or is_locked else [_by_files(project, facts), _by_spelling(facts)]
     facts.day, facts.dated_by = min(filter(None, bounds), key=lambda one: one[0], default=(None, None))
-    facts.may_be_older = not given
+    facts.may_be_older = not (given or is_locked)
 
 
 def _by_files(project: Path, facts: Facts) -> tuple[date, Evidence] | None:

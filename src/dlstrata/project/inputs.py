@@ -49,10 +49,8 @@ def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
         file for file in candidates if set(request.extra_names) <= set(file.stack.extras)
     ] or candidates
     facts = scan.scan(request.project)
-    dating.find(request.project, facts, _given_date(request, forced))
+    dating.find(request.project, facts, _given_date(request, forced), saved is not None)
     facts.channels = request.channels or (forced and forced.stack.channels) or None
-    if saved and not (request.as_of or saved.stack.as_of):
-        facts.may_be_older = False  # Its lock has settled the versions.
     if "__init__.py" in facts.sources and request.project.name.isidentifier():
         facts.top_package = _imported_as(request.project.name, facts)
     workdir = str(requests.inside(request, "."))

@@ -101,6 +101,12 @@ def test_build_warns_before_it_needs_an_engine_or_a_download(with_gpus):
     )
 
 
+@pytest.mark.parametrize(("card", "last", "later"), [("GTX 1080", "580", "595"), ("K80", "470", "535")])
+def test_a_driver_that_has_dropped_the_card_is_not_called_fine(card, last, later):
+    invoke("doctor", "--gpu", card, "--driver", last, "--cuda", "9.2").expect(0)
+    invoke("doctor", "--gpu", card, "--driver", later, "--cuda", "9.2").expect(3, f"Install driver {last}")
+
+
 def test_a_driver_that_fails_is_explained(with_gpus, tmp_path):
     with_gpus("580.1")
     (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'NVML: Driver/library version mismatch'; exit 18")

@@ -130,7 +130,7 @@ KINDS = [
     (traceback("x = merge([a, b], mode='concat')", "TypeError: 'module' object is not callable"), "keras==2.1.6"),
     ("TypeError: 'numpy.float64' object cannot be interpreted as an index", "numpy==1.11.3"),
     ("ImportError: cannot import name '_validate_lengths' from 'numpy.lib.arraypad'", "scikit-image==0.14.5"),
-    ("ValueError: Negative dimension size caused by subtracting 3 from 1 for 'Conv2D'", "channels_first"),
+    ("ValueError: Negative dimension size caused by subtracting 3 from 1 for 'Conv2D'", "--channels first"),
     # Another Python
     ("SyntaxError: Missing parentheses in call to 'print'", PY2),
     ('  File "a.py", line 2\n    except IOError, e:\n                  ^\nSyntaxError: invalid syntax', PY2),

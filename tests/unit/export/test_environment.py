@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from support.cli import invoke
 from support.projects import write
@@ -24,3 +26,45 @@ def test_an_export_inside_its_project_is_not_taken_for_the_projects_code(tmp_pat
     before = invoke("detect", "--project", project, "--json").expect(0).json
     invoke("export", "--project", project, "--output", project / "environment").expect(0)
     assert invoke("detect", "--project", project, "--json").expect(0).json == before
+
+
+def test_the_current_folder_stays_the_same_folder(tmp_path, own_store):
+    project, folder = write(tmp_path / "p", {"a.py": "import theano"}), tmp_path / "out"
+    folder.mkdir(0o700)
+    before = folder.stat()
+    for _ in range(2):
+        invoke("export", "--project", project, "--output", ".", cwd=folder).expect(0)
+    assert (folder.stat().st_ino, folder.stat().st_mode) == (before.st_ino, before.st_mode)
+    (folder / "results").mkdir()
+    invoke("export", "--project", project, "--output", folder).expect(2, "results would be lost")
+    (folder / "results").rmdir()
+    (folder / "Dockerfile").chmod(0o444)
+    invoke("export", "--project", project, "--output", folder).expect(2, "Dockerfile is read-only")
+
+
+def test_a_read_only_model_is_not_overwritten(tmp_path):
+    write(tmp_path, {"m.h5": "a model", "m.onnx": "a published model"})
+    (tmp_path / "m.onnx").chmod(0o444)
+    invoke("export", "--model", "m.h5", "--output", "m.onnx", cwd=tmp_path).expect(2, "is read-only")
+    assert (tmp_path / "m.onnx").read_text() == "a published model"
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--model m.h5 --output m.npz --project .",
+        "--model m.h5 --output m.npz --backend theano",
+        "--model m.h5 --output m.onnx -- python a.py",
+        "--project . --output out --cpu-only --gpu 8.6",
+    ],
+)
+def test_an_option_with_no_effect_is_an_error(tmp_path, words):
+    done = invoke("export", *words.split(), cwd=write(tmp_path, {"m.h5": "a model", "a.py": "import theano"}))
+    assert re.search("Leave out|Drop one", done.expect(2).err)
+
+
+def test_an_image_with_no_cuda_asks_for_no_card(tmp_path, own_store):
+    project = write(tmp_path / "p", {"a.py": "import theano"})
+    for options, value in (([], "all"), (["--cpu-only"], "void")):
+        invoke("export", "--project", project, "--output", tmp_path / "out", *options).expect(0)
+        assert f'ARG VISIBLE_CARDS="{value}"' in (tmp_path / "out/Dockerfile").read_text()

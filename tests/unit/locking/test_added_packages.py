@@ -11,7 +11,7 @@ from support.cli import invoke
 from support.mirror import Mirror
 from support.projects import clone_from, wheel, write
 
-from dlstrata.errors import BadInput
+from dlstrata.errors import BadInput, Failed
 from dlstrata.locking import lock
 from dlstrata.progress import Progress
 from dlstrata.stacks import catalog, loader, lockfile
@@ -37,7 +37,7 @@ def release(tmp_path, monkeypatch):
         monkeypatch.setenv("PIP_INDEX_URL", f"{mirror.url}/simple")
         monkeypatch.setenv("CONDA_CHANNEL_ALIAS", mirror.url)
         monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
-        add.requests = mirror.requests
+        add.requests, add.files = mirror.requests, mirror.files
         yield add
 
 
@@ -267,3 +267,64 @@ def test_an_address_in_a_packages_metadata_does_not_become_the_index(release, ad
     with pytest.raises(BadInput, match="Name forked with --packages"):
         added('layers.packages.pypi.user = "*"')
     assert added('layers.packages.pypi = {user = "*", forked = "*"}') == {"user": "1", "forked": "1"}
+
+
+def save(project, *words):
+    return invoke("run", "--project", project, "--cuda", "9.2", "--save", *words)
+
+
+def saved_packages(project):
+    return {p.name: p.version for p in loader.load(project / "dlstrata.toml").lock().packages}
+
+
+def test_a_wheel_must_match_the_hash_of_an_html_index(release, added, tmp_path):
+    content = wheel(tmp_path, "lib").read_bytes()
+    name = "lib-1.0-py2.py3-none-any.whl"
+    release.files["/simple/lib/"] = (
+        f'<a href="/f/{name}#sha256={hashlib.sha256(content).hexdigest()}">{name}</a>'.encode()
+    )
+    release.files[f"/f/{name}"] = wheel(tmp_path, "lib", code="SWAPPED = True").read_bytes()
+    with pytest.raises(Failed, match="does not match the hash that the index gives"):
+        added('layers.packages.pypi.lib = "*"')
+    release.files[f"/f/{name}"] = content
+    assert added('layers.packages.pypi.lib = "*"') == {"lib": "1.0"}
+
+
+def test_a_wheel_must_match_the_hash_of_a_requirements_file(release, tmp_path):
+    release("lib", "1.0")
+    right = hashlib.sha256(release.files["/f/lib-1.0-py2.py3-none-any.whl"]).hexdigest()
+    project = write(tmp_path / "p", {"a.py": "import theano, lib"})
+    write(project, {"requirements.txt": f"lib==1.0 \\\n    --hash=sha256:{'0' * 64}\n"})
+    save(project).expect(1, "has none of the hashes that requirements.txt:1", right)
+    assert not (project / "dlstrata.lock").exists()
+    write(project, {"requirements.txt": f"lib==1.0 --hash=sha256:{'0' * 64} --hash=sha256:{right}\n"})
+    save(project).expect(0)
+    assert saved_packages(project)["lib"] == "1.0"
+
+
+@pytest.mark.parametrize("length", [35, 200])
+def test_a_long_list_keeps_the_parser_that_its_packages_use(tmp_path, length):
+    needs = "beautifulsoup4==4.6.0\nlxml==4.2.1\n" + "".join(f"unused{n}==1.0\n" for n in range(length))
+    write(tmp_path, {"a.py": "import theano, bs4", "requirements.txt": needs})
+    found = invoke("detect", "--project", tmp_path, "--json").expect(0).json
+    assert found["packages"] == ["beautifulsoup4==4.6.0", "lxml==4.2.1"]
+    assert any("left out" in warning and "unused0" in warning for warning in found["warnings"])
+
+
+def test_a_login_page_leaves_no_package_out(release, tmp_path):
+    project = write(tmp_path / "p", {"a.py": "import theano, toolz"})
+    release.files["/simple/toolz/"] = b'<html><form action="/login"><input type="password"></form></html>'
+    save(project).expect(3, "may want a login")
+    release("toolz", "0.9")
+    save(project).expect(0)
+    assert saved_packages(project)["toolz"] == "0.9"
+
+
+def test_a_package_that_the_index_lacked_is_asked_for_again(release, tmp_path):
+    project = write(tmp_path / "p", {"a.py": "import theano, toolz"})
+    save(project).expect(0, "toolz")
+    assert "toolz" not in saved_packages(project)
+    (project / "dlstrata.toml").unlink()
+    release("toolz", "0.9")
+    save(project).expect(0)
+    assert saved_packages(project)["toolz"] == "0.9"

@@ -3,6 +3,7 @@
 import hashlib
 import lzma
 
+import pysequoia
 import pytest
 from support.mirror import Mirror
 
@@ -23,6 +24,17 @@ PACKAGES = {
     "libother": "",
     "openblas": "Provides: blas (= 3)",
 }
+INDEX, RELEASE = "/dists/bookworm/main/binary-amd64/Packages.xz", "/dists/bookworm/InRelease"
+
+
+def signed(index):
+    """Return an InRelease for an index, and the new key that signed it."""
+    key = pysequoia.Tsk.generate("Mirror <mirror@example.invalid>")
+    entry = f" {hashlib.sha256(index).hexdigest()} {len(index)} main/binary-amd64/Packages.xz"
+    text = f"Codename: bookworm\nSHA256:\n{entry}\n".encode()
+    return pysequoia.sign(key.signer(), text, mode=pysequoia.SignatureMode.CLEAR), str(
+        key.extract_certificate()
+    )
 
 
 @pytest.fixture
@@ -35,7 +47,10 @@ def mirror(tmp_path, monkeypatch):
             about = f"Filename: {path}\nSize: {len(content)}\nSHA256: {hashlib.sha256(content).hexdigest()}"
             stanzas.append(f"Package: {name}\nVersion: 1~a\n{about}\n{fields}".strip())
         index = lzma.compress("\n\n".join(stanzas).encode())
-        served.files["/dists/bookworm/main/binary-amd64/Packages.xz"] = index
+        served.files[INDEX] = index
+        served.files[RELEASE], key = signed(index)
+        (tmp_path / "key.asc").write_text(key)
+        monkeypatch.setenv("DLSTRATA_APT_KEYRING", str(tmp_path / "key.asc"))
         monkeypatch.setenv("DLSTRATA_APT_MIRROR", served.url)
         monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path / "store"))
         yield served
@@ -51,6 +66,18 @@ def mirror(tmp_path, monkeypatch):
 )
 def test_a_package_comes_with_what_the_base_lacks(mirror, asked, locked):
     assert [package.name for package in debian.resolve([asked], Progress())] == locked
+
+
+def test_an_index_that_differs_from_the_signed_one_is_refused(mirror):
+    mirror.files[INDEX] = lzma.compress(lzma.decompress(mirror.files[INDEX]).replace(b"1~a", b"1~b"))
+    with pytest.raises(Failed, match="is not the one that Debian signed"):
+        debian.resolve(["ffmpeg"], Progress())
+
+
+def test_only_debians_keys_are_trusted_by_default(mirror, monkeypatch):
+    monkeypatch.delenv("DLSTRATA_APT_KEYRING")
+    with pytest.raises(Failed, match="does not have Debian's signature"):
+        debian.resolve(["ffmpeg"], Progress())
 
 
 def test_an_unknown_name_is_refused(mirror):

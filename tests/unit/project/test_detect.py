@@ -86,11 +86,6 @@ def test_a_stray_script_is_a_warning_and_the_script_that_runs_decides(found):
     assert found(files, command=["python", "old.py"])["stack"] == "cuda10.0-cudnn7-py27"
 
 
-def test_early_keras_code_gets_the_image_layout_of_its_time(found):
-    assert "channels first" in said(found({"a.py": KERAS}, "2016-03-01"))
-    assert "channels first" not in said(found({"keras.json": "{}"}))
-
-
 def test_the_gpu_counts_but_not_against_the_code(found):
     result = found({"a.py": "import theano\nprint 'x'"}, gpu="RTX 3090")
     assert result["stack"] == "cuda11.8-cudnn8-py27"

@@ -56,6 +56,12 @@ def test_a_lock_builds_what_it_recorded_after_its_parent_changed(later, stored, 
     assert later.python("-c", PLAN, stored / name).expect(0).out == today
 
 
+@pytest.mark.parametrize("name", STORED[:2])
+def test_the_locks_of_the_second_release_stay_current(later, name):
+    for release in (invoke, later.invoke):
+        release("lock", "--check", "--stack", ROOT / "tests/released/e618ace" / name).expect(0, "is current")
+
+
 def test_a_lock_outlives_its_parent(stored, tmp_path_factory):
     later = NextRelease(tmp_path_factory.mktemp("later"))
     (later.folder / "images/stacks/cuda9.2-cudnn7.toml").unlink()

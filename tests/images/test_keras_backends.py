@@ -1,0 +1,41 @@
+"""Keras computes the same on each backend, and a file computes what it did when it was trained."""
+
+import json
+
+ONE_UNIT = """import sys, keras, numpy as np
+model = keras.Sequential([keras.layers.LSTM(1, kernel_initializer="ones", input_shape=(1, 1))])
+for step in sys.argv[1:]:
+    action, name = step.split()
+    model = keras.models.load_model(name) if action == "open" else getattr(model, action)(name) or model
+print("%.3f" % model.predict(np.ones((1, 1, 1)))[0, 0])
+"""
+RIGHT, CELL = (
+    "0.341\n",
+    "0.533\n",
+)  # With gates of 0.7, the cell is 0.7 tanh(1) and the output 0.7 tanh(cell).
+# Without its site module, Python does not load our hooks, and Keras is as it was published.
+PUBLISHED = ["env", "PYTHONPATH=/opt/conda/lib/python3.6/site-packages", "python", "-S"]
+COMPARE = "/samples/compare_parity.py"
+
+
+def test_an_lstm_on_cntk_gives_its_output_unless_its_file_learnt_the_state(containers, image, tmp_path):
+    def run(mode, python, *steps):
+        return containers.run(image, mode, *python, "-c", ONE_UNIT, *steps, mounts={"/work": tmp_path})
+
+    assert run("cntk-cpu", PUBLISHED, "save old.h5", "save_weights weights.h5").expect(0).out == CELL
+    assert run("cntk-cpu", ["python"], "save new.h5", "open new.h5").expect(0).out == RIGHT
+    again = run("cntk-cpu", ["python"], "open old.h5", "save again.h5", "open again.h5")
+    assert again.expect(0, "give a state in place of").out == CELL
+    assert run("cntk-cpu", ["python"], "load_weights weights.h5").expect(0).out == CELL
+    assert run("tensorflow-cpu", ["python"], "open new.h5").expect(0).out == RIGHT
+    run("tensorflow-cpu", ["python"], "open old.h5").expect(2, "Use the mode cntk-cpu")
+
+
+def differences(containers, image, folder, backends, pattern):
+    for backend in backends:
+        words = (f"{backend}-cpu", "python", "/samples/keras_parity.py", f"{backend}.npz", pattern)
+        no_compiler = {"THEANO_FLAGS": "cxx=,optimizer=fast_compile"}
+        containers.run(image, *words, mounts={"/work": folder}, environment=no_compiler).expect(0)
+    return json.loads(
+        containers.run(image, "python", COMPARE, *backends, mounts={"/work": folder}).expect(0).out
+    )
