@@ -9,11 +9,14 @@ x-cpu: &cpu
   read_only: true
   tmpfs: [/tmp]
   volumes: ["cache:/var/cache/dlstrata"]
-  # Where nvidia is the engine's default runtime, the image's own value would bring every GPU.
-  environment: { NVIDIA_VISIBLE_DEVICES: void }
+  environment: &variables
+    # Where nvidia is the engine's default runtime, the image's own value would bring every GPU.
+    NVIDIA_VISIBLE_DEVICES: void
+    # Theano would take one project's compiled op for another's of the same name.
+    DLSTRATA_CACHE: /var/cache/dlstrata/${DLSTRATA_USER:-0}-${DLSTRATA_PROJECT:-own}
 
 x-gpu: &gpu
-  environment: { NVIDIA_VISIBLE_DEVICES: all, JUPYTER_TOKEN: null }
+  environment: { <<: *variables, NVIDIA_VISIBLE_DEVICES: all, JUPYTER_TOKEN: null }
   deploy:
     resources:
       reservations:
@@ -35,7 +38,7 @@ x-notebook: &notebook
   <<: *shell
   image: ${DLSTRATA_IMAGE:-dlstrata:cuda9.2-cudnn7-notebook}
   command: [notebook]
-  environment: { NVIDIA_VISIBLE_DEVICES: void, JUPYTER_TOKEN: null }
+  environment: { <<: *variables, JUPYTER_TOKEN: null }
   ports: ["127.0.0.1:8888:8888"]
 
 services:

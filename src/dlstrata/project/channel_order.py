@@ -60,6 +60,7 @@ def decide(facts: Facts, needs: Needs) -> Order:
     rank = max(int(match[1]) for _, match in layers) + 1
     constants = _constants(sources)
     signs = dict(_shapes(silent, _INPUT, rank, constants))
+    signs = signs or _quoted(facts, sources)
     if not signs and old and any(one in silent for one, _ in layers):
         signs = dict(_shapes(silent, _RESHAPE, rank, constants)) or dict(_hints(silent))
     if len(signs) == 1:
@@ -79,6 +80,14 @@ def decide(facts: Facts, needs: Needs) -> Order:
         "show which it means. Add --channels first if its images are shaped like (3, 32, 32), or "
         "--channels last for (32, 32, 3)."
     )
+
+
+def _quoted(facts: Facts, sources: list[Source]) -> dict[str, Evidence]:
+    """A README tells its reader what to put in keras.json, and some scripts write that file themselves."""
+    found = dict(facts.quoted_orders)
+    for source in sources:
+        found |= {order: source.place(m.start(), m[0]) for order, m in keras_json.quoted_orders(source.text)}
+    return found if len(found) == 1 else {}
 
 
 def _constants(sources: list[Source]) -> dict[str, str]:

@@ -103,6 +103,7 @@ class Facts:
     indexes: list[Index] = field(default_factory=list)
     # The Keras backends that settings files and READMEs name.
     backends: list[tuple[str, Evidence]] = field(default_factory=list)
+    quoted_orders: dict[str, Evidence] = field(default_factory=dict)  # The channel orders that READMEs name.
     keras_json: str | None = None  # The file's path.
     theanorc: str | None = None
     has_cuda_sources: bool = False

@@ -79,6 +79,12 @@ def test_an_unsettled_order_stops_the_run_and_names_the_option(tmp_path, day):
     assert [channels(plan(project, channels=order)) for order in ("first", "last")] == ["first", "last"]
 
 
+@pytest.mark.parametrize("code", [KERAS_1, KERAS_2])
+def test_a_readme_that_quotes_keras_json_settles_the_order(tmp_path, code):
+    readme = 'Put this in ~/.keras/keras.json:\n\n    {"image_dim_ordering": "th"}\n'
+    assert channels(plan(write(tmp_path, {"a.py": code.format("shape"), "README.md": readme}))) == "first"
+
+
 def test_an_early_date_settles_the_order(tmp_path):
     assert channels(plan(write(tmp_path, {"a.py": KERAS_1.format("shape")}, "2016-03-01"))) == "first"
 

@@ -1,5 +1,8 @@
 """Reads the project's keras.json. Of several, the one nearest to the top counts."""
 
+import re
+from collections.abc import Iterator
+
 from dlstrata import files
 from dlstrata.project.facts import Evidence, Facts
 from dlstrata.project.readers.base import Reader
@@ -9,6 +12,9 @@ CHANNELS: dict[str, dict[str, object]] = {
     "first": {"image_dim_ordering": "th", "image_data_format": "channels_first"},
     "last": {"image_dim_ordering": "tf", "image_data_format": "channels_last"},
 }
+_QUOTED = re.compile(
+    r"""image_(?:dim_ordering|data_format)["'`]? ?: ?["'`]?(?:(th|channels_first)|tf|channels_last)\b"""
+)
 
 
 def keras_settings(text: str) -> dict[str, object]:
@@ -19,6 +25,11 @@ def keras_settings(text: str) -> dict[str, object]:
     # Keras 1 and 2 each read only their own key, and take their default if it is missing.
     same = (both for both in CHANNELS.values() if any(settings.get(key) == both[key] for key in both))
     return next(same, {}) | settings
+
+
+def quoted_orders(text: str) -> Iterator[tuple[str, re.Match[str]]]:
+    """Yield each channel order that a text gives as a line of keras.json, as a README does."""
+    return (("first" if match[1] else "last", match) for match in _QUOTED.finditer(text))
 
 
 def names_channels(text: str) -> bool:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import takewhile
 
 from dlstrata.project.facts import Declared, Evidence, Facts
-from dlstrata.project.readers import installs, prose, shell_syntax, specs
+from dlstrata.project.readers import installs, keras_json, prose, shell_syntax, specs
 from dlstrata.project.readers.base import Include, Reader
 from dlstrata.project.readers.lines import joined
 from dlstrata.stacks.features import BACKENDS
@@ -26,7 +26,7 @@ def from_commands(path: str, lines: Iterable[tuple[int, str]]) -> Iterator[Decla
 
 
 def read_commands(path: str, lines: Sequence[tuple[int, str]], facts: Facts) -> list[Include]:
-    _note_backend(path, lines, facts)
+    _note_settings(path, lines, facts)
     return installs.optional(_installs(path, lines).record(facts))
 
 
@@ -48,7 +48,10 @@ def _installs(path: str, lines: Iterable[tuple[int, str]]) -> installs.Installs:
     return found
 
 
-def _note_backend(path: str, lines: Sequence[tuple[int, str]], facts: Facts) -> None:
+def _note_settings(path: str, lines: Sequence[tuple[int, str]], facts: Facts) -> None:
+    for number, line in lines:
+        for order, match in keras_json.quoted_orders(line):
+            facts.quoted_orders.setdefault(order, Evidence(path, number, match[0]))
     named = {m[1]: Evidence(path, number, m[0]) for number, line in lines if (m := _BACKEND.search(line))}
     if len(named) == 1:  # A README that shows several leaves the choice open.
         facts.backends += named.items()
@@ -69,7 +72,7 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
     found = _installs(path, lines)
     stated = list(prose.mentions(path, [line for line in lines if not _INSTALL.search(line[1])]))
     found.listing.declared = _without_alternatives(found.listing.declared, stated)
-    _note_backend(path, lines, facts)
+    _note_settings(path, lines, facts)
     return installs.optional(found.record(facts))
 
 
