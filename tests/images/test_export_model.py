@@ -172,11 +172,8 @@ def test_code_that_could_mean_two_things_is_refused(saved, export, tmp_path):
 
 
 def test_an_lstm_that_gave_its_state_on_cntk_is_exported_so(containers, image, export, tmp_path):
-    script = "python -S /samples/export/keras_models.py recurrent"
-    unpatched = {"PYTHONPATH": "/opt/conda/lib/python3.6/site-packages"}
-    containers.run(
-        image, "cntk-cpu", *script.split(), mounts={"/work": tmp_path}, environment=unpatched
-    ).expect(0)
+    script = "python /samples/uncorrected.py /samples/export/keras_models.py recurrent"
+    containers.run(image, "cntk-cpu", *script.split(), mounts={"/work": tmp_path}).expect(0)
     assert "cell's state" in str(export(tmp_path / "recurrent.h5", *BUILT)["notes"])
 
 

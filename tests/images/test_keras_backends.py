@@ -1,7 +1,5 @@
 """Keras computes the same on each backend, and a file computes what it did when it was trained."""
 
-import json
-
 ONE_UNIT = """import sys, keras, numpy as np
 model = keras.Sequential([keras.layers.LSTM(1, kernel_initializer="ones", input_shape=(1, 1))])
 for step in sys.argv[1:]:
@@ -13,14 +11,15 @@ RIGHT, CELL = (
     "0.341\n",
     "0.533\n",
 )  # With gates of 0.7, the cell is 0.7 tanh(1) and the output 0.7 tanh(cell).
-# Without its site module, Python does not load our hooks, and Keras is as it was published.
-PUBLISHED = ["env", "PYTHONPATH=/opt/conda/lib/python3.6/site-packages", "python", "-S"]
-COMPARE = "/samples/compare_parity.py"
+PUBLISHED = ["python", "/samples/uncorrected.py"]
+CORRECTED = "stateful"
 
 
 def test_an_lstm_on_cntk_gives_its_output_unless_its_file_learnt_the_state(containers, image, tmp_path):
+    (tmp_path / "unit.py").write_text(ONE_UNIT)
+
     def run(mode, python, *steps):
-        return containers.run(image, mode, *python, "-c", ONE_UNIT, *steps, mounts={"/work": tmp_path})
+        return containers.run(image, mode, *python, "unit.py", *steps, mounts={"/work": tmp_path})
 
     assert run("cntk-cpu", PUBLISHED, "save old.h5", "save_weights weights.h5").expect(0).out == CELL
     assert run("cntk-cpu", ["python"], "save new.h5", "open new.h5").expect(0).out == RIGHT
@@ -31,11 +30,14 @@ def test_an_lstm_on_cntk_gives_its_output_unless_its_file_learnt_the_state(conta
     run("tensorflow-cpu", ["python"], "open old.h5").expect(2, "Use the mode cntk-cpu")
 
 
-def differences(containers, image, folder, backends, pattern):
-    for backend in backends:
-        words = (f"{backend}-cpu", "python", "/samples/keras_parity.py", f"{backend}.npz", pattern)
-        no_compiler = {"THEANO_FLAGS": "cxx=,optimizer=fast_compile"}
-        containers.run(image, *words, mounts={"/work": folder}, environment=no_compiler).expect(0)
-    return json.loads(
-        containers.run(image, "python", COMPARE, *backends, mounts={"/work": folder}).expect(0).out
-    )
+def compare(containers, image, folder, backend, pattern):
+    for one in ("tensorflow", backend):
+        words = (f"{one}-cpu", "python", "/samples/keras_parity.py", f"{one}.npz", pattern)
+        containers.run(image, *words, mounts={"/work": folder}).expect(0)
+    words = ("python", "/samples/compare_parity.py", backend)
+    return containers.run(image, *words, mounts={"/work": folder}).expect(0).json
+
+
+def test_the_corrected_cases_agree_on_cntk_and_tensorflow(containers, image, tmp_path):
+    found = compare(containers, image, tmp_path, "cntk", CORRECTED)
+    assert set(found) == {"same"}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from cyclonedx.schema import SchemaVersion
@@ -246,6 +247,7 @@ def test_no_gpu_and_no_registry_exit_3(theano_image, registry, log_in):
 
 def test_each_project_has_its_own_tag_and_its_settings(registry, log_in, run, client, containers, tmp_path):
     log_in()
+    (tmp_path / "cli-plugins").symlink_to(Path.home() / ".docker/cli-plugins")  # A build needs buildx.
     settings = {"a.py": "import theano, keras", "keras.json": '{"image_data_format": "channels_first"}'}
     words = ["publish", "--repository", f"{registry.address}/team/dl", "--cpu-only", "--json", "--project"]
     first, second = (write(tmp_path / name / "net", settings) for name in ("one", "two"))

@@ -7,7 +7,7 @@ from dlstrata.project.facts import Evidence, Source
 
 _FIRST = re.compile(
     r"[(,]\s{0,80}"
-    r"(?:border_mode|nb_filter|[WUb]_regularizer|dropout_[WU]|samples_per_epoch|dim_ordering) ?=(?!=)"
+    r"(?:border_mode|nb_(?:filter|row)|[WUb]_regularizer|dropout_[WU]|samples_per_epoch|dim_ordering) ?=(?!=)"
     r"|\bConv(?:olution)?2D\(\s{0,80}\w{1,40} ?, ?\w{1,40} ?, ?\w{1,40} ?[,)]"
     r"|\bEmbedding\([^()]{0,300}\bdropout ?="
 )
