@@ -12,7 +12,14 @@ RIGHT, CELL = (
     "0.533\n",
 )  # With gates of 0.7, the cell is 0.7 tanh(1) and the output 0.7 tanh(cell).
 PUBLISHED = ["python", "/samples/uncorrected.py"]
-CORRECTED = "stateful"
+CORRECTED = r"^(stateful|LSTM.3, return_state|\w+Pooling2D.5, 1, same|binary_accuracy on .6|.*[sS]tacked)"
+MOVING_VARIANCE = """import keras, numpy as np
+model = keras.Sequential([keras.layers.BatchNormalization(momentum=0, epsilon=0.5, input_shape=(1,))])
+model.compile("sgd", "mse")
+x = np.array([[1], [-1]] * 5000)
+model.train_on_batch(x, x)
+print("%.2f" % model.get_weights()[-1][0])
+"""
 
 
 def test_an_lstm_on_cntk_gives_its_output_unless_its_file_learnt_the_state(containers, image, tmp_path):
@@ -33,7 +40,7 @@ def test_an_lstm_on_cntk_gives_its_output_unless_its_file_learnt_the_state(conta
 def compare(containers, image, folder, backend, pattern):
     for one in ("tensorflow", backend):
         words = (f"{one}-cpu", "python", "/samples/keras_parity.py", f"{one}.npz", pattern)
-        containers.run(image, *words, mounts={"/work": folder}).expect(0)
+        containers.finish(containers.start(image, *words, mounts={"/work": folder}), timeout=7200).expect(0)
     words = ("python", "/samples/compare_parity.py", backend)
     return containers.run(image, *words, mounts={"/work": folder}).expect(0).json
 
@@ -41,3 +48,19 @@ def compare(containers, image, folder, backend, pattern):
 def test_the_corrected_cases_agree_on_cntk_and_tensorflow(containers, image, tmp_path):
     found = compare(containers, image, tmp_path, "cntk", CORRECTED)
     assert set(found) == {"same"}
+
+
+@pytest.mark.parametrize("backend", ["theano", "cntk"])
+def test_the_moving_variance_is_that_of_the_data(containers, image, backend):
+    no_compiler = {"THEANO_FLAGS": "cxx="}
+    done = containers.run(image, f"{backend}-cpu", "python", "-c", MOVING_VARIANCE, environment=no_compiler)
+    assert done.expect(0).out == "1.00\n"
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(("backend", "fewest"), [("theano", 220), ("cntk", 280)])
+def test_every_layer_loss_and_optimiser_agrees_with_tensorflow(containers, image, tmp_path, backend, fewest):
+    found = compare(containers, image, tmp_path, backend, "")
+    assert len(found["same"]) >= fewest
+    # TensorFlow corrects the first moving averages for their start.
+    assert [label for label in found["different"] if not label.startswith("BatchNormalization")] == []

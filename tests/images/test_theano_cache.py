@@ -70,6 +70,16 @@ def test_a_new_container_trains_on_a_gpu_and_compiles_nothing(gpu, usual, tmp_pa
     assert found["error"] < 1e-5
 
 
+def test_each_kind_of_card_has_its_own_kernels(gpu, usual, tmp_path):
+    script = """
+        import pygpu
+        pygpu.init("cuda", kernel_cache_path="/work/kernels")
+    """
+    for card in ("86", "89"):
+        gpu.python(usual, "theano-gpu", script, env={"EMU_CC": card}, mounts={"/work": tmp_path}).expect(0)
+    assert sorted(path.name for path in tmp_path.glob("kernels*")) == ["kernels-8.6", "kernels-8.9"]
+
+
 def test_a_card_before_pascal_is_not_given_the_shipped_kernels(gpu, usual, tmp_path):
     options = {"env": {"EMU_CC": "52"}, "mounts": without_nvrtc(tmp_path)}
     done = gpu.run(usual, "theano-gpu", "python", "/samples/gpu/warmed.py", **options)

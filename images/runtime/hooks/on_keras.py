@@ -50,6 +50,10 @@ def _correct(module, backend):
             from . import keras_on_cntk
 
             keras_on_cntk.install(module)
+        elif backend == "theano":
+            from . import keras_on_theano
+
+            keras_on_theano.install(module)
         elif backend == "tensorflow" and keras_files.masks_with_first_state(sys.modules["keras"].__version__):
             from . import keras_on_tensorflow
 

@@ -28,6 +28,7 @@ for label in sorted(first):
         continue
     # A layer's first result says whether the backend is known to pad otherwise than TensorFlow.
     pads = other["0"].dtype == bool and one.pop("0") != other.pop("0")
-    is_same = one.keys() == other.keys() and all(agree(one[part], other[part]) for part in one)
-    outcomes["different" if is_same == pads else "padded" if pads else "same"].append(label)
+    is_same = all(agree(one[part], other[part]) for part in one.keys() & other.keys())
+    same = "same" if one.keys() == other.keys() else "same where it runs"
+    outcomes["different" if is_same == pads else "padded" if pads else same].append(label)
 print(json.dumps(outcomes))

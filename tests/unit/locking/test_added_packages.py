@@ -302,6 +302,13 @@ def test_a_wheel_must_match_the_hash_of_a_requirements_file(release, tmp_path):
     assert saved_packages(project)["lib"] == "1.0"
 
 
+def test_a_wheel_must_match_the_hash_of_a_pipfile_lock(release, tmp_path):
+    release("lib", "1.0")
+    locked = json.dumps({"default": {"lib": {"version": "==1.0", "hashes": [f"sha256:{'0' * 64}"]}}})
+    project = write(tmp_path / "p", {"a.py": "import theano, lib", "Pipfile.lock": locked})
+    save(project).expect(1, "has none of the hashes that Pipfile.lock")
+
+
 @pytest.mark.parametrize("length", [35, 200])
 def test_a_long_list_keeps_the_parser_that_its_packages_use(tmp_path, length):
     needs = "beautifulsoup4==4.6.0\nlxml==4.2.1\n" + "".join(f"unused{n}==1.0\n" for n in range(length))

@@ -46,7 +46,11 @@ def _listing(path: str, text: str, document: object, sections: dict[str, bool]) 
     found, index = specs.Listing(path), lines.Index(text)
     for section, exported in sections.items():
         for name, value in tables.table(document, section).items():
+            count = len(found.declared)
             tables.add(found, name, value, index.find(section, name), exported)
+            if isinstance(hashes := tables.table(value).get("hashes"), list):
+                allowed = tuple(str(text).lower() for text in hashes)
+                found.declared[count:] = [replace(one, hashes=allowed) for one in found.declared[count:]]
     tables.add_indexes(found, tables.table(document).get("source"), index.find("source", "url"))
     tables.add_indexes(found, tables.table(document, "_meta").get("sources"), index.find("sources", "url"))
     found.declared = specs.mark_exported(found.declared, path, may_be_generated=False)
