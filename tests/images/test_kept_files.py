@@ -11,6 +11,8 @@ import pytest
 from support.cli import INVOKE, command, invoke
 from support.projects import write
 
+pytestmark = pytest.mark.usefixtures("theano_image")  # With that, no run builds an image of its own.
+
 PLACES = ["/tmp/checkpoints/a", "../results/a", "/output/deep/a", "~/out/a", "/var/tmp/a", "/top"]
 COUNTS = """import os, sys
 for path in map(os.path.expanduser, sys.argv[1:]):
@@ -157,7 +159,7 @@ def test_a_repository_that_the_code_makes_cannot_bring_hooks(run, tmp_path):
     assert not (tmp_path / ".git").exists()
 
 
-def test_a_run_with_no_card_is_given_none_by_the_default_runtime(run, theano_image, tmp_path):
+def test_a_run_with_no_card_is_given_none_by_the_default_runtime(run, tmp_path):
     done = run(write(tmp_path, THEANO), "--", "printenv", "NVIDIA_VISIBLE_DEVICES")
     assert done.expect(0).out == "void\n"
 

@@ -40,9 +40,12 @@ def test_an_lstm_on_cntk_gives_its_output_unless_its_file_learnt_the_state(conta
 
 
 def compare(containers, image, folder, backend, pattern):
-    for one in ("tensorflow", backend):
+    def start(one):
         words = (f"{one}-cpu", "python", "/samples/keras_parity.py", f"{one}.npz", pattern)
-        containers.finish(containers.start(image, *words, mounts={"/work": folder}), timeout=7200).expect(0)
+        return containers.start(image, *words, mounts={"/work": folder})
+
+    for job in [start("tensorflow"), start(backend)]:
+        containers.finish(job, timeout=7200).expect(0)
     words = ("python", "/samples/compare_parity.py", backend)
     return containers.run(image, *words, mounts={"/work": folder}).expect(0).json
 

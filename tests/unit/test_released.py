@@ -56,9 +56,10 @@ def fields(value, path=""):
             yield from fields(one, f"{path}.{key}")
 
 
-def test_detect_says_what_the_second_release_said():
+def test_detect_says_what_the_second_release_said(tmp_path):
     stored = json.loads((RELEASED / "e618ace/detect.json").read_text())
-    found = invoke("detect", "--project", RELEASED / "e618ace/saved-project", "--json").expect(0).json
+    project = shutil.copytree(RELEASED / "e618ace/saved-project", tmp_path / "project")
+    found = invoke("detect", "--project", project, "--json").expect(0).json
     assert {key: found[key] for key in stored} | {"stack_file": stored["stack_file"]} == stored
 
 

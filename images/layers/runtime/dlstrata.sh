@@ -7,5 +7,5 @@
 name=${0##*/}
 [ "$name" = dlstrata ] || set -- "$name" "$@"
 # -I and -S: the user's PYTHONPATH and working folder are for their code, not for ours.
-exec /opt/dlstrata/bin/python3 -I -S -c 'import sys; sys.path.append("/opt/dlstrata/lib")
+exec /opt/dlstrata/bin/python3 -B -I -S -c 'import sys; sys.path.append("/opt/dlstrata/lib")
 from dlstrata_runtime.entry import main; main(sys.argv[1:])' "$@"

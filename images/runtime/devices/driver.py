@@ -40,7 +40,7 @@ def probe(try_context=False, env=None):
     import subprocess
 
     script = os.path.splitext(os.path.abspath(__file__))[0] + ".py"
-    command = [sys.executable, "-E", "-S", script] + ["context"] * try_context
+    command = [sys.executable, "-B", "-E", "-S", script] + ["context"] * try_context
     child = subprocess.Popen(command, stdout=subprocess.PIPE, env=env)
     output = child.communicate()[0].decode("utf-8", "replace")
     if child.returncode:
