@@ -165,7 +165,7 @@ def of_recurrent(model, inputs):
         # type: () -> Placement
         """Take one step of the cell, since only an eager result tells its device."""
         layer = model.layers[-1]
-        states = [tensorflow.zeros((len(inputs), layer.units))] * len(layer.states)
+        states = [tensorflow.zeros((len(inputs), layer.units))] * (2 if type(layer).__name__ == "LSTM" else 1)
         value = layer.cell.call(tensorflow.constant(inputs[:, 0]), states)[0]
         return [(type(layer.cell).__name__, "gpu:" in value.backing_device.lower())]
 
