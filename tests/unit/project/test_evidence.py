@@ -94,6 +94,7 @@ def test_an_early_date_settles_the_order(tmp_path):
     [
         ('{"image_dim_ordering": "th"}', "first"),
         ('{"image_data_format": "channels_last"}', "last"),
+        ('{"Image_Dim_Ordering": " TH"}', "first"),
         ('{"backend": "theano"}', "first"),
     ],
 )
@@ -109,6 +110,11 @@ def test_a_zip_gets_the_versions_of_its_clone(tmp_path, code):
     keys = ("stack", "backend", "packages", "as_of")
     assert [archive[key] for key in keys] == [clone[key] for key in keys]
     assert archive["as_of"] == "2017-03-01"
+
+
+def test_a_keras_json_with_an_unknown_order_stops_the_run(tmp_path):
+    project = write(tmp_path, {"a.py": LAYERS, "keras.json": '{"image_dim_ordering": "theano"}'})
+    assert "image_dim_ordering must be th or tf" in plan(project).refusal
 
 
 def test_a_copy_with_no_date_is_known_by_its_spelling(tmp_path):

@@ -22,6 +22,11 @@ def keras_settings(text: str) -> dict[str, object]:
     if not isinstance(settings, dict):
         raise ValueError("it holds no JSON object")
     settings = {str(key).strip().lower(): value for key, value in settings.items()}
+    for key in CHANNELS["first"].keys() & settings.keys():
+        allowed = [both[key] for both in CHANNELS.values()]
+        settings[key] = str(settings[key]).strip().lower()
+        if settings[key] not in allowed:
+            raise ValueError(f"{key} must be {allowed[0]} or {allowed[1]}")
     # Keras 1 and 2 each read only their own key, and take their default if it is missing.
     same = (both for both in CHANNELS.values() if any(settings.get(key) == both[key] for key in both))
     return next(same, {}) | settings
