@@ -9,7 +9,7 @@ from dlstrata.project import keras_1
 from dlstrata.project.facts import Evidence, Facts
 
 # A later time is that of a download or a copy, and an earlier one is an archive's stand-in for none.
-_CREDIBLE = (date(2010, 1, 1), date(2023, 1, 1))
+_EARLIEST, _LATEST = (datetime(year, 1, 1, tzinfo=timezone.utc).timestamp() for year in (2010, 2023))
 _LAST_DAY_OF_KERAS_1 = date(2017, 3, 13)
 
 
@@ -27,9 +27,8 @@ def find(project: Path, facts: Facts, given: tuple[date, Evidence] | None, is_lo
 
 def _by_files(project: Path, facts: Facts) -> tuple[date, Evidence] | None:
     """An archive gives its files the time of the last commit. Those that were edited since do not count."""
-    first, last = (datetime(day.year, 1, 1, tzinfo=timezone.utc).timestamp() for day in _CREDIBLE)
     times = [((project / path).lstat().st_mtime, path) for path in facts.sources]
-    credible = [one for one in times if first < one[0] < last]
+    credible = [one for one in times if _EARLIEST < one[0] < _LATEST]
     if not credible or 2 * len(credible) < len(times):
         return None
     time, path = max(credible)
