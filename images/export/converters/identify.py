@@ -117,7 +117,8 @@ def _keras(weights: str, architecture: Optional[str], is_named: bool = False) ->
     return {
         "kind": "keras",
         "keras": str(version),
-        "backend": backend or config.get("backend") or ("tensorflow" if on_tensorflow else "theano"),
+        "backend": backend or ("tensorflow" if on_tensorflow else "theano"),
+        "is_backend_recorded": bool(backend),
         "has_architecture": bool(config),
         "python_2": any(map(_is_python_2, _functions(config))),
     }

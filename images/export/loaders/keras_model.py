@@ -70,8 +70,9 @@ def _import_keras(is_tf_keras):
 def _with_states_for_outputs(model, build, backend):
     # type: (Any, Callable[[], Any], Any) -> Any
     """Build the model again if its file says that, on CNTK, some layers gave their last state as output."""
-    files = sys.modules.get("dlstrata_runtime.hooks.keras_files")  # type: Any
-    names = {one.name for one in files.inner_layers(model) if files.gives_state(one)} if files else ()
+    hooks = sys.modules["dlstrata_runtime.hooks"]  # type: Any
+    layers = hooks.keras_layers.inner_layers(model) if hasattr(hooks, "keras_states") else ()
+    names = {one.name for one in layers if hooks.keras_states.gives_state(one)}
     if not names:
         return model
     step.note("This LSTM was trained while it gave its cell's state on CNTK, and so does the export.")
@@ -79,7 +80,7 @@ def _with_states_for_outputs(model, build, backend):
 
     def rnn(function, inputs, initial, **options):
         # type: (Any, Any, List[Any], **Any) -> Any
-        if files.calling_layer().name not in names:
+        if hooks.keras_layers.calling_layer().name not in names:
             return original(function, inputs, initial, **options)
 
         # The states are turned round, since a masked step repeats the first one.

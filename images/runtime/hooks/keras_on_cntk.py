@@ -9,7 +9,7 @@ import cntk
 import numpy as np
 
 from .. import MYPY
-from . import keras_files
+from . import keras_arrays, keras_layers, keras_padding, keras_states
 
 if MYPY:
     from typing import Any, List, Sequence, Tuple  # noqa: F401
@@ -32,6 +32,8 @@ def install(backend):
         setattr(own, name, corrected)
         setattr(backend, name, corrected)
     own.Function = _in_one_pass(own.Function)
+    if keras_states.takes_last_state(sys.modules["keras"].__version__):
+        keras_arrays.install()
 
 
 def _rnn(
@@ -51,16 +53,17 @@ def _rnn(
     options = (go_backwards, mask, constants, unroll, input_length)
     if unroll or not initial_states or own._get_dynamic_axis_num(inputs) == 0:
         return original(step_function, inputs, initial_states, *options)
-    layer, count = keras_files.calling_layer(), len(initial_states)
-    takes_last = keras_files.takes_last_state(sys.modules["keras"].__version__)
+    layer, count = keras_layers.calling_layer(), len(initial_states)
+    takes_last = keras_states.takes_last_state(sys.modules["keras"].__version__)
     start, switch = own.zeros_like(initial_states[0]), None
     size = getattr(getattr(layer, "cell", None), "output_size", None)
     if isinstance(size, int) and start.shape[-1] != size:
         start = cntk.reduce_sum(start, axis=-1) + cntk.constant(0, (size,))
     if takes_last and layer is not None and start.shape == initial_states[-1].shape:
+        keras_arrays.install()
         # Weights are loaded after the graph is built, and only they tell which output was learnt.
-        switch = vars(layer).setdefault(keras_files.SWITCH, cntk.constant(0, (), np.float32))
-        switch.value = np.asarray(keras_files.gives_state(layer), np.float32)
+        switch = vars(layer).setdefault(keras_states.SWITCH, cntk.constant(0, (), np.float32))
+        switch.value = np.asarray(keras_states.gives_state(layer), np.float32)
         start = switch * initial_states[-1]
 
     def with_output(states, output):
@@ -92,7 +95,7 @@ def _normalize_batch(own, original, x, gamma, beta, reduction_axes, epsilon=1e-3
         normalized, mean, variance = original(x, gamma, beta, reduction_axes, epsilon)
     finally:
         own.batch_normalization = normalize
-    if type(keras_files.calling_layer()).__module__.startswith("keras."):
+    if type(keras_layers.calling_layer()).__module__.startswith("keras."):
         size = cntk.reshape(own.mean(own.sum(own.ones_like(x), list(reduction_axes))), ())
         variance = variance * size / (size - (1 + epsilon))
     return normalized, mean, variance
@@ -109,7 +112,7 @@ def _pool(own, original, x, pool_size, strides=None, padding="valid", data_forma
     for size, window, stride in zip(x.shape[1:] if is_first else x.shape[:-1], pool_size, strides):
         if size < 0:
             raise ValueError("On CNTK, a padded pooling window of 4 or more needs an input of fixed size.")
-        before = keras_files.padding_before("cntk", True, size, window, stride)
+        before = keras_padding.padding_before("cntk", True, size, window, stride)
         pattern.append((before, max(window - 1 - (size - 1) % stride - before, 0)))
         starts = np.arange(0, size, stride) - before
         shares = np.multiply.outer(

@@ -41,9 +41,13 @@ def put_own_keras_first():
 
 def _correct(module, backend):
     # type: (Any, str) -> None
-    # Earlier releases record no backend, and later ones are TensorFlow's own.
+    # Earlier releases run only on Theano here, and later ones are TensorFlow's own.
+    if (1, 0) <= versions.series("keras") < (2, 4):
+        from . import keras_kernels
+
+        keras_kernels.install()
     if (2, 0) <= versions.series("keras") < (2, 4):
-        from . import keras_files
+        from . import keras_files, keras_states
 
         keras_files.install()
         if backend == "cntk":
@@ -54,7 +58,9 @@ def _correct(module, backend):
             from . import keras_on_theano
 
             keras_on_theano.install(module)
-        elif backend == "tensorflow" and keras_files.masks_with_first_state(sys.modules["keras"].__version__):
+        elif backend == "tensorflow" and keras_states.masks_with_first_state(
+            sys.modules["keras"].__version__
+        ):
             from . import keras_on_tensorflow
 
             keras_on_tensorflow.install(module)

@@ -1,5 +1,6 @@
 """Exports a model: identifies it, runs it in its own stack, converts it, and proves the result."""
 
+import re
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -19,6 +20,7 @@ from dlstrata.project.request import Request
 from dlstrata.stacks import lockfile
 
 TOLERANCE = 1e-4
+_NAMED = re.compile(r"(?<![a-z])(th|tf)[_-]kernels")  # Such a name outranks the backend that wrote the file.
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,11 @@ class _Export:
             return model.model_copy(update={"backend": backend}), given.files
         if model.weights == "beside":
             self.steps.note(f"The weights are those of {given.files['beside']}.")
+        weights = given.files[model.weights]
+        if not model.is_backend_recorded and (named := _NAMED.search(weights.name.lower())):
+            model = model.model_copy(update={"backend": "theano" if named[1] == "th" else "tensorflow"})
         model = model.model_copy(update={"backend": self._asked.backend or model.backend})
-        return model, made | {"weights.h5": given.files[model.weights]}
+        return model, made | {"weights.h5": weights}
 
     def _loader(self, backend: str) -> Place:
         if backend not in self._places:
@@ -162,7 +167,8 @@ class _Export:
         given = self._files | ({"sample.npz": asked.sample} if asked.sample else {})
         # CNTK cannot export the graphs that Keras builds on it. TensorFlow takes the same weights.
         writer = "tensorflow" if (model.kind, model.backend) == ("keras", "cntk") else model.backend
-        task |= {"channels": asked.request.channels, "is_backend_given": bool(asked.backend)}
+        task |= {"channels": asked.request.channels}
+        task |= {"is_backend_given": bool(asked.backend) or not model.is_backend_recorded}
         place = self._loader(model.backend)
         self._progress.note(f"Running the original on {model.backend}")
         ran, made = self.steps.run(place, task | {"run": True, "write": writer == model.backend}, given)

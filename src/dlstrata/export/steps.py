@@ -33,6 +33,7 @@ class Answer(BaseModel):
     kind: Literal["keras", "checkpoint", "frozen", "saved-model", "cntk", "pickle"] | None = None
     keras: str = ""
     backend: str = ""
+    is_backend_recorded: bool = False
     has_architecture: bool = False
     python_2: bool = False
     weights: Literal["model", "beside", "weights"] = "model"

@@ -119,8 +119,6 @@ def choose(
         choice.warnings.append(
             f"Images are taken as channels first, for {order.why}. If that is wrong, add --channels last."
         )
-    if order.is_of_theano and best.backend != "theano":
-        choice.warnings.append("Weights that were trained on Theano have flipped convolution kernels here.")
     choice.doubts += doubts.of_the_date(facts, needs, best, [*declared, *(asked or Asked()).packages], forced)
     return choice
 

@@ -10,7 +10,7 @@ from functools import partial
 
 import keras
 import numpy as np
-from dlstrata_runtime.hooks.keras_files import pads_differently
+from dlstrata_runtime.hooks.keras_padding import pads_differently
 from keras import backend as K
 from keras import layers as L
 
