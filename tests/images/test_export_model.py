@@ -95,6 +95,9 @@ def test_a_keras_1_file_is_loaded_by_its_own_release(run, export, tmp_path):
     run(tmp_path, "--mode", "theano-cpu", "--packages", "keras==1.2.2", *BUILT, "--", *script).expect(0)
     report = export(tmp_path / "keras_1.h5", *BUILT)
     assert (report["backend"], report["versions"]["keras"]) == ("theano", "1.2.2")
+    renamed = shutil.copy(tmp_path / "keras_1.h5", tmp_path / "Converted_TF_kernels.h5")
+    done = invoke("export", "--model", renamed, "--output", tmp_path / "w.npz", "--json")
+    assert done.expect(0).json["backend"] == "tensorflow"
 
 
 def test_a_converter_that_forgets_to_flip_is_caught(saved, tmp_path):

@@ -136,13 +136,13 @@ def _is_flipped_by_theano(layer):
     kinds = [kind.__name__ for kind in type(layer).__mro__]
     # Keras's Theano backend turns a depthwise kernel back by itself.
     is_convolution = any(_CONVOLUTION.match(kind) for kind in kinds) and "DepthwiseConv2D" not in kinds
-    return is_convolution and bool(layer.weights)
+    return is_convolution and bool(hasattr(layer, "W") or getattr(layer, "weights", None))
 
 
 def _kernels(layers):
     # type: (List[Any]) -> List[Any]
     module = sys.modules["keras.backend"]
-    variables = [one.weights[0] for one in layers]
+    variables = [one.W if hasattr(one, "W") else one.weights[0] for one in layers]
     if hasattr(module, "batch_get_value"):
         return list(module.batch_get_value(variables))
     return [module.get_value(one) for one in variables]

@@ -20,11 +20,13 @@ def run(script):
             except Exception:
                 traceback.print_exc()
             sys.stdout.flush()
+            sys.stderr.flush()
             os._exit(0)
         status = os.WEXITSTATUS(os.wait()[1])
         said.seek(0)
         return status, said.read().decode().strip()
 
 
+sys.stderr.flush()
 sys.path.insert(0, "")
 print(json.dumps({script[: -len(".py")]: run(script) for script in sys.argv[1:]}))
