@@ -177,3 +177,10 @@ def test_setup_runs_again_when_what_it_installed_has_changed(run, tmp_path):
     command("find", project, "-mindepth", "1", "-delete").expect(0)
     run(write(project, files | {"lib/own.py": "N = 2"}), *words).expect(0, "Setting up")
     assert (project / "made").exists()
+
+
+def test_what_an_earlier_run_kept_does_not_hide_what_setup_writes(run, tmp_path):
+    project, files = write(tmp_path / "project", THEANO), ["/data/a", "/top"]
+    run(project, "--", "sh", "-c", "mkdir /data; echo old | tee /data/a /top").expect(0)
+    done = run(project, "--setup", "echo new | tee -a /data/a /data/b /top", "--", "cat", *files, "/data/b")
+    assert done.expect(0).out.split() == ["old", "new", "old", "new", "new"]

@@ -9,7 +9,7 @@ import posixpath
 import re
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -61,10 +61,25 @@ def with_home(engine: Engine, session: Session, data: DataFolder) -> Session:
     return replace(session, writable={**session.writable, **dict.fromkeys((*_OPEN_FOLDERS, HOME), _STICKY)})
 
 
-def _mounting(session: Session, data: DataFolder, paths: Iterable[str]) -> Session:
+def with_kept(engine: Engine, session: Session, data: DataFolder) -> Session:
+    """Mount what earlier runs kept for a setup command, since it would hide what that wrote to the image."""
+    if not engine.is_local:
+        return session
+    found = container_files.entries(data.files, lambda path: path in _OPEN_FOLDERS)
+    loose = [path for path, source in found if source.is_file() and not source.is_symlink()]
+    session = _mounting(session, data, data.record().folders)
+    return _mounting(session, data, loose, Path.is_file)
+
+
+def _mounting(
+    session: Session,
+    data: DataFolder,
+    paths: Iterable[str],
+    is_wanted: Callable[[Path], bool] = container_files.is_folder,
+) -> Session:
     for path in sorted(paths):
         source = container_files.located(data.files, path)
-        if source and container_files.is_folder(source) and is_utf_8(path) and not session.is_mounted(path):
+        if source and is_wanted(source) and is_utf_8(path) and not session.is_mounted(path):
             session = replace(session, folders=[*session.folders, (source, path, False)])
     # The engine would make a mount's parents for root alone.
     parents = (path for path in _parents(t for _, t, _ in session.folders) if not SOFTWARE.match(path))

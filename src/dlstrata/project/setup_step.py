@@ -67,6 +67,7 @@ def once(
         step = replace(
             session, command=["sh", "-c", setup.command], terminal=False, port=None, writable=writable
         )
+        step = outputs.with_kept(engine, step, data)
         outputs.make_mount_points(step, data)
         status, output, written = engine.run_and_keep(step, tag, {build.TAG_LABEL: tag})
         new = engine.image(tag)

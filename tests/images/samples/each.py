@@ -19,8 +19,8 @@ def run(script):
                 runpy.run_path(script, run_name="__main__")
             except Exception:
                 traceback.print_exc()
-            sys.stdout.flush()
             sys.stderr.flush()
+            sys.stdout.flush()
             os._exit(0)
         status = os.WEXITSTATUS(os.wait()[1])
         said.seek(0)
