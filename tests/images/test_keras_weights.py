@@ -95,11 +95,13 @@ def test_a_kernel_of_keras_1_is_never_applied_the_wrong_way_round(containers, im
     subclass = "m = build(type('Own', (keras.layers.Conv2D,), {}))"
     of_keras_2 = {
         "turned_by_keras": loads("'theano.h5'", "show(m)"),
+        "whole": "from shared import *\nshow(keras.models.load_model('theano.h5'))",
         "turned_twice": loads("'theano.h5'", CONVERT, "show(m)"),
         "missed_by_keras": f"from shared import *\n{subclass}\nm.load_weights('theano.h5')",
     }
     assert each(containers, image, tmp_path, "tensorflow", KERNEL_CASES | of_keras_2) == KERNEL_OUTCOMES | {
         "turned_by_keras": "12",
+        "whole": "12",
         "turned_twice": use("theano"),
         "missed_by_keras": use("theano"),
     }
