@@ -5,8 +5,6 @@ import ast
 import pytest
 from support.cli import ROOT
 
-from dlstrata.released import ALIASES
-
 SOURCE = ROOT / "src/dlstrata"
 # A package may import those before it. The modules at the top of dlstrata come before all of them.
 ORDER = ["ecosystem", "stacks", "gpus", "downloads", "locking", "engine", "doctor", "build", "reports"]
@@ -104,15 +102,3 @@ def test_only_the_console_prints():
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "print"
     }
     assert printing == {"cli/output/console.py"}
-
-
-def test_the_source_uses_no_released_path():
-    used = {
-        ".".join(name[1:end])
-        for path in SOURCE.rglob("*.py")
-        for name in imports(path, SOURCE)
-        if name[0] == "dlstrata"
-        for end in range(len(name) + 1)
-    }
-    assert "stacks.loader" in used
-    assert not used & ALIASES.keys()

@@ -73,16 +73,9 @@ class Sessions(Filesystems):
             return str(refusal)
         return None
 
-    def run_session(self, session: Session) -> tuple[int, str]:
-        """Returns the exit status, and the end of the output if that is not 0."""
-        with self.owned_container() as name, self.created(session, name):
-            return self.start_session(session, name)
-
     def start_session(self, session: Session, name: str) -> tuple[int, str]:
         with relayed(name, session.relayed):
             return self._finish(name, session.terminal, interactive=True)
-
-    attend = run_session  # The name in release b5ea685.
 
     def run_and_keep(
         self, session: Session, tag: str, labels: Mapping[str, str], variables: Sequence[str] = ()

@@ -120,7 +120,7 @@ def packages(request: Request) -> list[Declared]:
     """Parse --packages. A wheel's path is taken from the current folder."""
     found = []
     for text in request.packages:
-        read = requirements.from_requirements("--packages", text)
+        read = requirements.listing("--packages", text).honoured
         if len(read) != 1:
             raise BadInput(f"--packages {text!r} is not a requirement, a wheel or a git+ address.")
         (one,) = read

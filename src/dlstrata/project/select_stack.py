@@ -40,10 +40,6 @@ class Choice:
     moves: list[Declared] = field(default_factory=list)  # The stack's pins that get another version.
     runtime: str | None = None  # What computes, where that is not plain.
 
-    @property
-    def pymc3(self) -> bool:
-        return "pymc3" in self.extras
-
 
 def choose(
     facts: Facts,

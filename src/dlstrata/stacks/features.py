@@ -71,7 +71,6 @@ MODE_TABLE = (
 BACKENDS = tuple(backend.name for backend in BACKEND_TABLE)
 EXTRAS = tuple(extra.name for extra in EXTRA_TABLE)
 MODES = {mode.name: mode for mode in MODE_TABLE}
-THEANO_EXTRAS = tuple(extra.name for extra in EXTRA_TABLE if extra.backend == "theano")
 EXTRA_LAYERS = tuple(layer for extra in EXTRA_TABLE for layer in extra.layers)
 EXTRA_PACKAGES = tuple(extra.package for extra in EXTRA_TABLE if extra.package)
 # These are far newer than the stack's Python, so each is solved alone and installed in its own prefix.

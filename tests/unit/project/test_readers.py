@@ -11,6 +11,7 @@ from support import projects
 from support.saved import SAVED_AS
 
 from dlstrata import files
+from dlstrata.project.facts import Facts
 from dlstrata.project.readers import (
     conda_env,
     notebook,
@@ -92,6 +93,21 @@ def test_comments_and_strings_mean_nothing_and_lines_hold(texts, save):
     }
 
 
+def declared_by(reader):
+    def read(path, text):
+        reader.read(path, text, facts := Facts())
+        return facts.declared
+
+    return read
+
+
+def listed(path, text):
+    return requirements.listing(path, text).honoured
+
+
+conda, setup = declared_by(conda_env.READER), declared_by(setup_py.READER)
+
+
 @seeded
 @given(pins, saved, noise, st.sampled_from([str.upper, str.lower]))
 def test_every_listing_gives_the_same_pins(pinned, save, comment, case):
@@ -102,23 +118,22 @@ def test_every_listing_gives_the_same_pins(pinned, save, comment, case):
         return {one.name: one.specifier for one in reader("file", files.decode(save(text)))}
 
     expected = {name: f"=={version}" for name, version in pinned.items()}
-    assert read(requirements.from_requirements, "--index-url x\n", "{} == {}") == expected
-    assert read(requirements.from_requirements, "", "{}=={} \\\n --hash=sha256:00") == expected
-    assert read(requirements.from_requirements, "# platform: win-64\n", "{}={}=py36_vc14_0") == expected
-    assert read(requirements.from_requirements, "", "{}    {}    py36_0") == expected
-    assert read(conda_env.from_conda, "dependencies:\n", "- defaults::{}={}=py36h8d_1") == expected
-    assert read(conda_env.from_conda, "dependencies:\n- pip:\n", "  - {}=={}") == expected
-    assert read(setup_py.from_setup, "setup(install_requires=[\n", "'{}=={}',") == expected
+    assert read(listed, "--index-url x\n", "{} == {}") == expected
+    assert read(listed, "", "{}=={} \\\n --hash=sha256:00") == expected
+    assert read(listed, "# platform: win-64\n", "{}={}=py36_vc14_0") == expected
+    assert read(listed, "", "{}    {}    py36_0") == expected
+    assert read(conda, "dependencies:\n", "- defaults::{}={}=py36h8d_1") == expected
+    assert read(conda, "dependencies:\n- pip:\n", "  - {}=={}") == expected
+    assert read(setup, "setup(install_requires=[\n", "'{}=={}',") == expected
 
 
 @seeded
 @given(soup)
 def test_no_text_crashes_a_reader(text):
     assert all(0 < one.line <= text.count("\n") + 1 for one in python.read("a.py", text).imports)
-    found = requirements.from_requirements("f", text) + setup_py.from_setup("f", text)
-    found += readme.from_commands("f", [(1, text)])
+    found = listed("f", text) + setup("f", text) + declared_by(readme.READER)("f", text)
     with suppress(ValueError):
-        found += conda_env.from_conda("f", text)
+        found += conda("f", text)
     assert all(one.name for one in found)
     portable = theanorc.read(text)
     assert theanorc.read(portable.text()).settings.keys() == portable.settings.keys()

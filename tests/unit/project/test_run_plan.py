@@ -156,17 +156,3 @@ def test_a_broken_keras_json_stops_run_but_not_detect(tmp_path):
     write(tmp_path, {**KERAS, "keras.json": "{"})
     invoke("detect", "--project", tmp_path).expect(0, "Not read: keras.json")
     invoke("run", "--project", tmp_path, "--", "true").expect(2, "keras.json is not valid")
-
-
-def test_the_first_releases_functions_give_the_same_answers(tmp_path):
-    from dlstrata.operations import detect, prepare
-
-    from dlstrata.progress import Progress
-
-    write(tmp_path, {"a.py": "import pymc3", "requirements.txt": wheel(tmp_path, "own").name})
-    found = detect.detect(detect.folder(str(tmp_path)), Gpus())
-    assert found.choice.pymc3
-    assert found.to_json() == invoke("detect", "--project", tmp_path, "--json").json
-    image, found = prepare.prepare(prepare.Request(tmp_path, ["true"]), Gpus(), Progress())
-    assert (image.extras, list(found.added.packages)) == (("pymc3",), ["own", "matplotlib", "arviz"])
-    assert "own" in {package.name for package in image.file.lock().packages}

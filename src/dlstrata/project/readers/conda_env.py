@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import yaml
 
-from dlstrata.project.facts import Declared, Facts
+from dlstrata.project.facts import Facts
 from dlstrata.project.readers import requirements, specs
 from dlstrata.project.readers.base import Include, Reader
 
@@ -16,11 +16,6 @@ _KEYS = {"name", "channels", "dependencies", "prefix", "variables"}
 _SIGN = re.compile(
     r"^channels *:|[-\[,] *['\"]?(\w+::)?(python|pip|numpy|tensorflow|keras|theano)\b", re.I | re.M
 )
-
-
-def from_conda(path: str, text: str) -> list[Declared]:
-    """Raise ValueError if the text is not YAML."""
-    return _listing(path, _parse(text)).honoured
 
 
 def _parse(text: str) -> yaml.Node | None:

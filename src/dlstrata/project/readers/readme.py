@@ -4,7 +4,7 @@ Notebooks have such commands too.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
 from dlstrata.project.facts import Declared, Evidence, Facts
@@ -18,11 +18,6 @@ _INSTALL = re.compile(
 )
 _SENTENCE_GOES_ON = {"and", "or", "then", "to", "if", "for", "on", "in", "with", "which", "before"}
 _BACKEND = re.compile(rf"KERAS_BACKEND[= ]['\"]?({'|'.join(BACKENDS)})\b")
-
-
-def from_commands(path: str, lines: Iterable[tuple[int, str]]) -> Iterator[Declared]:
-    """Yield what install lines name. A sentence may follow on the line, so each counts only if imported."""
-    yield from _installs(path, lines).listing.honoured
 
 
 def read_commands(path: str, lines: Sequence[tuple[int, str]], facts: Facts) -> list[Include]:

@@ -2,7 +2,7 @@
 
 import re
 
-from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.project.facts import Evidence, Facts
 from dlstrata.project.readers import lines, specs
 from dlstrata.project.readers.base import Include, Reader
 
@@ -30,10 +30,6 @@ def listing(path: str, text: str) -> specs.Listing:
 
 def is_from_conda(text: str) -> bool:
     return bool(_FROM_CONDA.search(text))
-
-
-def from_requirements(path: str, text: str) -> list[Declared]:
-    return specs.mark_exported(listing(path, text).honoured, path)
 
 
 def itself(path: str) -> Include:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from dlstrata.downloads import requirements
-from dlstrata.project.facts import Declared, Facts
+from dlstrata.project.facts import Facts
 from dlstrata.project.readers import python, specs
 from dlstrata.project.readers.base import Reader
 
@@ -73,10 +73,6 @@ class _Script:
             if isinstance(node, ast.Constant) and isinstance(node.value, str):
                 for offset, line in enumerate(node.value.split("\n")):
                     yield node.lineno + offset, line, is_conditional
-
-
-def from_setup(path: str, text: str) -> list[Declared]:
-    return _listing(path, text)[0].honoured
 
 
 def _listing(path: str, text: str) -> tuple[specs.Listing, list[str]]:
