@@ -8,6 +8,7 @@ import platformdirs
 _PACKAGE = Path(__file__).resolve().parent
 # The wheel carries images/ inside the package; a checkout has it at the top.
 IMAGES = _PACKAGE / "images" if (_PACKAGE / "images").is_dir() else _PACKAGE.parents[1] / "images"
+WORK = "/work"  # Where a container has the project.
 
 
 def cache() -> Path:

@@ -26,11 +26,13 @@ from dlstrata.doctor import failures
 from dlstrata.downloads import archives, mirrors, requirements
 from dlstrata.gpus import cards, device_code, nvidia_smi
 from dlstrata.locking import build_needs, debian
+from dlstrata.planning import inputs, planner, request, saved_stack, select_packages
+from dlstrata.planning.needs import Needs
+from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
-from dlstrata.project import inputs, own_stack, planner, request, scan, select_packages, sources, started
-from dlstrata.project.import_graph import Graph
-from dlstrata.project.needs import Needs
-from dlstrata.project.request import Request
+from dlstrata.project import allowed_sources, scan
+from dlstrata.project.code import commands
+from dlstrata.project.code.import_graph import Graph
 from dlstrata.publish import sbom
 from dlstrata.redaction import redact, without_login
 from dlstrata.reports import compare, junit
@@ -68,13 +70,13 @@ def _project(folder, name, data):
         facts = scan.scan(folder)
         assert all(one.name for one in facts.declared)
         graph = Graph(facts.sources)
-        needs = Needs(facts, graph, started.scripts(COMMAND, ".", facts))
+        needs = Needs(facts, graph, commands.scripts(COMMAND, ".", facts))
         select_packages.choose(facts, graph, {"keras": "2.2.4", "numpy": "1.16.6"}, "3.6", needs)
 
 
 @target("stack")
 def _stack(folder, name, data):
-    own_stack.load(Request(folder)).stack.inputs_hash()
+    saved_stack.load(Request(folder)).stack.inputs_hash()
 
 
 def _short_lock():
@@ -88,7 +90,7 @@ def _short_lock():
 @target("lock", samples={"dlstrata.lock": _short_lock()})
 def _lock(folder, name, data):
     (folder / "dlstrata.toml").write_bytes((RELEASED / "saved-project/dlstrata.toml").read_bytes())
-    own_stack.load(Request(folder)).lock()
+    saved_stack.load(Request(folder)).lock()
     if image := planner.make(inputs.read(Request(folder, COMMAND), _CARD)).image:
         plan.make(image, image.file.lock())
 
@@ -182,7 +184,7 @@ def _options(folder, name, data):
         "packages": lambda: request.packages(Request(folder, packages=selection.split_packages([text]))),
         "port": lambda: request.ports(Request(folder, ports=[text])),
         "mount": lambda: request.folders(Request(folder, mounts=[text])),
-        "address": lambda: (redact(text), without_login(text), sources.git_problem(text)),
+        "address": lambda: (redact(text), without_login(text), allowed_sources.git_problem(text)),
     }[name]()
 
 

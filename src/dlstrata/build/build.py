@@ -11,7 +11,7 @@ from uuid import uuid4
 
 from dlstrata import files, paths
 from dlstrata.build import base_image, context, dockerfile, oci_layout
-from dlstrata.build import plan as planning
+from dlstrata.build import plan as build_plan
 from dlstrata.build.forecast import Forecast
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
 from dlstrata.downloads.store import Store
@@ -69,7 +69,7 @@ def build_on(
 ) -> Built:
     started = time.monotonic()
     stack, tag = variant.file.stack, options.tag or variant.tag
-    plan = planning.make(variant, lock)
+    plan = build_plan.make(variant, lock)
     texts = context_texts(variant, plan)
     labels = plan.labels | {
         "org.opencontainers.image.base.name": parent.name,
@@ -143,20 +143,20 @@ def build_on(
     return result(image, changed=True)
 
 
-def context_texts(variant: Variant, plan: planning.Plan) -> dict[str, bytes]:
+def context_texts(variant: Variant, plan: build_plan.Plan) -> dict[str, bytes]:
     """Return all of the build context but the packages."""
     texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
     template = files.decode(texts["Dockerfile"])
     return texts | {"Dockerfile": dockerfile.completed(template, variant.layers, plan.sources).encode()}
 
 
-def fetch(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
+def fetch(variant: Variant, plan: build_plan.Plan, offline: bool, progress: Progress) -> Store:
     store = _store(variant, plan, offline, progress)
     store.fetch([plan.installer, *plan.packages.values()])
     return store
 
 
-def _store(variant: Variant, plan: planning.Plan, offline: bool, progress: Progress) -> Store:
+def _store(variant: Variant, plan: build_plan.Plan, offline: bool, progress: Progress) -> Store:
     store = Store(paths.cache(), progress, offline)
     local_sources.restore(
         variant.file.stack, plan.packages.values(), store, offline, variant.file.public_only

@@ -13,8 +13,8 @@ from dlstrata.errors import BadInput, DlstrataError
 from dlstrata.export import environment as environments
 from dlstrata.export import model as models
 from dlstrata.export import model_files
+from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
-from dlstrata.project.request import Request
 from dlstrata.stacks.features import BACKENDS
 
 Outcome = tuple[dict[str, Any], str]

@@ -6,11 +6,11 @@ from dlstrata.cli import selection
 from dlstrata.errors import BadInput
 from dlstrata.gpus import nvidia_smi
 from dlstrata.gpus.cards import Gpus
+from dlstrata.planning import inputs, planner
+from dlstrata.planning.plan import RunPlan
+from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
-from dlstrata.project import inputs, planner
-from dlstrata.project import run as runner
-from dlstrata.project.request import Request
-from dlstrata.project.run_plan import RunPlan
+from dlstrata.running import execute as runner
 from dlstrata.stacks import variant
 from dlstrata.stacks.variant import Variant
 

@@ -7,7 +7,7 @@ from datetime import date
 
 from dlstrata.cli import selection
 from dlstrata.errors import BadInput
-from dlstrata.project.request import Request, project_folder
+from dlstrata.planning.request import Request, project_folder
 from dlstrata.stacks.features import MODES
 
 

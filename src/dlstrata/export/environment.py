@@ -10,14 +10,14 @@ from pathlib import Path
 
 from dlstrata import __version__, files, paths
 from dlstrata.build import base_image, build, bundle
-from dlstrata.build import plan as planning
+from dlstrata.build import plan as build_plan
 from dlstrata.downloads import mirrors
 from dlstrata.downloads.store import Store, sha256_of
 from dlstrata.errors import BadInput
 from dlstrata.locking import local_sources
+from dlstrata.paths import WORK
+from dlstrata.planning.plan import Container, RunPlan
 from dlstrata.progress import Progress
-from dlstrata.project.request import WORK
-from dlstrata.project.run_plan import Container, RunPlan
 from dlstrata.stacks import cpu_builds
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.variant import Variant
@@ -54,7 +54,7 @@ def check_folder(folder: Path) -> None:
 def write(plan: RunPlan, image: Variant, folder: Path, progress: Progress) -> None:
     assert plan.container  # A refusal has ended the run before.
     lock = image.file.lock()
-    planned = planning.make(image, lock)
+    planned = build_plan.make(image, lock)
     if image.cpu_only:
         lock = cpu_builds.swapped(lock, image.layers)
     packages = {f"tools/{planned.installer.file}": planned.installer, **planned.packages}
@@ -83,7 +83,7 @@ def _line(path: str, package: Package) -> str:
     return f"{package.sha256} {path} {package.source} {place}\n"
 
 
-def _dockerfile(text: str, plan: planning.Plan, image: Variant, container: Container) -> str:
+def _dockerfile(text: str, plan: build_plan.Plan, image: Variant, container: Container) -> str:
     """Give the arguments their values, and take the packages from a stage that downloads them."""
     # The clients' own defaults serve a colleague, who may not reach this machine's mirrors.
     from pypi_simple import PYPI_SIMPLE_ENDPOINT

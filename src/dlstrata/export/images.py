@@ -13,11 +13,11 @@ from dlstrata.errors import BadInput
 from dlstrata.export import steps
 from dlstrata.export.steps import Answer, Place
 from dlstrata.gpus.cards import Gpus
+from dlstrata.planning import inputs, planner, saved_stack
+from dlstrata.planning.plan import RunPlan
+from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
-from dlstrata.project import inputs, own_stack, planner
-from dlstrata.project import run as runner
-from dlstrata.project.request import Request
-from dlstrata.project.run_plan import RunPlan
+from dlstrata.running import execute as runner
 from dlstrata.stacks import catalog, loader, lockfile
 from dlstrata.stacks.features import BACKENDS
 from dlstrata.stacks.loader import StackFile
@@ -69,7 +69,7 @@ def stack_for(model: Answer, backend: str, python_2: bool) -> tuple[StackFile, s
 def plan(model: Answer, backend: str, request: Request) -> RunPlan:
     """Plan the image that loads the model. A project adds its packages, and a saved stack is taken whole."""
     request = replace(request, mode=f"{backend}-cpu", read_only=True)
-    if request.stack is None and own_stack.exists(request) and backend == (model.backend or backend):
+    if request.stack is None and saved_stack.exists(request) and backend == (model.backend or backend):
         return replace(planner.make(inputs.read(request, Gpus())), needs_cuda=False)
     own = planner.make(inputs.read(request, Gpus(), use_saved=False)).image
     file, keras = stack_for(model, backend, model.python_2 or bool(own and own.file.stack.python < "3"))

@@ -15,8 +15,8 @@ from dlstrata.escaping import one_line
 from dlstrata.export import images
 from dlstrata.export.model_files import ModelFiles
 from dlstrata.export.steps import Answer, Place, Steps
+from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
-from dlstrata.project.request import Request
 from dlstrata.stacks import lockfile
 
 TOLERANCE = 1e-4

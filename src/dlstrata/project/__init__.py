@@ -1,1 +1,1 @@
-"""Reads a user's project, and decides what it needs. None of the project is ever executed."""
+"""Reads what a project's files say, without running any of them."""

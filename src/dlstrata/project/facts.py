@@ -72,13 +72,14 @@ class Declared:
     specifier: str
     evidence: Evidence
     origin: str = ""  # a wheel's path or a git source, in place of the index
-    exported: bool = False  # from a listing of a whole environment, most of which the project never uses
+    # It is from a README, an extra or a list of a whole environment, most of which the project never uses.
+    only_if_used: bool = False
     extras: tuple[str, ...] = ()
     marker: str = ""  # The condition under which it holds, as in `python_version < "3"`.
     refusal: str = ""  # Why its source is not used, and the option that helps.
     is_users: bool = False  # Whether the user named it, and so may name any source.
     hashes: tuple[str, ...] = ()  # The files that it allows, each as in `sha256:HEX`.
-    list_length: int = 0  # If it is exported only for the length or the kind of its list, that length.
+    list_length: int = 0  # The length of its list, if only that or the list's kind sets `only_if_used`.
 
     def __post_init__(self) -> None:
         # The readers' patterns match the digits of every script, but a specifier takes only 0 to 9.

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dlstrata import confinement, files
-from dlstrata.project import sources, walk
+from dlstrata.project import allowed_sources, walk
 from dlstrata.project.facts import Facts
 from dlstrata.project.readers import includes, pipfile
 from dlstrata.project.readers.base import Include
@@ -28,5 +28,5 @@ def scan(project: Path) -> Facts:
         facts.warnings.append(f"Not read: {', '.join(skipped[:5])}{more}.")
     facts.declared.sort(key=lambda one: walk.nearest_first(one.evidence.file))
     facts.declared = pipfile.with_locks(facts.declared)
-    sources.screen(project, facts)
+    allowed_sources.screen(project, facts)
     return facts

@@ -6,10 +6,10 @@ import json
 from dlstrata.build import build
 from dlstrata.engine import Engine, Image, Session
 from dlstrata.errors import Failed
+from dlstrata.planning.plan import RunPlan
 from dlstrata.progress import Progress
-from dlstrata.project import run as runner
-from dlstrata.project.run_plan import RunPlan
 from dlstrata.publish import tags
+from dlstrata.running import execute as runner
 from dlstrata.stacks.variant import Variant
 
 

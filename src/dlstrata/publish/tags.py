@@ -9,7 +9,7 @@ from dlstrata.build import build
 from dlstrata.downloads import git
 from dlstrata.engine import Engine, Image
 from dlstrata.errors import BadInput
-from dlstrata.project.request import SAVED
+from dlstrata.planning.request import SAVED
 
 SETTINGS_LABEL = "dlstrata.settings"
 _TAG = r"\w[\w.-]{0,114}"  # The immutable tag adds 13 characters, and a registry takes 128.

@@ -4,8 +4,9 @@ from support.projects import write
 from dlstrata.build import plan
 from dlstrata.cli import selection
 from dlstrata.gpus.cards import Gpus
-from dlstrata.project import inputs, planner, without_cuda
-from dlstrata.project.request import Request
+from dlstrata.planning import inputs, planner
+from dlstrata.planning.request import Request
+from dlstrata.running import without_cuda
 from dlstrata.stacks import catalog, cpu_builds, variant
 
 TEN = catalog.by_name("cuda10.0-cudnn7")

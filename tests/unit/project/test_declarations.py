@@ -1,4 +1,4 @@
-"""What each kind of project file declares. Each is shown as `line requirement`, with ? if exported."""
+"""What each kind of project file declares. Each is shown as `line requirement`, with ? if optional."""
 
 import json
 
@@ -22,7 +22,7 @@ def shown(declared):
         + one.specifier
         + (f" @ {one.origin}" if one.origin else "")
         + (f"; {one.marker}" if one.marker else "")
-        + ("?" if one.exported else "")
+        + ("?" if one.only_if_used else "")
         for one in declared
     ]
 
@@ -271,7 +271,7 @@ def test_a_base_image(tmp_path, image, expected):
 def test_versions_in_a_readmes_words(tmp_path, text, expected):
     facts = scan(write(tmp_path, {"README.md": text}))
     assert " ".join(one.name + one.specifier for one in facts.declared) == expected
-    assert all(one.exported for one in facts.declared)
+    assert all(one.only_if_used for one in facts.declared)
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def clean(
     with running(c, has_dry_run=True) as progress:
         from dlstrata.build import clean as cleaning
         from dlstrata.engine import connect
-        from dlstrata.project import clean_results
+        from dlstrata.running import clean_results
 
         dry_run = dry_run or c.config.run.dry
         if results is not None and downloads:

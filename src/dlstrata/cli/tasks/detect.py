@@ -36,7 +36,7 @@ def detect(
     """Show what `run` would use with the same options and command, with the evidence. Nothing is executed."""
     with running(c) as run:
         from dlstrata.cli import project_options
-        from dlstrata.project import inputs, planner
+        from dlstrata.planning import inputs, planner
 
         request = project_options.request(
             project,

@@ -42,8 +42,9 @@ def run(
     with running(c, brief=True) as progress:
         from dlstrata.cli import project_options
         from dlstrata.engine import connect
-        from dlstrata.project import inputs, links, planner, saved_stack
-        from dlstrata.project import run as runner
+        from dlstrata.planning import inputs, planner
+        from dlstrata.running import execute as runner
+        from dlstrata.running import links, lock_plan
 
         request = replace(
             project_options.request(
@@ -73,7 +74,7 @@ def run(
         if not request.command and not save:
             raise BadInput("Put the command after --, as in: invoke run --project DIR -- python train.py")
         if save:
-            saved_stack.relock(request, progress)
+            lock_plan.relock(request, progress)
         gpus = nvidia_smi.probe()
         plan = planner.make(inputs.read(request, gpus))
         if request.command and plan.container:

@@ -11,7 +11,7 @@ def _read(path: str, text: str, facts: Facts) -> None:
         words = line.partition("#")[0].lower().split()
         found = [one for word in words if (one := installs.system_package(word, path, number))]
         if len(found) == len(words):
-            facts.system += specs.mark_exported(found, path, may_be_generated=False)
+            facts.system += specs.mark_hints(found, path, may_be_generated=False)
         else:
             ignored.append(specs.evidence(path, number, line))
     if ignored:

@@ -14,7 +14,7 @@ class Include:
 
     paths: tuple[str, ...]  # Where it may be, from the project's top. The first that exists is taken.
     evidence: Evidence
-    exported: bool = False
+    only_if_used: bool = False
     is_constraint: bool = False
     may_be_missing: bool = False
 

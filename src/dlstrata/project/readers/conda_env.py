@@ -33,14 +33,14 @@ def _listing(path: str, top: yaml.Node | None) -> specs.Listing:
         if isinstance(node, yaml.ScalarNode) and node.value:
             if one := specs.conda(node.value, path, node.start_mark.line + 1):
                 # PyPI does not know conda's names for libraries, so only well-known ones count.
-                found.declared.append(replace(one, exported=True, list_length=len(entries)))
+                found.declared.append(replace(one, only_if_used=True, list_length=len(entries)))
             elif not node.value.startswith("_"):  # Such packages only steer conda's solver.
                 found.ignore(node.value, node.start_mark.line + 1)
     for node in _listed(entries, "pip"):
         if isinstance(node, yaml.ScalarNode):
-            # Old versions of conda exported pip's packages as `name (/a/path)==1.0`.
+            # Old versions of conda wrote pip's packages as `name (/a/path)==1.0`.
             found.add(re.sub(r" \(/[^()]*\)", "", node.value), node.start_mark.line + 1)
-    found.declared = specs.mark_exported(found.declared, path)
+    found.declared = specs.mark_hints(found.declared, path)
     return found
 
 

@@ -24,7 +24,7 @@ _MOST_COPIES = 50
 
 
 def _read(path: str, text: str, facts: Facts) -> list[Include]:
-    found = installs.Installs(specs.Listing(path), exported=False)
+    found = installs.Installs(specs.Listing(path), only_if_used=False)
     variables = shell_syntax.Variables()
     copies: list[tuple[str, str]] = []
     for number, name, rest in _instructions(text):
@@ -53,7 +53,7 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
     )
     found.listing.ignored += [one.evidence for one in in_the_image]
     declared = [specs.not_honoured(one) if one in in_the_image else one for one in declared]
-    found.listing.declared = specs.mark_exported(declared, path, may_be_generated=False)
+    found.listing.declared = specs.mark_hints(declared, path, may_be_generated=False)
     return [_in_the_project(one, copies[:_MOST_COPIES]) for one in found.record(facts)]
 
 

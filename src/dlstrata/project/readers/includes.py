@@ -45,7 +45,7 @@ def read(project: Path, named: Sequence[Include], facts: Facts) -> list[str]:
                 skipped.append(str(replace(place, text=f"{place.text}: {why}" if place.text else why)))
     needed = _needed(followed)
     for path, listing in listings.items():
-        listing.declared = listing.declared if path in needed else specs.exported(listing.declared)
+        listing.declared = listing.declared if path in needed else specs.as_hints(listing.declared)
         listing.record(facts)
     _share_indexes(followed, facts)
     return skipped
@@ -85,7 +85,7 @@ def _needed(followed: Sequence[tuple[str | None, Include, str]]) -> set[str]:
     starts = set()
     edges: dict[str, set[str]] = {}
     for parent, include, path in followed:
-        if include.exported:
+        if include.only_if_used:
             continue
         if parent:
             edges.setdefault(parent, set()).add(path)

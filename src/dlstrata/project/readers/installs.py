@@ -26,7 +26,7 @@ class Installs:
     """What the commands of one file install."""
 
     listing: specs.Listing
-    exported: bool = True  # Whether pip's packages count only if imported. The others' always do.
+    only_if_used: bool = True  # Whether pip's packages count only if imported. The others' always do.
     system: list[Declared] = field(default_factory=list)
 
     def add(self, command: Sequence[str], number: int, depth: int = 0) -> None:
@@ -47,12 +47,12 @@ class Installs:
         if tool == "pip":
             self._pip(names[1:], pairs, number)
         elif tool == "conda":
-            self.listing.declared += specs.exported(
+            self.listing.declared += specs.as_hints(
                 [one for name in names[1:] if (one := specs.conda(name, path, number))]
             )
         else:
             packages = (system_package(name, path, number) for name in names[1:])
-            self.system += specs.exported([one for one in packages if one])
+            self.system += specs.as_hints([one for one in packages if one])
 
     def record(self, facts: Facts) -> list[Include]:
         facts.system += self.system
@@ -61,13 +61,13 @@ class Installs:
     def _pip(self, names: Sequence[str], options: Sequence[tuple[str, str]], number: int) -> None:
         before = len(self.listing.ignored)
         for name in names:
-            self.listing.add(name, number, self.exported)
+            self.listing.add(name, number, self.only_if_used)
         for option, value in options:
             if option in ("-r", "--requirement", "-c", "--constraint"):
-                self.listing.add(f"{option} {value}", number, self.exported)
+                self.listing.add(f"{option} {value}", number, self.only_if_used)
             elif _OTHER_INDEX.fullmatch(option):
-                self.listing.add_index(value, number, is_hint=self.exported, is_for_all=False)
-        if self.exported:  # These are hints, and often part of a sentence.
+                self.listing.add_index(value, number, is_hint=self.only_if_used, is_for_all=False)
+        if self.only_if_used:  # These are hints, and often part of a sentence.
             del self.listing.ignored[before:]
 
 

@@ -17,10 +17,12 @@ def with_locks(declared: list[Declared]) -> list[Declared]:
     locked = {_key(one): one for one in declared if _file(one) == "pipfile.lock"}
     found, moved = [], set()
     for one in declared:
-        exact = locked.get(_key(one)) if _file(one) == "pipfile" and not one.exported else None
+        exact = locked.get(_key(one)) if _file(one) == "pipfile" and not one.only_if_used else None
         # A lock that is out of date must not overrule the Pipfile.
         if exact and _fits(exact, one):
-            found.append(replace(exact, exported=False, extras=one.extras, marker=one.marker or exact.marker))
+            found.append(
+                replace(exact, only_if_used=False, extras=one.extras, marker=one.marker or exact.marker)
+            )
             moved.add(exact)
         found.append(one)
     return [one for one in found if one not in moved]
@@ -44,16 +46,16 @@ def _key(one: Declared) -> tuple[str, str]:
 def _listing(path: str, text: str, document: object, sections: dict[str, bool]) -> specs.Listing:
     """Read the packages. `sections` tells of each section whether its packages count only if imported."""
     found, index = specs.Listing(path), lines.Index(text)
-    for section, exported in sections.items():
+    for section, only_if_used in sections.items():
         for name, value in tables.table(document, section).items():
             count = len(found.declared)
-            tables.add(found, name, value, index.find(section, name), exported)
+            tables.add(found, name, value, index.find(section, name), only_if_used)
             if isinstance(hashes := tables.table(value).get("hashes"), list):
                 allowed = tuple(str(text).lower() for text in hashes)
                 found.declared[count:] = [replace(one, hashes=allowed) for one in found.declared[count:]]
     tables.add_indexes(found, tables.table(document).get("source"), index.find("source", "url"))
     tables.add_indexes(found, tables.table(document, "_meta").get("sources"), index.find("sources", "url"))
-    found.declared = specs.mark_exported(found.declared, path, may_be_generated=False)
+    found.declared = specs.mark_hints(found.declared, path, may_be_generated=False)
     return found
 
 

@@ -53,7 +53,7 @@ def mentions(path: str, lines: Iterable[tuple[int, str]]) -> Iterator[Declared]:
             names = [one["name"].lower() for one in found]
             for name, one in zip(names, found, strict=True):
                 specifier = "" if one["other"] or names.count(name) > 1 else _specifier(name, one)
-                yield Declared(name, specifier, Evidence(path, number, one[0].strip()), exported=True)
+                yield Declared(name, specifier, Evidence(path, number, one[0].strip()), only_if_used=True)
 
 
 def agree(specifiers: set[str]) -> bool:

@@ -20,13 +20,13 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
         found.add(f"-r {name}", index.find("tool.setuptools.dynamic", "dependencies"))
     for group, listed in table(project, "optional-dependencies").items():
         for line in strings(listed):
-            found.add(line, index.find("project.optional-dependencies", group, line), exported=True)
+            found.add(line, index.find("project.optional-dependencies", group, line), only_if_used=True)
     for line in strings(table(document, "build-system").get("requires")):
-        found.add(line, index.find("build-system", "requires", line), exported=True)
+        found.add(line, index.find("build-system", "requires", line), only_if_used=True)
 
     for name, value in table(document, "tool", "uv", "sources").items():
         if table(value).keys() & {"git", "url", "path"}:
-            tables.add(found, name, value, index.find("tool.uv.sources", name), exported=False)
+            tables.add(found, name, value, index.find("tool.uv.sources", name), only_if_used=False)
     tables.add_indexes(found, table(document, "tool", "uv").get("index"), index.find("tool.uv.index", "url"))
     tables.add_indexes(found, poetry.get("source"), index.find("tool.poetry.source", "url"))
 
@@ -37,9 +37,9 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
             if name.lower() == "python":
                 found.add_python(tables.specifier(str(value)), number)
             else:
-                tables.add(found, name, value, number, exported=keys != ("dependencies",))
+                tables.add(found, name, value, number, only_if_used=keys != ("dependencies",))
 
-    found.declared = specs.mark_exported(found.declared, path, may_be_generated=False)
+    found.declared = specs.mark_hints(found.declared, path, may_be_generated=False)
     return found.record(facts)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from dlstrata.ecosystem import api
-from dlstrata.project import knowledge, outline
+from dlstrata.project import knowledge
+from dlstrata.project.code import outline
 from dlstrata.project.facts import Demand, Facts, Import, Source, Use
 from dlstrata.project.readers import python_syntax
 from dlstrata.project.readers.base import Reader

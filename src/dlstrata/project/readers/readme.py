@@ -32,7 +32,7 @@ def _installs(path: str, lines: Iterable[tuple[int, str]]) -> installs.Installs:
         if version := re.match(r"%tensorflow_version +([12])", line):
             declared.append(Declared("tensorflow", f"=={version[1]}.*", Evidence(path, number, line)))
         # The address is often put in a variable first.
-        declared += specs.exported(list(specs.framework_wheels(line, Evidence(path, number, ""))))
+        declared += specs.as_hints(list(specs.framework_wheels(line, Evidence(path, number, ""))))
         for command in _INSTALL.finditer(line):
             # A shell would take `numpy<1.17` for a redirection, but the author means a range.
             text = re.sub(r"""(?<= )(\w[\w.,=-]{0,80}[<>]=?\d[\w.,<>=!*]*)(?= |$)""", r"'\1'", command[0])

@@ -23,8 +23,8 @@ def listing(path: str, text: str) -> specs.Listing:
     for number, line in lines.joined(re.sub(r"(?m)(^|[ \t])#.*", "", text)):
         # `pip list` writes a heading and a rule above its table.
         if not re.fullmatch(r"@EXPLICIT|Package +Version.*|[- ]*", line.strip()):
-            found.add(line, number, exported=is_conda, or_conda=True)
-    found.declared = specs.mark_exported(found.declared, "")
+            found.add(line, number, only_if_used=is_conda, or_conda=True)
+    found.declared = specs.mark_hints(found.declared, "")
     return found
 
 

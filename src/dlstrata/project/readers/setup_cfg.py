@@ -24,8 +24,8 @@ def _read(path: str, text: str, facts: Facts) -> list[Include]:
                     found.add_link(link, index.find(section, key, link))
             elif name in ("install_requires", "setup_requires") or section != "options":
                 for line in _items(value):
-                    found.add(line, index.find(section, key, line), exported=section != "options")
-    found.declared = specs.mark_exported(found.declared, path, may_be_generated=False)
+                    found.add(line, index.find(section, key, line), only_if_used=section != "options")
+    found.declared = specs.mark_hints(found.declared, path, may_be_generated=False)
     return found.record(facts)
 
 

@@ -87,7 +87,7 @@ def _listing(path: str, text: str) -> tuple[specs.Listing, list[str]]:
         names = _NAME.findall(text)[:1]
         for number, line in requirements.from_setup(text):
             found.add(line, number)
-    found.declared = specs.mark_exported(list(dict.fromkeys(found.declared)), path, may_be_generated=False)
+    found.declared = specs.mark_hints(list(dict.fromkeys(found.declared)), path, may_be_generated=False)
     return found, names
 
 
@@ -98,7 +98,7 @@ def _add(found: specs.Listing, script: _Script, options: dict[str, ast.expr], te
                 found.add_python(range_, number)
         elif key in ("install_requires", "setup_requires"):
             for number, line, is_conditional in script.strings(value):
-                found.add(line, number, exported=is_conditional)
+                found.add(line, number, only_if_used=is_conditional)
             # Most lists that are computed come from a requirements file, which is read anyway.
             is_computed = any(not isinstance(node, ast.Constant) for node, _ in script.values(value))
             if is_computed and not re.search(r"requirements?[\w/.-]{0,40}\.txt", text, re.IGNORECASE):
@@ -111,7 +111,7 @@ def _add(found: specs.Listing, script: _Script, options: dict[str, ast.expr], te
             for extra, listed in extras[:100]:
                 name, _, marker = extra.partition(":")  # A key such as ":python_version<'3'" is no extra.
                 for number, line, _ in script.strings(listed):
-                    found.add(f"{line}; {marker}" if marker else line, number, exported=bool(name))
+                    found.add(f"{line}; {marker}" if marker else line, number, only_if_used=bool(name))
 
 
 def _parse(text: str) -> ast.Module | None:

@@ -53,19 +53,19 @@ class Listing:
         return [one for one in self.declared if not one.refusal]
 
     def add(
-        self, text: str, number: int, exported: bool = False, or_conda: bool = False, name: str = ""
+        self, text: str, number: int, only_if_used: bool = False, or_conda: bool = False, name: str = ""
     ) -> None:
         """Add a line in pip's format. `name` is that of its package, where the line may not show it."""
         text = text.strip()
         if index := _INDEX_OPTION.fullmatch(text):
-            self.add_index(index[1], number, exported)
+            self.add_index(index[1], number, only_if_used)
             return
         if include := _INCLUDE.fullmatch(text):
             file = include[2].strip("'\"").removeprefix("file:").replace("\\", "/")
             paths = (posixpath.join(posixpath.dirname(self.path), file),)
             is_constraint = include[1].lstrip("-")[0] == "c"
             place = evidence(self.path, number, text)
-            self.includes.append(Include(paths, place, exported or is_constraint, is_constraint))
+            self.includes.append(Include(paths, place, only_if_used or is_constraint, is_constraint))
             return
         requirement, *options = re.split(r"\s--(?=\w)", text)
         found = parse(requirement, self.path, number) if text else []
@@ -81,7 +81,7 @@ class Listing:
         given = (re.fullmatch(r"hash[= ] *(\S*)", option.strip()) for option in options)
         hashes = tuple(match[1].lower() for match in given if match)
         self.declared += [
-            replace(one, exported=one.exported or exported, hashes=hashes) for one in found or ()
+            replace(one, only_if_used=one.only_if_used or only_if_used, hashes=hashes) for one in found or ()
         ]
 
     def add_link(self, link: str, number: int) -> None:
@@ -131,17 +131,17 @@ def is_for_developers(path: str) -> bool:
     return bool(_NOT_FOR_RUNNING.search(path))
 
 
-def mark_exported(found: list[Declared], path: str, may_be_generated: bool = True) -> list[Declared]:
+def mark_hints(found: list[Declared], path: str, may_be_generated: bool = True) -> list[Declared]:
     """Mark a list of a whole environment, or one for developers. Its versions weigh less."""
     if is_for_developers(path):
-        return exported(found)
+        return as_hints(found)
     if may_be_generated and len(found) > _MOST_WRITTEN_BY_HAND:
-        return [replace(one, exported=True, list_length=len(found)) for one in found]
+        return [replace(one, only_if_used=True, list_length=len(found)) for one in found]
     return found
 
 
-def exported(found: list[Declared]) -> list[Declared]:
-    return [replace(one, exported=True, list_length=0) for one in found]
+def as_hints(found: list[Declared]) -> list[Declared]:
+    return [replace(one, only_if_used=True, list_length=0) for one in found]
 
 
 def note_own_name(name: object, path: str, facts: Facts) -> None:

@@ -20,7 +20,7 @@ def strings(value: object) -> list[str]:
     return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, str)]
 
 
-def add(listing: specs.Listing, name: str, value: object, number: int, exported: bool) -> None:
+def add(listing: specs.Listing, name: str, value: object, number: int, only_if_used: bool) -> None:
     """Write an entry in pip's format, and add it."""
     for entry in value if isinstance(value, list) else [value]:
         given = entry if isinstance(entry, dict) else {"version": entry}
@@ -43,11 +43,11 @@ def add(listing: specs.Listing, name: str, value: object, number: int, exported:
             for operator, version in _CLAUSE.findall(specifier(str(given.get("python", "*"))))
         ]
         marker = " and ".join(f"({one})" for one in markers) if markers[1:] else "".join(markers)
-        is_exported, line = (
-            exported or given.get("optional") is True,
+        is_optional, line = (
+            only_if_used or given.get("optional") is True,
             f"{text} ; {marker}" if marker else text,
         )
-        listing.add(line, number, is_exported, name="" if re.fullmatch("[0-9a-f]{7}", name) else name)
+        listing.add(line, number, is_optional, name="" if re.fullmatch("[0-9a-f]{7}", name) else name)
 
 
 def add_indexes(listing: specs.Listing, sources: object, number: int) -> None:

@@ -1,0 +1,1 @@
+"""Decides what a project needs: its stack, versions, packages and container."""

@@ -1,0 +1,109 @@
+"""Reads all that a run plan depends on, so that making the plan touches nothing."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from dlstrata.errors import BadInput
+from dlstrata.gpus.cards import Gpus
+from dlstrata.planning import request as requests
+from dlstrata.planning import saved_stack
+from dlstrata.planning.request import Mount, Request
+from dlstrata.project import dating, scan
+from dlstrata.project.code import commands
+from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.stacks import catalog, inheritance, lockfile
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.lockfile import Lock
+
+
+@dataclass(frozen=True)
+class Inputs:
+    request: Request
+    gpus: Gpus
+    facts: Facts
+    candidates: Sequence[tuple[StackFile, Lock]]
+    has_saved_file: bool
+    saved: StackFile | None  # The project's own stack, unless the request names another.
+    left_out: frozenset[str]  # The packages that the saved stack sets to false.
+    packages: Sequence[Declared]
+    scripts: Sequence[str]  # Those that the command starts.
+    workdir: str
+    mounts: Sequence[Mount]
+    variables: Mapping[str, str]  # Those given with --env.
+    commands: Sequence[Sequence[str]]  # All that the command and the setup run, also through shell scripts.
+    system: Sequence[str]
+    setup: Sequence[str]
+    ports: Mapping[int, int]
+
+
+def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
+    mounts, packages = requests.folders(request), requests.packages(request)
+    saved = saved_stack.load(request) if use_saved else None
+    forced = request.stack or saved
+    if forced and (missing := lockfile.missing_package(forced.lock(), forced.stack)):
+        raise BadInput(
+            f"The lock {forced.lock_path} has no {missing}. Add it to the stack, or lock that again."
+        )
+    candidates = [forced] if forced else [file for file in catalog.shipped() if not file.stack.needs_base]
+    # Not every stack offers every extra. If none does, the image's own check says so.
+    candidates = [
+        file for file in candidates if set(request.extra_names) <= set(file.stack.extras)
+    ] or candidates
+    facts = scan.scan(request.project)
+    dating.find(request.project, facts, _given_date(request, forced), saved is not None)
+    facts.channels = request.channels or (forced and forced.stack.channels) or None
+    if "__init__.py" in facts.sources and request.project.name.isidentifier():
+        facts.top_package = _imported_as(request.project.name, facts)
+    workdir = str(requests.inside(request, "."))
+    setup = list(dict.fromkeys([*(forced.stack.setup if forced else ()), *request.setup]))
+    if not all(command.strip() for command in setup):
+        raise BadInput("--setup needs a shell command, as in: --setup make")
+    run = [one for one in (request.command, *(["sh", "-c", text] for text in setup)) if one]
+    return Inputs(
+        request=request,
+        gpus=gpus,
+        facts=facts,
+        candidates=[(file, file.lock()) for file in candidates],
+        has_saved_file=saved_stack.exists(request),
+        saved=saved,
+        left_out=_left_out(saved) if saved else frozenset(),
+        packages=packages,
+        scripts=list(dict.fromkeys(path for one in run for path in commands.scripts(one, workdir, facts))),
+        workdir=workdir,
+        mounts=mounts,
+        variables=_variables(request),
+        commands=[words for one in run for words in commands.words(one, workdir, facts)],
+        system=requests.system_packages(request),
+        setup=setup,
+        ports=requests.ports(request),
+    )
+
+
+def _given_date(request: Request, forced: StackFile | None) -> tuple[date, Evidence] | None:
+    if not (forced and forced.stack.as_of):
+        return (request.as_of, Evidence("--as-of", 0, str(request.as_of))) if request.as_of else None
+    if request.as_of not in (None, forced.stack.as_of):
+        raise BadInput(f"{forced.path} has as_of = {forced.stack.as_of}. Change it there, or drop --as-of.")
+    return forced.stack.as_of, Evidence(forced.path.name, 0, f"as of {forced.stack.as_of}")
+
+
+def _imported_as(folder: str, facts: Facts) -> str | None:
+    """Return the folder's name if the code imports that, and no module inside has it."""
+    inside = {f"{top}{folder}{end}" for top in ("", "src/") for end in (".py", "/__init__.py")}
+    names = (one.name.partition(".")[0] for source in facts.sources.values() for one in source.imports)
+    return folder if inside.isdisjoint(facts.sources) and folder in names else None
+
+
+def _left_out(saved: StackFile) -> frozenset[str]:
+    layer = inheritance.read(saved.path).get("layers", {}).get("packages") or {}
+    return frozenset(name for name, wanted in (layer.get("pypi") or {}).items() if wanted is False)
+
+
+def _variables(request: Request) -> dict[str, str]:
+    pairs = (text.partition("=") for text in request.environment)
+    return {
+        name: value if equals else request.host_environment[name]
+        for name, equals, value in pairs
+        if equals or name in request.host_environment
+    }

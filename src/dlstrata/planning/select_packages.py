@@ -1,0 +1,347 @@
+"""Decides which packages to add to the stack for a project."""
+
+import re
+import sys
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+from dlstrata.downloads import requirements
+from dlstrata.ecosystem import api, compatibility, imports
+from dlstrata.ecosystem.compatibility import fits
+from dlstrata.errors import BadInput
+from dlstrata.graphs import reachable
+from dlstrata.planning import version_distance
+from dlstrata.planning.needs import Needs
+from dlstrata.planning.request import SAVED
+from dlstrata.project import knowledge
+from dlstrata.project.code.import_graph import Graph
+from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.stacks.features import BACKENDS, EXTRA_PACKAGES
+from dlstrata.stacks.lockfile import without_device
+
+_OF_THE_STACK = {"python", "keras", "pygpu", *BACKENDS, *EXTRA_PACKAGES}
+_STANDARD = {*sys.stdlib_module_names, *knowledge.PYTHON2_MODULES, "pkg_resources", "setuptools"}
+_STANDARD |= {
+    "imp",
+    "distutils",
+    "cgi",
+    "asyncore",
+    "imghdr",
+    "pipes",
+    "parser",
+    "__main__",
+    "dlstrata_runtime",
+}
+_MOST_NAMED = 5
+_MOST_COMPARED = 3_000
+_MOST_OF_ONE_PROJECT = 80  # A longer list is taken for that of a whole machine.
+MOST_ADDED = 500
+
+
+@dataclass
+class Additions:
+    packages: dict[str, Declared] = field(default_factory=dict)
+    guessed: set[str] = field(default_factory=set)  # the run goes on without those that do not resolve
+    warnings: list[str] = field(default_factory=list)
+    left_out: set[str] = field(default_factory=set)  # by the user's --without
+    withheld: dict[str, Declared] = field(default_factory=dict)  # Those whose source is refused.
+
+    def guess(self, name: str, evidence: Evidence) -> None:
+        if name not in self.packages and name not in self.withheld:
+            self.packages[name] = Declared(name, "", evidence)
+            self.guessed.add(name)
+
+
+def choose(
+    facts: Facts, graph: Graph, held: Mapping[str, str], python: str, needs: Needs | None = None
+) -> Additions:
+    """Return the packages to add. `held` gives the versions of those that the stack has.
+
+    `needs` are those of the code that will run. By default that is the whole project.
+    """
+    needs, found = needs or Needs(facts, graph, None), Additions()
+    declared = _declared(facts, needs, python, found.warnings)
+    extensions = {PurePosixPath(path).stem for path in facts.extensions if path.endswith(".pyx")}
+    imported = _imported(needs, declared, python, extensions)
+    for name in sorted(knowledge.IMPLIED.intersection(needs.signs)):
+        imported[name] = _Import(needs.signs[name], is_required=True, is_known=True)
+    if not fits(held.get("pymc3", "0"), "<3.7"):  # It draws its plots with ArviZ, and does not require it.
+        imported.setdefault("arviz", imported.get("pymc3") or _Import(Evidence("", 0, ""), False, True))
+    if place := facts.native.get("cython"):
+        imported["cython"] = _Import(place, is_required=True, is_known=True)
+
+    has_addresses = any("://" in one.origin for one in facts.declared)
+    elsewhere = _imported_anywhere(facts) if has_addresses and needs.is_complete else set()
+    loaded, unused = _loaded_by_others([*imported, *held]), []
+    for name, mentions in declared.items():
+        if all(one.only_if_used for one in mentions) and name not in imported and name not in loaded:
+            listing = max(mentions, key=lambda one: one.list_length)
+            if not listing.list_length or name in {*held, *_OF_THE_STACK, *knowledge.UNSERVED}:
+                continue
+            if not _is_worth_adding(listing, needs):
+                unused.append(name)
+                continue
+        if name in _OF_THE_STACK or (name in held and name != "lasagne"):
+            found.warnings += _overruled(mentions, held.get(name))
+        elif name not in knowledge.UNSERVED:
+            one = _merged(mentions, found.warnings)
+            if one.refusal:
+                found.withheld[name] = one
+                continue
+            if "://" in one.origin and name not in imported and name in elsewhere:
+                found.warnings.append(f"{one.evidence} is left out, since only other scripts import it.")
+                continue
+            found.packages[name] = one
+            # Only a wheel that the project itself carries is sure to be meant for it.
+            if not one.origin.lower().endswith(".whl"):
+                found.guessed.add(name)
+    found.warnings += _overruled([one for one in needs.declared if one.name == "python"], python)
+    if unused:
+        found.warnings.append(
+            "Declared, but left out since the code is not seen to use them: "
+            f"{', '.join(unused[:MOST_ADDED])}. "
+            "--packages adds one."
+        )
+
+    # An import is often a part of its package's name.
+    unknown, similar = [], " ".join([*held, *declared][:_MOST_COMPARED])
+    for name, use in imported.items():
+        if not use.is_required or name in _OF_THE_STACK or name in knowledge.UNSERVED or name in declared:
+            continue
+        if use.is_known and name not in held:
+            found.guess(name, use.evidence)
+        elif name not in similar:
+            unknown.append(str(use.evidence))
+    if unknown:
+        found.warnings.append(f"No known package provides {listed(unknown)}. Add them with --packages.")
+    if "lasagne" in imported and "lasagne" not in found.withheld:
+        found.guess("lasagne", imported["lasagne"].evidence)
+        _choose_lasagne(needs, found)
+    if len(found.packages) > MOST_ADDED:
+        raise BadInput(
+            f"The project asks for {len(found.packages):,} packages, and at most {MOST_ADDED} can be added. "
+            "Give --project the folder of one project."
+        )
+    _fit_to_the_code(needs, held, found)
+    return found
+
+
+def _loaded_by_others(packages: Collection[str]) -> set[str]:
+    """Return the packages that these use if they are there, and silently do without otherwise."""
+    return reachable(packages, knowledge.OPTIONAL) - set(packages)
+
+
+def _is_worth_adding(one: Declared, needs: Needs) -> bool:
+    """Judge a package of a long list. Such a list may be that of the author's whole machine."""
+    modules = imports.modules(one.name)
+    if any(map(needs.mentions, [one.name, *modules])):
+        return True
+    is_a_tool = knowledge.TOOLS.fullmatch(one.name)
+    return bool(modules or one.hashes) and not is_a_tool and one.list_length <= _MOST_OF_ONE_PROJECT
+
+
+def hashed(needs: Needs, given: Sequence[Declared]) -> tuple[Declared, ...]:
+    """Return the requirements with hashes, except for those that --packages replaces."""
+    replaced = {one.name for one in given}
+    return tuple(one for one in needs.declared if one.hashes and one.name not in replaced)
+
+
+def listed(items: Sequence[str]) -> str:
+    more = f", and {len(items) - _MOST_NAMED} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + more
+
+
+def compare_with_saved(wanted: Additions, locked: Mapping[str, str], left_out: Collection[str]) -> Additions:
+    """Add nothing to a saved stack, but warn about what the project has asked for since it was saved."""
+    warnings = []
+    for name, one in wanted.packages.items():
+        if name in locked and not fits(locked[name], one.specifier):
+            warnings.append(f"{one.evidence} is overruled: {SAVED} has {name} {locked[name]}.")
+        elif name not in locked and name not in left_out:
+            warnings.append(
+                f"{one.evidence} is not in {SAVED}, so it is not installed. "
+                f"Add {name} under [layers.packages.pypi] there, and run again with --save. "
+                f"To leave it out with no warning, write {name} = false."
+            )
+    withheld = {
+        name: one for name, one in wanted.withheld.items() if name not in locked and name not in left_out
+    }
+    return Additions(warnings=warnings, withheld=withheld)
+
+
+def adjust(
+    found: Additions, given: Sequence[Declared], without: Sequence[str], facts: Facts, held: Collection[str]
+) -> Additions:
+    """Apply --packages and --without."""
+    packages = found.packages | {one.name: one for one in given}
+    result = Additions(packages, found.guessed - {one.name for one in given}, list(found.warnings))
+    for text in without:
+        name = knowledge.package_name(text)
+        name = name if name in packages or name in found.withheld else knowledge.package_of(text)
+        if name in packages or name in found.withheld:
+            result.left_out.add(name)
+        elif name in held:
+            result.warnings.append(
+                f"--without {text} only keeps its version, because the stack itself has {name}."
+            )
+        elif name not in _mentioned(facts):
+            added = ", ".join(sorted(packages)) or "none"
+            raise BadInput(f"--without {text}: the project asks for no such package. It adds: {added}.")
+    result.packages = {name: one for name, one in packages.items() if name not in result.left_out}
+    result.withheld = {
+        n: one for n, one in found.withheld.items() if n not in packages and n not in result.left_out
+    }
+    return result
+
+
+def with_moves(found: Additions, moves: Sequence[Declared], given: Sequence[Declared]) -> Additions:
+    """Add the stack's pins that move. Each takes the place of the user's range that it satisfies."""
+    moved, asked = {without_device(one.name) for one in moves}, {one.name for one in given}
+    packages = {name: one for name, one in found.packages.items() if name not in moved}
+    guessed = found.guessed | {one.name for one in moves if without_device(one.name) not in asked}
+    return replace(found, packages={one.name: one for one in moves} | packages, guessed=guessed)
+
+
+def _mentioned(facts: Facts) -> set[str]:
+    return _imported_anywhere(facts) | {one.name for one in (*facts.declared, *facts.system)}
+
+
+def _imported_anywhere(facts: Facts) -> set[str]:
+    modules = {one.name for source in facts.sources.values() for one in source.imports}
+    return set(map(knowledge.package_of, modules))
+
+
+def _declared(facts: Facts, needs: Needs, python: str, warnings: list[str]) -> dict[str, list[Declared]]:
+    """Return the declarations that hold on this Python, by package."""
+    found: dict[str, list[Declared]] = {}
+    backports = []
+    for one in facts.declared:
+        one = one if needs.is_concerned(one.evidence.file) else replace(one, only_if_used=True)
+        modules = {one.name.replace("-", "_"), *imports.modules(one.name)[:1]}
+        is_own = one.name in facts.own_names or any(needs.graph.is_own(module) for module in modules)
+        applies = not one.marker or requirements.applies(Requirement(f"x; {one.marker}"), f"{python}.99")
+        if is_own or not applies or knowledge.NEVER.fullmatch(one.name):
+            continue
+        if not compatibility.is_built_in(one.name, python):
+            found.setdefault(one.name, []).append(one)
+        elif not one.only_if_used:
+            backports.append(str(one.evidence))
+    if backports:
+        warnings.append(f"Left out, since Python {python} has its own: {listed(backports)}.")
+    return found
+
+
+@dataclass(frozen=True)
+class _Import:
+    evidence: Evidence
+    is_required: bool
+    is_known: bool  # Whether a table or a declaration names its package. Otherwise the name is a guess.
+
+
+def _imported(
+    needs: Needs, declared: Collection[str], python: str, own: Collection[str]
+) -> dict[str, _Import]:
+    """Return the packages that the code imports, each with its first import."""
+    # A package that the project declares wins over the one that usually gives a module.
+    chosen = {module: name for name in declared for module in imports.modules(name)}
+    found: dict[str, _Import] = {}
+    for module, place, is_optional in needs.foreign:
+        root = module.partition(".")[0]
+        known = next(filter(None, map(chosen.get, knowledge.prefixes(module))), imports.package(module))
+        is_backport = (python.startswith("2.") and root in sys.stdlib_module_names) or root == "dataclasses"
+        is_standard = root in _STANDARD and not (known and is_backport)
+        if (
+            is_standard
+            or root in own
+            or not root.isidentifier()
+            or (re.match(r"docs?/", place.file) and not needs.started)
+        ):
+            continue
+        name = known or knowledge.package_name(root)
+        if name not in found or (not is_optional and not found[name].is_required):
+            found[name] = _Import(place, not is_optional, known is not None)
+    return {name: use for name, use in found.items() if not compatibility.is_built_in(name, python)}
+
+
+def _overruled(mentions: list[Declared], version: str | None) -> list[str]:
+    misfits = [
+        one
+        for one in mentions
+        if version and ((one.origin and not one.only_if_used) or not fits(version, one.specifier))
+    ]
+    return [f"{one.evidence} is overruled: the stack has {one.name} {version}." for one in misfits[:1]]
+
+
+def _merged(mentions: list[Declared], warnings: list[str]) -> Declared:
+    """Choose one of several requests for a package.
+
+    A requirements file beats a README, a source or an exact pin beats a range, and a file beats a deeper one.
+    """
+
+    def rank(one: Declared) -> tuple[bool, ...]:
+        is_a_dead_end = one.only_if_used and bool(one.refusal)  # A README often offers several ways.
+        source = (is_a_dead_end, not one.origin, bool(one.refusal))
+        return one.only_if_used, *source, "==" not in one.specifier, not one.specifier
+
+    first = min(mentions, key=rank)
+    if pinned := re.fullmatch(r"==([^,*]+)", first.specifier):
+        clash = next((one for one in mentions if not fits(pinned[1], one.specifier)), None)
+        if clash:
+            warnings.append(f"{first.evidence} conflicts with {clash.evidence}. The first is used.")
+    if first.origin.endswith("@HEAD") and not first.refusal:
+        warnings.append(f"{first.evidence} names no revision, so it gets today's code.")
+    return replace(first, extras=tuple(sorted({extra for one in mentions for extra in one.extras})))
+
+
+def _choose_lasagne(needs: Needs, found: Additions) -> None:
+    asked = found.packages["lasagne"]
+    newer = [
+        places[0]
+        for (name, range_), places in needs.demands.items()
+        if name == "lasagne" and not fits(knowledge.LASAGNE_RELEASED, range_)
+    ]
+    if not asked.origin and (newer or not fits(knowledge.LASAGNE_RELEASED, asked.specifier)):
+        evidence = newer[0] if newer else asked.evidence
+        found.packages["lasagne"] = Declared("lasagne", "", evidence, knowledge.LASAGNE_SOURCE)
+
+
+def _fit_to_the_code(needs: Needs, held: Mapping[str, str], found: Additions) -> None:
+    """Narrow each added package to the versions that have the names in use. Code outweighs declarations."""
+    demands: list[tuple[str, str, Evidence | None]] = [
+        (name, range_, places[0]) for (name, range_), places in needs.demands.items() if range_
+    ]
+    for holder, version in held.items():
+        demands += [(name, range_, None) for name, range_ in compatibility.needs(holder, version)]
+    for name, one in found.packages.items():
+        versions = [version for version, _ in api.releases(name)] if name != "lasagne" else []
+        ranges, evidence = [], one.evidence
+        for range_, place in (
+            (range_, place) for n, range_, place in demands if n == name and not one.origin
+        ):
+            if fitting := [version for version in versions if fits(version, range_)]:
+                versions = fitting
+                ranges.append(range_)
+                evidence = place if place and _rules_out(range_, one.specifier) else evidence
+        if not ranges or (version_distance.exact(one.specifier) and evidence is one.evidence):
+            continue
+        if evidence is not one.evidence:
+            found.warnings.append(f"{one.evidence} is overruled: {evidence} needs another version.")
+        kept = [one.specifier] if any(fits(version, one.specifier) for version in versions) else []
+        found.packages[name] = replace(one, specifier=_simplified([*kept, *ranges]), evidence=evidence)
+
+
+def _rules_out(range_: str, specifier: str) -> bool:
+    pin = version_distance.exact(specifier)
+    return pin is not None and not fits(pin, range_)
+
+
+def _simplified(ranges: list[str]) -> str:
+    """Join ranges, and keep only the tightest bound on each side."""
+    bounds = sorted(SpecifierSet(",".join(ranges)), key=lambda bound: Version(bound.version.rstrip(".*")))
+    lower, upper = ([str(b) for b in bounds if b.operator == operator] for operator in (">=", "<"))
+    return ",".join([*lower[-1:], *(str(b) for b in bounds if b.operator not in (">=", "<")), *upper[:1]])

@@ -1,0 +1,283 @@
+"""Picks the stack and the Keras backend. Code outweighs declarations, and both outweigh the GPU."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date
+
+from packaging.version import Version
+
+from dlstrata.ecosystem import compatibility
+from dlstrata.ecosystem.compatibility import fits
+from dlstrata.errors import BadInput
+from dlstrata.gpus import verdicts
+from dlstrata.gpus.cards import Gpus
+from dlstrata.planning import candidates, channel_order, date_doubts, python_2, version_distance
+from dlstrata.planning.candidates import Asked, Candidate
+from dlstrata.planning.needs import NVCC, Demand, Needs
+from dlstrata.project import knowledge
+from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.stacks import catalog, lockfile
+from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.lockfile import Lock
+
+_VERSIONED = ("python", "keras", *BACKENDS)
+_PYTHON_39 = date(2020, 10, 5)
+_ASKS_FOR_BACKEND = re.compile(r"backend\(\)|_BACKEND\b")
+_MOST_PROBLEMS = 5
+
+
+@dataclass
+class Choice:
+    file: StackFile | None = None
+    backend: str | None = None
+    backends: list[str] = field(default_factory=list)  # all that the code imports
+    extras: list[str] = field(default_factory=list)  # those whose package it imports
+    channels: str | None = None
+    doubts: list[str] = field(default_factory=list)  # The guesses that could change numbers. They stop a run.
+    evidence: list[Evidence] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    moves: list[Declared] = field(default_factory=list)  # The stack's pins that get another version.
+    runtime: str | None = None  # What computes, where that is not plain.
+
+
+def choose(
+    facts: Facts,
+    needs: Needs,
+    stacks: Sequence[tuple[StackFile, Lock]],
+    gpus: Gpus,
+    backend: str | None = None,
+    forced: bool = False,
+    preferred: StackFile | None = None,
+    cpu_only: bool = False,
+    asked: Asked | None = None,
+) -> Choice:
+    """Choose among `stacks`. `backend` is the user's own choice, and `forced` means that the stack is too.
+
+    The `preferred` stack wins unless another one runs more of the code, or can use the GPU where it cannot.
+    """
+    if not needs.files_using_framework and not forced:
+        advice = "No file imports Theano, TensorFlow, CNTK or Keras. Name a stack with --cuda or --stack."
+        return Choice(warnings=[advice])
+    order = channel_order.decide(facts, needs)
+    if is_helper := needs.on_cpu_only and not needs.trains:
+        if asked and asked.gpu_mode:
+            raise BadInput(f"No stack gives a GPU to {needs.on_cpu_only}. Use a mode for the CPU, or none.")
+        gpus = replace(gpus, cards=())  # A card must not choose the stack for what is only a helper.
+    named, why = _named_backend(facts, needs, order)
+    options = candidates.of(facts, needs, stacks, gpus, backend, cpu_only, asked or Asked())
+    declared = [one for one in needs.declared if one.name in _VERSIONED and one.specifier]
+    declared = list(version_distance.to_weigh(declared))
+    rank = _ranking(facts, needs, declared, named, preferred)
+    best = min(options, key=rank)
+    if best.refused:
+        raise BadInput(_why_refused(best.refused[0], best))
+    problems = [_problem(needs, demand, best, options) for demand in best.unmet[:_MOST_PROBLEMS]]
+    # Code that loads gets its chance, since the name that is missing may never be used.
+    if 2 * len(needs.unloadable_without(best.unmet) & needs.scripts) > len(needs.scripts) and not forced:
+        evidence = [needs.demands[demand][0] for demand in best.unmet]
+        return Choice(evidence=evidence, warnings=["No stack serves this code.", *problems])
+
+    choice = Choice(best.file, best.backend, moves=_moves(best))
+    wanted = {package for package, _ in needs.demands} | {best.backend}
+    wanted |= needs.frameworks.keys() if needs.started and "keras" not in needs.frameworks else set()
+    # Code that sets KERAS_BACKEND itself gets that backend, whatever was asked for.
+    wanted |= {sign[0] for path in needs.scope if (sign := facts.sources[path].backend)}
+    choice.backends = [name for name in best.file.stack.backends if name in wanted]
+    _add_extras(choice, needs, best.file)
+    choice.evidence = _evidence(needs, best, options)
+    choice.evidence += [why] if why and named == best.backend else []
+    choice.evidence += [one.evidence for one in declared if one.evidence.line]
+    choice.evidence = list(dict.fromkeys(choice.evidence))
+    doubt = "The command may fail" if needs.started else "Some files cannot run"
+    choice.warnings += [f"{doubt} on {best.file.stack.name}. {problem}" for problem in problems]
+    if named not in (None, best.backend) and not backend and "keras" in needs.frameworks:
+        choice.warnings.append(
+            f"{why} points to {named}, but the code runs only with {best.backend} as its backend."
+        )
+    lines = []
+    if needs.on_cpu_only:
+        name = knowledge.CPU_ONLY[needs.on_cpu_only.text.removeprefix("import ")]
+        lines.append(f"{name} computes on the CPU, since no stack gives it a GPU.")
+    if "tensorflow" in choice.backends and best.file.stack.has_tensorflow_1 and not is_helper:
+        lines.append(_runtime(best, gpus, forced))
+    choice.runtime = " ".join(lines) or None
+    closest = min(options, key=lambda option: rank(option, False))
+    if gpus.cards and not best.on_gpu:
+        choice.warnings += [] if cpu_only else [_why_no_gpu(best, needs, gpus)]
+    elif closest is not best and not (best.bridged and closest.file.stack.has_tensorflow_1):
+        choice.warnings.append(
+            f"{closest.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
+            f"For that stack, on the CPU: {closest.file.option}"
+        )
+    choice.channels, choice.doubts = order.channels, [order.doubt] if order.doubt else []
+    if order.channels == "first" and order.why:
+        choice.warnings.append(
+            f"Images are taken as channels first, for {order.why}. If that is wrong, add --channels last."
+        )
+    choice.doubts += date_doubts.find(facts, needs, best, [*declared, *(asked or Asked()).packages], forced)
+    return choice
+
+
+def _ranking(
+    facts: Facts, needs: Needs, declared: list[Declared], named: str | None, preferred: StackFile | None
+) -> Callable[..., tuple[float, ...]]:
+    # Every stack has the same Theano, so the project's date says nothing about it.
+    dated = {"keras", "tensorflow"} & needs.frameworks.keys()
+    is_python_2 = python_2.is_needed(facts, needs, declared, facts.day)
+    is_older_than_python_39 = bool(facts.day and facts.day < _PYTHON_39) or any(
+        package not in candidates.OF_A_STACK and candidates.ended_before(package, range_, _PYTHON_39)
+        for package, range_ in needs.demands
+    )
+
+    def rank(option: Candidate, with_gpu: bool = True) -> tuple[float, ...]:
+        stack = option.file.stack
+        distances = [
+            version_distance.distance(one, option.versions) for one in declared if one.name != "theano"
+        ]
+        is_old = stack.python.startswith("2.")
+        is_keras_1 = "keras" in needs.frameworks and option.versions.get("keras", "2") < "2"
+        return (
+            len(option.refused),
+            is_old and stack.has_tensorflow_1 and not is_python_2 and option.file is not preferred,
+            len(needs.unloadable_without(option.unmet) & needs.files_using_framework),
+            len(option.broken & needs.files_using_framework),
+            named is not None and option.backend != named,
+            len(option.broken),
+            len(option.unmet),
+            sum(distance >= 1 for distance in distances),
+            with_gpu and not option.on_gpu,
+            preferred is not None and stack.python[0] != preferred.stack.python[0],
+            is_old != (is_python_2 or (is_keras_1 and option.backend == "theano")),
+            option.file is not preferred,
+            option.backend != "tensorflow",
+            round(sum(distances), 2),
+            version_distance.years_apart(option.versions, facts.day, option.backend) if dated else 0,
+            # The packages of the code's day have no wheels for it.
+            is_older_than_python_39 and stack.python == "3.9",
+            option.bridged,
+            "tensorflow" in option.moves,
+            "tensorflow" in option.moves
+            and compatibility.tensorflow_cuda(option.versions["tensorflow"]) != stack.cuda,
+            "keras" in option.moves and is_old,
+            not stack.default,
+        )
+
+    return rank
+
+
+def _evidence(needs: Needs, best: Candidate, options: Sequence[Candidate]) -> list[Evidence]:
+    """Return the frameworks' imports, and for each package the demand that rules out the most stacks."""
+    met = [demand for demand in needs.demands if demand not in best.unmet and demand[0] in best.versions]
+    ruled_out = {d: sum(d[0] in o.held and not fits(o.held[d[0]], d[1]) for o in options) for d in met}
+    strongest: dict[tuple[str, str], Demand] = {}
+    for demand in sorted(met, key=lambda demand: -ruled_out[demand]):
+        strongest.setdefault((demand[0], demand[1][:1]), demand)  # It keeps one for each direction.
+    return [needs.demands[d][0] for d in met if d in strongest.values() and (ruled_out[d] or not d[1])]
+
+
+def _moves(best: Candidate) -> list[Declared]:
+    # From 2.1 on, the plain package has the GPU code too.
+    names = (
+        {"tensorflow": "tensorflow-gpu"} if best.has_gpu_wheel and best.file.stack.has_tensorflow_1 else {}
+    )
+    return [Declared(names.get(n, n), f"=={move.version}", move.evidence) for n, move in best.moves.items()]
+
+
+def _why_refused(one: Declared, best: Candidate) -> str:
+    stack, span = best.file.stack, compatibility.movable(one.name, best.file.stack.python)
+    held = f"{stack.name} has {one.name} {best.held[one.name]}"
+    if span is None or (one.name == "tensorflow" and stack.bridged):
+        return f"--packages {one.name}{one.specifier}: {held}, which cannot move there. Choose another stack."
+    others = [
+        name for name in ("python", best.backend, "keras") if name != one.name and name in best.versions
+    ]
+    beside = ", ".join(f"{name} {best.versions[name]}" for name in others)
+    return (
+        f"--packages {one.name}{one.specifier}: {held}. It can move only within {span}, "
+        f"and only to a version that works with {beside}. Ask for another version."
+    )
+
+
+def _runtime(best: Candidate, gpus: Gpus, forced: bool) -> str:
+    """Say in one line whether TensorFlow 1 itself computes, or the bridge."""
+    versions = lockfile.versions(best.file.lock().packages, "tensorflow") | dict(best.versions)
+    name, card = f"TensorFlow {versions['tensorflow']}", gpus.cards[0].name if gpus.cards else None
+    if not best.file.stack.bridged:
+        return f"{name} itself computes, on {card if card and best.on_gpu else 'the CPU'}."
+    line = f"{name} runs through the bridge, on the kernels of TensorFlow {versions['bridge']}"
+    if forced:
+        return line + "."
+    alone = catalog.unbridged(best.file.stack)
+    is_unsafe = verdicts.judge(alone, alone.lock(), gpus).problem("tensorflow")
+    cause = f"its own cannot safely use {card}" if is_unsafe else "only that stack has nvcc"
+    return f"{line}, since {cause}. For {name} alone: {alone.option}"
+
+
+def _why_no_gpu(best: Candidate, needs: Needs, gpus: Gpus) -> str:
+    reasons = [verdicts.judge(best.file, best.file.lock(), gpus).problem(best.backend)]
+    if move := best.moves.get("tensorflow"):
+        reasons = [f"{move.evidence} calls for TensorFlow {move.version}, whose CUDA cannot use this card"]
+    elif best.backend == "theano" and not compatibility.suits_pygpu(
+        best.versions["numpy"], best.held["numpy"]
+    ):
+        move = best.moves["numpy"]
+        reasons = [f"{move.evidence} calls for NumPy {move.version}, too old for Theano's GPU back end"]
+    elif needs.eager and best.backend == "tensorflow" and best.file.stack.has_tensorflow_1:
+        reasons.append(f"the bridge does not serve the eager execution of {needs.eager}")
+    return f"Only the CPU can run this code correctly here: {', and '.join(filter(None, reasons))}."
+
+
+def _add_extras(choice: Choice, needs: Needs, file: StackFile) -> None:
+    """Add the extras whose packages the code imports. A stack that was saved earlier may not offer them."""
+    if NVCC in needs.demands and "nvcc" in file.stack.layers and "tensorflow" in choice.backends:
+        choice.extras.append("nvcc")
+    for extra in EXTRA_TABLE:
+        if not (extra.package and needs.imports(extra.package) and extra.backend in (None, *choice.backends)):
+            continue
+        name = knowledge.package_of(extra.package)
+        if extra.name in file.stack.layers:
+            choice.extras.append(extra.name)
+        elif name not in lockfile.importable(file.lock().packages):
+            choice.warnings.append(
+                f"The code imports {extra.package}, but {file.path.name} has no {extra.name} extra. "
+                "Choose another stack, or save the project again."
+            )
+
+
+def _named_backend(
+    facts: Facts, needs: Needs, order: channel_order.Order
+) -> tuple[str | None, Evidence | None]:
+    """Return the backend that the project points to most strongly, with the evidence."""
+    signs = [
+        source.backend for path, source in facts.sources.items() if source.backend and path in needs.scope
+    ]
+    signs += facts.backends if "keras" in needs.frameworks else []
+    imported = [(name, needs.demands[name, ""]) for name in BACKENDS if (name, "") in needs.demands]
+    signs += [(name, places[0]) for name, places in sorted(imported, key=lambda item: -len(item[1]))]
+    # Code that asks Keras for its backend imports each one only for that case.
+    optional = [(name, places[0]) for name, places in needs.frameworks.items() if name in BACKENDS]
+    signs += [sign for sign in optional if not _ASKS_FOR_BACKEND.search(facts.sources[sign[1].file].code)]
+    signs += [("theano", Evidence(facts.theanorc, 1, "Theano's settings"))] if facts.theanorc else []
+    declared = {one.name: one.evidence for one in needs.declared if one.name in BACKENDS}
+    signs += declared.items() if len(declared) == 1 else []
+    is_early = facts.day and facts.day < channel_order.KERAS_TURNED_TO_TENSORFLOW
+    if place := (facts.dated_by if is_early else order.is_of_theano and order.why):
+        signs.append(("theano", replace(place, text=f"{place.text}, from when Keras ran on Theano")))
+    return signs[0] if signs else (None, None)
+
+
+def _problem(needs: Needs, demand: Demand, best: Candidate, options: Sequence[Candidate]) -> str:
+    (package, range_), places = demand, needs.demands[demand]
+    where = str(places[0]) + (f" and {len(places) - 1} more" if len(places) > 1 else "")
+    if package in knowledge.UNSERVED:
+        return f"{where}: {knowledge.UNSERVED[package]}."
+    meeting = [option for option in options if demand not in option.unmet]
+    if not meeting:
+        held = ", ".join(sorted({o.versions[package] for o in options if package in o.versions}, key=Version))
+        return f"{where} needs {package}{range_}, and the stacks here have {held or 'none'}."
+    other = min(meeting, key=lambda option: len(option.broken))
+    clashes = [d for d in other.unmet if d not in best.unmet]
+    clash = f", but {needs.demands[clashes[0]][0]} needs {''.join(clashes[0])}" if clashes else ""
+    return f"{where} needs {package}{range_}, as on {other.file.stack.name}{clash}."

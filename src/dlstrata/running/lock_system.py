@@ -1,0 +1,67 @@
+"""Locks a project's Debian packages. Which ones it needs is known only once its Python packages are."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from dlstrata import files
+from dlstrata.build import base_image
+from dlstrata.ecosystem import system
+from dlstrata.errors import BadInput
+from dlstrata.locking import debian
+from dlstrata.locking import lock as locking
+from dlstrata.planning.plan import RunPlan
+from dlstrata.progress import Progress
+from dlstrata.running import stack_table
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.lockfile import Package
+from dlstrata.stacks.variant import Variant
+
+
+def names(plan: RunPlan, image: Variant, python: StackFile, folder: Path, progress: Progress) -> list[str]:
+    """Return the plan's Debian packages, and those that the added Python packages are known to need."""
+    added = [package for package in python.lock().packages if package.layers == ["packages"]]
+    wanted = {name for package in added for name in system.for_package(package.name, package.version)}
+    wanted |= {name for package in added if package.is_source for name in system.to_build(package.name)}
+    if any(name.endswith("-dev") for name in wanted):
+        wanted.add("g++")  # Only Debian's own compiler can link programs against them.
+    wanted = (wanted - plan.left_out) | {one.name for one in plan.system}
+    if wanted and image.base:
+        listed = ", ".join(sorted(wanted))
+        progress.note(f"warning: Install these in the base, since Debian's do not fit it: {listed}.")
+        return []
+    unknown = _unknown([one.name for one in plan.system if not one.is_users], folder / "unknown", progress)
+    for one in plan.system:
+        if one.name in unknown:
+            progress.note(f"{one.evidence} is left out, since Debian 12 has no {one.name}.")
+    return sorted(wanted.difference(unknown))
+
+
+def _unknown(doubtful: list[str], record: Path, progress: Progress) -> list[str]:
+    """Ask the index once, so that later runs need no network."""
+    if not doubtful:
+        return []
+    if not record.exists():
+        base_image.learn_apt_mirror(progress)
+        files.write_text(record, " ".join(debian.unknown(doubtful, progress)))
+    return [name for name in files.read_text(record).split() if name in doubtful]
+
+
+def lock(
+    path: Path, table: dict[str, Any], plan: RunPlan, python: StackFile, progress: Progress
+) -> StackFile:
+    """Write a stack file, and lock its system packages. The Python ones are not resolved again."""
+    files.write_text(path, tomli_w.dumps(table))
+    file, packages = stack_table.load(path, plan, python), _without_debian(python)
+    with suppress(BadInput):
+        if _without_debian(file) == packages:
+            return file
+    base_image.learn_apt_mirror(progress)
+    locking.write(file, packages, progress)
+    return file
+
+
+def _without_debian(file: StackFile) -> list[Package]:
+    return [package for package in file.lock().packages if package.source != "deb"]

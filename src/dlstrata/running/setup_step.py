@@ -1,0 +1,135 @@
+"""Runs a --setup command when its result is missing or stale, and keeps what it changed as a layer."""
+
+import hashlib
+import json
+import posixpath
+import re
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from filelock import FileLock
+
+from dlstrata.build import build
+from dlstrata.downloads.store import sha256_of
+from dlstrata.engine import Engine, Session
+from dlstrata.planning.plan import RunPlan, Setup
+from dlstrata.progress import Progress
+from dlstrata.project import tree
+from dlstrata.running import data_folder, outputs
+from dlstrata.running.data_folder import DataFolder
+from dlstrata.stacks.variant import Variant
+
+# The command runs as the user, whose project it writes in, and must still be able to install things.
+_WRITABLE = ("/opt/conda/bin", "/opt/conda/share", "/usr/local/bin", "/usr/local/lib")
+_BUILD_FILE = re.compile(
+    r"setup\.(py|cfg)|pyproject\.toml|manifest\.in|(gnu)?makefile(\..*)?|cmakelists\.txt|configure(\.ac)?"
+    r"|.*\.(c|cc|cpp|cxx|h|hh|hpp|cu|cuh|pyx|pxd|pxi|f|f90|i|mk|cmake|proto)"
+)
+_INSTALLED_FILE = re.compile(r".*\.(pyw?|whl|zip|gz|tgz|bz2|egg)|.*requirements.*\.txt")
+_LARGEST_HASHED = 10_000_000
+_MOST_WITNESSES = 100
+
+_Stats = dict[str, tuple[int, int, int]]  # A file's inode, size and time of last change, by its path.
+
+
+class _Done(data_folder.Stored):
+    image: str
+    inputs: str
+    installed: list[str]  # The names of the project's files that also turned up in the image.
+    made: list[str]  # The files that the command added to the project.
+    witnesses: _Stats  # Some of the project's files. A new clone has none of them.
+
+
+def once(
+    engine: Engine,
+    session: Session,
+    setup: Setup,
+    plan: RunPlan,
+    image: Variant,
+    data: DataFolder,
+    progress: Progress,
+) -> tuple[Session, int, str]:
+    """Return the session on the new image, the command's exit status, and the end of its output."""
+    mounts = [target for _, target, _ in plan.container.mounts] if plan.container else []
+    key = _hash([session.image, session.user, setup.command, session.workdir, data.path.name])
+    tag, record = build.SET_UP + key[:12], data.path / "setup" / f"{key[:12]}.json"
+    record.parent.mkdir(exist_ok=True)
+    with FileLock(record.with_suffix(".lock")):
+        before, kept = _stats(plan, mounts), engine.image(tag)
+        done = data_folder.read(_Done, record) if record.exists() else None
+        if kept and done and done.image == kept.id and _is_current(done, setup, plan, before):
+            return replace(session, image=kept.id), 0, ""
+        progress.note(f"Setting up: {setup.command}")
+        record.unlink(missing_ok=True)
+        site = f"/opt/conda/lib/python{image.file.stack.python}/site-packages"
+        writable = {**session.writable, **dict.fromkeys((*_WRITABLE, site), 0o777)}
+        step = replace(
+            session, command=["sh", "-c", setup.command], terminal=False, port=None, writable=writable
+        )
+        step = outputs.with_kept(engine, step, data)
+        outputs.make_mount_points(step, data)
+        status, output, written = engine.run_and_keep(step, tag, {build.TAG_LABEL: tag})
+        new = engine.image(tag)
+        if status or new is None:
+            progress.note(f"The setup command exited with {status}, so it will run again next time.")
+            return session, status, output
+        if kept:
+            engine.remove_image(kept.id)
+        after = _stats(plan, mounts)
+        installed = {posixpath.basename(path) for path in written} & set(map(posixpath.basename, after))
+        done = _Done(
+            image=new.id,
+            inputs=_inputs(setup, plan, after, installed),
+            installed=sorted(installed),
+            made=sorted(after.keys() - before.keys()),
+            witnesses=dict(list(after.items())[:_MOST_WITNESSES]),
+        )
+        data_folder.write(record, done)
+    return replace(session, image=new.id), 0, ""
+
+
+def _is_current(done: _Done, setup: Setup, plan: RunPlan, now: _Stats) -> bool:
+    is_same_clone = not done.witnesses or any(now.get(p) == found for p, found in done.witnesses.items())
+    has_results = all(path in now or _on_host(plan, path).exists() for path in done.made)
+    return is_same_clone and has_results and _inputs(setup, plan, now, set(done.installed)) == done.inputs
+
+
+def _stats(plan: RunPlan, mounts: Collection[str]) -> _Stats:
+    """List the files of the project, and of the user's mounts, by their paths in the container."""
+    found: _Stats = {}
+    for target in mounts:
+        source = _on_host(plan, target)
+        if source == plan.project and found:  # It is mounted a second time, under its name.
+            continue
+        listed = ((f"{target}/{name}", entry) for name, entry in tree.entries(source))
+        for path, entry in listed if source.is_dir() else [(target, source)]:
+            with suppress(OSError):
+                if not entry.is_symlink() and entry.is_file():
+                    stat = entry.stat()
+                    found[path] = (stat.st_ino, stat.st_size, stat.st_ctime_ns)
+    return found
+
+
+def _on_host(plan: RunPlan, path: str) -> Path:
+    assert plan.container
+    return plan.container.on_host(path) or plan.project
+
+
+def _inputs(setup: Setup, plan: RunPlan, stats: _Stats, installed: Collection[str]) -> str:
+    """Hash the files that the command may have read. What training writes must not be among them."""
+    contents = {}
+    for path, stat in stats.items():
+        name = posixpath.basename(path)
+        is_in_a_package = _INSTALLED_FILE.fullmatch(name) and any(
+            PurePosixPath(path).is_relative_to(folder) for folder in setup.packages
+        )
+        if path in setup.files or name in installed or is_in_a_package or _BUILD_FILE.fullmatch(name.lower()):
+            with suppress(OSError):
+                contents[path] = sha256_of(_on_host(plan, path)) if stat[1] < _LARGEST_HASHED else str(stat)
+    return _hash(sorted(contents.items()))
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()

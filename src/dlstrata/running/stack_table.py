@@ -1,0 +1,77 @@
+"""Writes down a run plan as the content of a stack file."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dlstrata.planning import version_distance
+from dlstrata.planning.plan import RunPlan
+from dlstrata.project.facts import Declared
+from dlstrata.redaction import without_login
+from dlstrata.stacks import loader
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.schema import Layer
+from dlstrata.stacks.variant import Variant
+
+
+def make(
+    plan: RunPlan,
+    image: Variant,
+    packages: Sequence[Declared],
+    system: Sequence[str] = (),
+    beside: Path | None = None,
+) -> dict[str, Any]:
+    """Return the stack file's content. For a file that others will get, paths are relative to `beside`."""
+
+    def located(path: Path) -> str:
+        return Path(os.path.relpath(path, beside)).as_posix() if beside else str(path)
+
+    parent = image.file
+    inherited = parent.stack.layers.get("packages", Layer()).pypi
+    pypi: dict[str, str | bool] = {}
+    git, wheels = {}, []
+    for one in sorted(packages, key=lambda one: one.name):
+        if is_wheel(one):
+            wheels.append(located(plan.project / one.origin))
+        elif one.origin:
+            git[one.name] = without_login(one.origin)
+        else:
+            pypi[one.name] = one.specifier or "*"
+        if one.origin and one.name in inherited:
+            pypi[one.name] = False
+    extras = {one.name: list(one.extras) for one in packages if one.extras and one.name in pypi}
+    added = {"pypi": pypi, "git": git, "wheels": wheels, "extras": extras, "compiler": plan.compiler}
+    added["dated_pins"] = any(version_distance.exact(one.specifier) for one in packages)
+    system_layer = {"system": {"apt": list(system)}} if system else {}
+    # Unused layers are dropped, so that their pins do not restrict the project's packages.
+    unused = [name for name in parent.stack.layers if name not in (*image.layers, "compiler", "cuda")]
+    return {
+        "format": 1,
+        "extends": parent.stack.name if parent.shipped else located(parent.path),
+        "backend": plan.backend,
+        **({"as_of": plan.as_of} if plan.as_of and not parent.stack.as_of else {}),
+        **({"channels": plan.channels} if plan.channels and beside else {}),
+        **({"setup": [one.command for one in plan.setup]} if plan.setup and beside else {}),
+        "layers": {
+            **dict.fromkeys(unused, False),
+            **system_layer,
+            "packages": {k: v for k, v in added.items() if v},
+        },
+    }
+
+
+def load(path: Path, plan: RunPlan, parent: StackFile) -> StackFile:
+    """Load a stack file that `make` gave the content of. Logins are in no file, and are put back here."""
+    cloned = [one for one in plan.packages if "://" in one.origin]
+    public_only = parent.public_only.difference(one.name for one in cloned)
+    file = loader.load_with(path, parent.parents, parent.project)
+    return replace(
+        file.with_git({**parent.git_sources, **{one.name: one.origin for one in cloned}}),
+        public_only=public_only.union(one.name for one in cloned if not one.is_users),
+    )
+
+
+def is_wheel(one: Declared) -> bool:
+    return "://" not in one.origin and one.origin.lower().endswith(".whl")
