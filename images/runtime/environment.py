@@ -21,12 +21,14 @@ def enter(mode: str) -> None:
     With no mode none is set, so a keras.json that is written later still counts.
     """
     ours = {"DLSTRATA_MODE": mode} if mode else {}
-    chosen = choice.choose(manifest.load(), dict(os.environ, **ours), driver.probe)
+    image = manifest.load()
+    chosen = choice.choose(image, dict(os.environ, **ours), driver.probe)
     # If no device was asked for, the notice waits until the script imports a framework.
     if chosen.asker:
         notices.announce(chosen.notices)
     if mode:
-        ours["KERAS_BACKEND"] = chosen.backend
+        if chosen.backend in image["keras_backends"]:
+            ours["KERAS_BACKEND"] = chosen.backend
         if chosen.flags:
             ours["THEANO_FLAGS"] = settings.format_flags(chosen.flags)
         if chosen.device == "cpu":

@@ -65,7 +65,7 @@ def _project(folder, name, data):
     draw = len(set(data)) + data.count(b"\n", 0, 2000) if len(data) > 2500 else zlib.crc32(data)
     if draw % 32 == 0:  # A long input draws the same at every size.
         gpus = _CARD if draw % 64 else cards.Gpus()
-        json.dumps(planner.make(inputs.read(Request(folder, COMMAND), gpus)).to_json())
+        json.dumps(planner.detect(inputs.read(Request(folder, COMMAND), gpus)))
     else:
         facts = scan.scan(folder)
         assert all(one.name for one in facts.declared)
@@ -91,8 +91,8 @@ def _short_lock():
 def _lock(folder, name, data):
     (folder / "dlstrata.toml").write_bytes((RELEASED / "saved-project/dlstrata.toml").read_bytes())
     saved_stack.load(Request(folder)).lock()
-    if image := planner.make(inputs.read(Request(folder, COMMAND), _CARD)).image:
-        plan.make(image, image.file.lock())
+    image = planner.make(inputs.read(Request(folder, COMMAND), _CARD)).selection.image
+    plan.make(image, image.file.lock())
 
 
 _MEMBERS = bundles.members()

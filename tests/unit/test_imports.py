@@ -7,8 +7,8 @@ from support.cli import ROOT
 
 SOURCE = ROOT / "src/dlstrata"
 # A package may import those before it. The modules at the top of dlstrata come before all of them.
-ORDER = ["ecosystem", "stacks", "gpus", "downloads", "locking", "engine", "doctor", "build", "reports"]
-ORDER += ["project", "planning", "running", "publish", "export", "cli"]
+ORDER = ["frameworks", "ecosystem", "stacks", "gpus", "downloads", "locking", "engine", "doctor"]
+ORDER += ["build", "reports", "project", "planning", "running", "publish", "export", "cli"]
 RUNTIME = ROOT / "images/runtime"
 RUNTIME_ORDER = [
     "process",

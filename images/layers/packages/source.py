@@ -54,7 +54,6 @@ def main(folder: str) -> None:
         source = os.path.join(folder, plan["file"])
         _build(source, env)
     except SystemExit:
-        # The host knows the package by this line.
         raise fail(
             "The source package {} does not build. Its output is above.".format(plan["file"])
         ) from None

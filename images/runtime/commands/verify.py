@@ -9,10 +9,6 @@ from . import jobs, libraries, notebook, options, output
 from .jobs import Job, Row
 
 GPU_PATH = "gpu-path"
-_NUMBERS = ["exp", "matmul", "conv2d", "pool", "rnn", "gradients", "fft", "cholesky"]
-_KERAS = ["fixed-weights", "train-step", "save-load", "lstm", "gru"]
-_DNN_OPS = ["conv", "pool", "softmax", "batchnorm", "rnn"]
-_KERNELS = ["elemwise", "reduce", "softmax", "pool", "corrmm", "topk"]
 
 
 def main(outer: str, arguments: List[str]) -> int:
@@ -59,9 +55,8 @@ def main(outer: str, arguments: List[str]) -> int:
 
 
 def _checks(mode: modes.Mode, manifest: Mapping[str, Any]) -> List[str]:
-    names = ["versions", *_NUMBERS, *_KERAS]
-    if mode.name == "theano-cpu":
-        names.append("blas")
+    checks = manifest["checks"][mode.backend]
+    names = ["versions", *checks["in_every_mode"], *(checks["on_the_cpu"] if mode.device == "cpu" else [])]
     if mode.backend == "theano" and "pymc3" in manifest["extras"]:
         names.append("glm")
     if mode.device == "cpu" and "notebook" in manifest["extras"]:
@@ -73,9 +68,9 @@ def _gpu_path(manifest: Mapping[str, Any]) -> List[Job]:
     found: List[Job] = []
     for backend in manifest["backends"]:
         tasks, flags = ["libraries", "nvrtc"] if not found else [], ""
-        tasks += [] if backend in manifest.get("cpu_only", ()) else ["cudnn:" + backend]
+        own = manifest["checks"][backend]["of_the_gpu_path"]
+        tasks += [task for task in own if task != "cudnn:" + backend or backend not in manifest["cpu_only"]]
         if backend == "theano":
-            tasks += ["dnn-ops:" + group for group in _DNN_OPS] + ["kernels:" + group for group in _KERNELS]
             # These are the mode's own flags, except for the device.
             flags = settings.format_flags(
                 dict(settings.parse_flags(modes.known(manifest)["theano-gpu-dnn"].theano_flags), device="cpu")

@@ -49,11 +49,14 @@ def versions(backend):
     found = ["Python " + platform.python_version()]
     if not platform.python_version().startswith(image["python"] + "."):
         raise Wrong("%s, but the stack has %s" % (found[0], image["python"]))
-    from . import models
+    names = [backend.name, "numpy"]
+    if backend.name in image["keras_backends"]:
+        from . import models
 
-    if backend.name != models.BACKEND:
-        raise Wrong("Keras runs on %s" % models.BACKEND)
-    for name in (backend.name, "keras", "numpy", "h5py"):
+        if backend.name != models.BACKEND:
+            raise Wrong("Keras runs on %s" % models.BACKEND)
+        names = [backend.name, "keras", "numpy", "h5py"]
+    for name in names:
         version, locked = import_module(name).__version__.strip(), image["versions"][backend.name].get(name)
         if locked and version != locked:
             raise Wrong("%s is %s, but the lock has %s" % (name, version, locked))

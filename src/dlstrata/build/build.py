@@ -15,7 +15,7 @@ from dlstrata.build import plan as build_plan
 from dlstrata.build.forecast import Forecast
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
 from dlstrata.downloads.store import Store
-from dlstrata.engine import Engine, Image
+from dlstrata.engine import Engine, Image, StepFailed
 from dlstrata.errors import Failed
 from dlstrata.locking import local_sources
 from dlstrata.progress import Progress
@@ -27,6 +27,14 @@ TAG_LABEL = "dlstrata.tag"
 VARIANT_LABEL = "dlstrata.variant"
 DRAFT = "dlstrata-draft"
 SET_UP = "dlstrata:setup-"  # How the tag of an image starts that holds what `run --setup` did.
+
+
+class SourceFailed(Failed):
+    """A source package does not build."""
+
+    def __init__(self, message: str, file: str) -> None:
+        super().__init__(message)
+        self.file = file
 
 
 @dataclass(frozen=True)
@@ -130,7 +138,8 @@ def build_on(
                     log(f"Building {tag}")
                     engine.build(folder, [*flags, f"--tag={draft}"], show)
 
-    with progress.building(tag, store.lacking([plan.installer, *plan.packages.values()])) as report_time_left:
+    lacking = store.lacking([plan.installer, *plan.packages.values()])
+    with _naming_the_source(plan), progress.building(tag, lacking) as report_time_left:
         report_time_left(forecast.seconds)
         try:
             # An exported cache or a separate builder would keep a damaged file, so check all files first.
@@ -147,7 +156,7 @@ def context_texts(variant: Variant, plan: build_plan.Plan) -> dict[str, bytes]:
     """Return all of the build context but the packages."""
     texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
     template = files.decode(texts["Dockerfile"])
-    return texts | {"Dockerfile": dockerfile.completed(template, variant.layers, plan.sources).encode()}
+    return texts | {"Dockerfile": dockerfile.completed(template, variant.layers, list(plan.sources)).encode()}
 
 
 def fetch(variant: Variant, plan: build_plan.Plan, offline: bool, progress: Progress) -> Store:
@@ -178,6 +187,16 @@ def _builder_flags(engine: Engine, parent: Parent, name: str | None, apart: bool
         # Layers do not depend on the base, so builds on different bases can share their steps.
         builder = base_image.OS_TAG
     return [*flags, f"--build-arg=OS_IMAGE={under}", f"--build-arg=BUILDER_IMAGE={builder}"]
+
+
+@contextmanager
+def _naming_the_source(plan: build_plan.Plan) -> Iterator[None]:
+    try:
+        yield
+    except StepFailed as failure:
+        if failure.stage in plan.sources:
+            raise SourceFailed(str(failure), plan.sources[failure.stage]) from None
+        raise
 
 
 @contextmanager

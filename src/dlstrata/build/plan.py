@@ -7,9 +7,11 @@ from dataclasses import asdict, dataclass
 
 from dlstrata import __version__
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import FRAMEWORKS, KERAS_BACKENDS, MODES, keras
+from dlstrata.frameworks.record import Framework
 from dlstrata.gpus import support
 from dlstrata.stacks import catalog, cpu_builds
-from dlstrata.stacks.features import EXTRA_LAYERS, LAYERS, MODES
+from dlstrata.stacks.features import EXTRA_LAYERS, LAYERS
 from dlstrata.stacks.lockfile import Lock, Package, assign, versions, without_device
 from dlstrata.stacks.schema import Layer, Stack
 from dlstrata.stacks.variant import Variant
@@ -25,7 +27,7 @@ class Plan:
     installer: Package
     arguments: dict[str, str]
     labels: dict[str, str]
-    sources: tuple[str, ...] = ()  # The stages that each build the wheel of one source package.
+    sources: dict[str, str]  # stage -> the file of the source package whose wheel it builds
 
 
 def make(variant: Variant, lock: Lock) -> Plan:
@@ -58,7 +60,7 @@ def make(variant: Variant, lock: Lock) -> Plan:
         conda = [f"file:///dlstrata-build/{folder}/{p.file}" for p in installed]
         if conda:
             texts[f"{folder}/conda.txt"] = "\n".join(["@EXPLICIT", *conda, ""])
-        needs_driver = name in ("tensorflow", "cntk") and not variant.cpu_only
+        needs_driver = name in FRAMEWORKS and FRAMEWORKS[name].has_cpu_build and not variant.cpu_only
         texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members, needs_driver))
     sources = {_source_stage(p): p for p in assigned.get("packages", []) if p.is_source}
     for stage, source in sources.items():
@@ -93,7 +95,7 @@ def make(variant: Variant, lock: Lock) -> Plan:
         "org.opencontainers.image.title": "dlstrata",
         "org.opencontainers.image.description": (
             ("No CUDA" if variant.cpu_only else f"CUDA {stack.cuda}, cuDNN {stack.cudnn}")
-            + f", Python {stack.python}, Keras on {', '.join(variant.backends)}"
+            + f", Python {stack.python}, {_frameworks_in_words(variant)}"
         ),
         "org.opencontainers.image.version": __version__,
         "org.opencontainers.image.licenses": "MIT AND LicenseRef-NVIDIA-EULA AND LicenseRef-bundled-packages",
@@ -109,7 +111,9 @@ def make(variant: Variant, lock: Lock) -> Plan:
         raise BadInput(
             f"The lock {variant.file.lock_path} is incomplete. Run: invoke lock {variant.file.option}"
         )
-    return Plan(packages, texts, installer, arguments, labels, tuple(sources))
+    return Plan(
+        packages, texts, installer, arguments, labels, {stage: p.file for stage, p in sources.items()}
+    )
 
 
 def _warms_gpu(variant: Variant, assigned: dict[str, list[Package]]) -> bool:
@@ -209,6 +213,8 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
         "has_cuda": not variant.cpu_only,
         "bridge": {"unbridged": catalog.unbridged(stack).option} if "bridge" in layers else None,
         "backends": list(variant.backends),
+        "keras_backends": _on_keras(variant),
+        "checks": {name: _checks(FRAMEWORKS[name]) for name in variant.backends},
         "extras": list(variant.extras),
         "modes": [asdict(mode) for mode in MODES.values()],
         "versions": {backend: versions(packages, backend) for backend in variant.backends},
@@ -221,6 +227,21 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
         "loads": {name: layer.loads for name, layer in layers.items() if layer.loads},
         "unresolved": {k: why for layer in layers.values() for k, why in layer.unresolved.items()},
     }
+
+
+def _on_keras(variant: Variant) -> list[str]:
+    return [name for name in variant.backends if name in KERAS_BACKENDS]
+
+
+def _frameworks_in_words(variant: Variant) -> str:
+    on_keras = _on_keras(variant)
+    others = [name for name in variant.backends if name not in on_keras]
+    return ", ".join([*others, f"Keras on {', '.join(on_keras)}"] if on_keras else others)
+
+
+def _checks(framework: Framework) -> dict[str, object]:
+    of_keras = keras.CHECKS if framework.keras else ()
+    return asdict(framework.checks) | {"in_every_mode": [*framework.checks.in_every_mode, *of_keras]}
 
 
 def _other_numpy(packages: list[Package]) -> str | None:

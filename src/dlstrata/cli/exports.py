@@ -13,9 +13,9 @@ from dlstrata.errors import BadInput, DlstrataError
 from dlstrata.export import environment as environments
 from dlstrata.export import model as models
 from dlstrata.export import model_files
+from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
-from dlstrata.stacks.features import BACKENDS
 
 Outcome = tuple[dict[str, Any], str]
 
@@ -47,8 +47,8 @@ def model(
     if request.command:
         raise BadInput("A model's export runs no command. Leave out the words from -- on.")
     backend = options.backend and options.backend.strip().lower()
-    if backend not in (None, *BACKENDS):
-        raise BadInput(f"There is no backend {backend!r}. Choose from: {', '.join(BACKENDS)}.")
+    if backend not in (None, *KERAS_BACKENDS):
+        raise BadInput(f"There is no backend {backend!r}. Choose from: {', '.join(KERAS_BACKENDS)}.")
     if options.sample is not None and not os.path.isfile(options.sample):  # noqa: PTH113 - It never raises.
         raise BadInput(f"--sample {options.sample!r} is not a file. Name one that numpy.savez wrote.")
     asked = models.Asked(
@@ -87,11 +87,15 @@ def environment(
 ) -> Outcome:
     folder = Path(os.path.realpath(output))
     environments.check_folder(folder)
-    plan, image = portable_image.lock(request, gpu, cpu_only, progress)
-    environments.write(plan, image, folder, progress)
-    if plan.setup:
+    locked = portable_image.lock(request, gpu, cpu_only, progress)
+    environments.write(locked, folder, progress)
+    selection = locked.plan.selection
+    if selection.setup:
         progress.note("The image lacks what the setup commands do. devcontainer.json runs them.")
-    return plan.to_json(), f"Wrote {output}. To build it: docker build --tag my-project {shlex.quote(output)}"
+    return (
+        selection.to_json(),
+        f"Wrote {output}. To build it: docker build --tag my-project {shlex.quote(output)}",
+    )
 
 
 def failure(error: DlstrataError) -> dict[str, Any]:

@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from invoke.tasks import Task
 
-from dlstrata.stacks.features import BACKENDS, EXTRAS
+from dlstrata.frameworks import BACKENDS
+from dlstrata.stacks.features import EXTRAS
 
 HELP = {
     "cuda": "CUDA version; picks that version's default stack",

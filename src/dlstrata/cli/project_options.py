@@ -2,35 +2,47 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, fields
 from datetime import date
+from typing import Any
 
 from dlstrata.cli import selection
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import MODES
 from dlstrata.planning.request import Request, project_folder
-from dlstrata.stacks.features import MODES
 
 
-def request(
-    project: str,
-    mode: str | None,
-    cuda: str | None,
-    cudnn: str | None,
-    stack: str | None,
-    base: str | None,
-    extras: str | None,
-    packages: list[str] | None,
-    without: str | None,
-    workdir: str,
-    env: list[str] | None,
-    system: list[str] | None,
-    setup: list[str] | None,
-    as_of: str | None,
-    channels: str | None,
-) -> Request:
+@dataclass(frozen=True)
+class Options:
+    """The options that choose a project's image, as the user typed them. Not every task has all of them."""
+
+    mode: str | None = None
+    cuda: str | None = None
+    cudnn: str | None = None
+    stack: str | None = None
+    base: str | None = None
+    extras: str | None = None
+    packages: list[str] | None = None
+    without: str | None = None
+    workdir: str = "."
+    env: list[str] | None = None
+    system: list[str] | None = None
+    setup: list[str] | None = None
+    as_of: str | None = None
+    channels: str | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> "Options":
+        """Pick them out of a task's arguments."""
+        return cls(**{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments})
+
+
+def request(project: str, given: Options) -> Request:
     # Invoke's own copy of these words is joined with spaces.
     command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
-    mode = mode.strip().lower() if mode else None
+    mode, channels = given.mode.strip().lower() if given.mode else None, given.channels
     if command and command[0] in MODES:
         if mode not in (None, command[0]):
             raise BadInput(f"The command starts with {command[0]}, but --mode is {mode}. Drop one of them.")
@@ -42,17 +54,17 @@ def request(
         project=project_folder(project),
         command=command,
         mode=mode,
-        stack=selection.one_stack(cuda, cudnn, stack),
-        base=base,
-        extras=extras,
-        packages=selection.split_packages(packages or []),
-        without=(without or "").replace(",", " ").split(),
-        workdir=workdir,
-        environment=env or [],
+        stack=selection.one_stack(given.cuda, given.cudnn, given.stack),
+        base=given.base,
+        extras=given.extras,
+        packages=selection.split_packages(given.packages or []),
+        without=(given.without or "").replace(",", " ").split(),
+        workdir=given.workdir,
+        environment=given.env or [],
         host_environment=os.environ,
-        system=system or [],
-        setup=setup or [],
-        as_of=None if as_of is None else _day(as_of),
+        system=given.system or [],
+        setup=given.setup or [],
+        as_of=None if given.as_of is None else _day(given.as_of),
         channels=channels,
     )
 

@@ -14,7 +14,7 @@ with postponed("paramiko"):
     import docker
 from docker.errors import APIError, DockerException
 
-from dlstrata.engine.buildkit import BuildKit
+from dlstrata.engine.buildkit import BuildKit, StepFailed
 from dlstrata.engine.connection import explain
 from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, GpusRefused, Job, container_name, watchdog
 from dlstrata.engine.images import Image, Images, PushRefused
@@ -35,6 +35,7 @@ __all__ = [
     "Job",
     "PushRefused",
     "Session",
+    "StepFailed",
     "connect",
     "container_name",
     "watchdog",

@@ -13,7 +13,18 @@ from typing import Any
 from dlstrata.engine.connection import PLATFORM, Connected, client_program, explain
 from dlstrata.errors import BadInput, Failed, Unavailable
 
+# These lines are BuildKit's own. What a step prints has its time after the number.
+_STARTED = re.compile(r"(#\d+) \[(?:linux/\S+ )?([\w-]+) +\d+/\d+\]")
+_FAILED = re.compile(r"(#\d+) ERROR: .*exit code: \d+")
 _HAS_BUILDX: dict[str, bool] = {}  # The answers are kept for each client program, since asking takes 0.15 s.
+
+
+class StepFailed(Failed):
+    """A command of the Dockerfile ended with an error."""
+
+    def __init__(self, message: str, stage: str) -> None:
+        super().__init__(message)
+        self.stage = stage
 
 
 class BuildKit(Connected):
@@ -57,6 +68,8 @@ class BuildKit(Connected):
         command = [*_build_command(load), f"--platform={PLATFORM}", "--network=none", "--progress=plain"]
         environment = {**os.environ, "DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         tail: deque[str] = deque(maxlen=60)
+        stages: dict[str, str] = {}  # By the number that BuildKit gives each step.
+        failed: list[str] = []
         with subprocess.Popen(
             [*command, *options, str(context)],
             env=environment,
@@ -70,6 +83,10 @@ class BuildKit(Connected):
             try:
                 for line in process.stdout or ():
                     tail.append(line.rstrip())
+                    if started := _STARTED.match(line):
+                        stages[started[1]] = started[2]
+                    elif ended := _FAILED.match(line):
+                        failed.append(stages.get(ended[1], ""))
                     on_output(tail[-1])
             except BaseException:
                 # Signal the whole group, since the client does not pass signals on to its buildx plugin.
@@ -79,7 +96,8 @@ class BuildKit(Connected):
         if process.returncode:
             error = explain("The build failed", "\n".join(tail))
             if isinstance(error, Failed):
-                error = Failed(f"The build failed: {_cause(tail)}\nAny earlier image is untouched.")
+                message = f"The build failed: {_cause(tail)}\nAny earlier image is untouched."
+                error = StepFailed(message, failed[0]) if failed else Failed(message)
             raise error
 
 

@@ -16,8 +16,9 @@ from dlstrata.downloads.store import Store, sha256_of
 from dlstrata.errors import BadInput
 from dlstrata.locking import local_sources
 from dlstrata.paths import WORK
-from dlstrata.planning.plan import Container, RunPlan
+from dlstrata.planning.plan import Container, Selection
 from dlstrata.progress import Progress
+from dlstrata.running.lock_plan import LockedPlan
 from dlstrata.stacks import cpu_builds
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.variant import Variant
@@ -51,8 +52,8 @@ def check_folder(folder: Path) -> None:
         files.require_writable(path)
 
 
-def write(plan: RunPlan, image: Variant, folder: Path, progress: Progress) -> None:
-    assert plan.container  # A refusal has ended the run before.
+def write(locked: LockedPlan, folder: Path, progress: Progress) -> None:
+    plan, image = locked.plan, locked.image
     lock = image.file.lock()
     planned = build_plan.make(image, lock)
     if image.cpu_only:
@@ -69,7 +70,7 @@ def write(plan: RunPlan, image: Variant, folder: Path, progress: Progress) -> No
         "files.txt": "".join(_line(path, package) for path, package in packages.items()),
         "dlstrata.lock": lock.dumps(),
         "stack.json": bundle.flattened(image.file.stack),
-        "devcontainer.json": _devcontainer(plan, plan.container, image),
+        "devcontainer.json": _devcontainer(plan.selection, plan.container, image),
         "supplied/README": "The packages that no index carries.\n",
         ".gitattributes": "* -text\n",  # With CRLF, the scripts would not run.
         **{f"settings{path}": text for path, text in plan.container.files.items()},
@@ -116,12 +117,12 @@ def _instruction(name: str, pairs: Mapping[str, str]) -> str:
     return name + " \\\n   ".join(f' {key}="{value}"' for key, value in pairs.items()) + "\n"
 
 
-def _devcontainer(plan: RunPlan, container: Container, image: Variant) -> str:
+def _devcontainer(selection: Selection, container: Container, image: Variant) -> str:
     def mount(target: str) -> str:
         return f"source=${{localWorkspaceFolder}},target={target},type=bind"
 
     settings: dict[str, object] = {
-        "name": plan.project.name,
+        "name": selection.project.name,
         "build": {"dockerfile": "Dockerfile", "context": "."},
         "workspaceMount": mount(WORK),
         "workspaceFolder": WORK,
@@ -129,7 +130,9 @@ def _devcontainer(plan: RunPlan, container: Container, image: Variant) -> str:
         "runArgs": ["--shm-size=2g"],
         **({} if image.cpu_only else {"hostRequirements": {"gpu": "optional"}}),
         **(
-            {"postCreateCommand": " && ".join(f"({one.command})" for one in plan.setup)} if plan.setup else {}
+            {"postCreateCommand": " && ".join(f"({one.command})" for one in selection.setup)}
+            if selection.setup
+            else {}
         ),
     }
     return json.dumps(settings, indent=2) + "\n"

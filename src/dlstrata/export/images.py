@@ -1,6 +1,7 @@
 """Provides the images of an export: the model's own stack, and the converters."""
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,26 +13,28 @@ from dlstrata.engine import Engine
 from dlstrata.errors import BadInput
 from dlstrata.export import steps
 from dlstrata.export.steps import Answer, Place
+from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import inputs, planner, saved_stack
-from dlstrata.planning.plan import RunPlan
+from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Request
+from dlstrata.planning.select_stack import Choice
 from dlstrata.progress import Progress
-from dlstrata.running import execute as runner
+from dlstrata.project.facts import Facts
+from dlstrata.running import lock_plan
+from dlstrata.running.build_image import build_image
 from dlstrata.stacks import catalog, loader, lockfile
-from dlstrata.stacks.features import BACKENDS
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.variant import Variant
 
 # TensorFlow 1.15 reads every earlier graph, and CNTK 2.7 every earlier model.
 _USUAL, _FOR_TENSORFLOW_2 = "cuda10.0-cudnn7", "cuda11.8-cudnn8"
 _ON_PYTHON_2 = {"theano": "cuda10.0-cudnn7-py27", "tensorflow": "cuda10.0-cudnn7-py27-tf1"}
-_OLDEST_KERAS = {"theano": "0.3.3", "tensorflow": "1.2.2", "cntk": "2.1.6"}  # That runs on those versions.
 
 
 def converter(engine: Engine, with_tensorflow: bool, progress: Progress) -> Place:
     file = loader.load(steps.CODE / "onnx.toml")
-    image = Variant(file, ("tensorflow",) * with_tensorflow, cpu_only=True)
+    image = Variant(file, ("tensorflow",) if with_tensorflow else (), cpu_only=True)
     options = build.Options(tag="-".join(["dlstrata:onnx", *image.backends]))
     built = build.build(engine, image, file.lock(), options, progress)
     return Place(built.id, "converters", environment={"DLSTRATA_MODE": "tensorflow-cpu"})
@@ -39,10 +42,10 @@ def converter(engine: Engine, with_tensorflow: bool, progress: Progress) -> Plac
 
 def keras_version(model: Answer) -> Version:
     found = re.match(r"[0-2]\.[0-9]{1,2}(\.[0-9]{1,2})?", model.keras)
-    if not found or model.backend not in BACKENDS:
+    if not found or model.backend not in KERAS_BACKENDS:
         raise BadInput(
             f"Keras {model.keras[:20]} on {model.backend[:20]} saved this model, and only Keras 0.3 to 2 on "
-            f"{', '.join(BACKENDS)} is served. Use that Keras's own export."
+            f"{', '.join(KERAS_BACKENDS)} is served. Use that Keras's own export."
         )
     return Version(found[0])
 
@@ -60,39 +63,40 @@ def stack_for(model: Answer, backend: str, python_2: bool) -> tuple[StackFile, s
     else:
         name, keras = _USUAL, None
         if model.kind == "keras":
-            keras = str(max(keras_version(model), Version(_OLDEST_KERAS[model.backend])))
+            keras = str(max(keras_version(model), Version(KERAS_BACKENDS[model.backend].oldest_keras)))
             # These pin a keras-applications with which TensorFlow 1.15 cannot be imported.
             keras = "2.2.4" if keras in ("2.2.0", "2.2.1", "2.2.2") else keras
     return catalog.by_name(_ON_PYTHON_2.get(backend, name) if python_2 else name), keras
 
 
-def plan(model: Answer, backend: str, request: Request) -> RunPlan:
+def plan(model: Answer, backend: str, request: Request, scan: Callable[[Path], Facts]) -> Plan:
     """Plan the image that loads the model. A project adds its packages, and a saved stack is taken whole."""
-    request = replace(request, mode=f"{backend}-cpu", read_only=True)
+    request = replace(request, mode=f"{backend}-cpu", read_only=True, cuda="optional")
     if request.stack is None and saved_stack.exists(request) and backend == (model.backend or backend):
-        return replace(planner.make(inputs.read(request, Gpus())), needs_cuda=False)
-    own = planner.make(inputs.read(request, Gpus(), use_saved=False)).image
-    file, keras = stack_for(model, backend, model.python_2 or bool(own and own.file.stack.python < "3"))
+        return planner.make(inputs.read(request, Gpus(), scan=scan))
+    given = inputs.read(request, Gpus(), use_saved=False, scan=scan)
+    choice = planner.choose_stack(given, *planner.gather_needs(given))
+    own = choice.file.stack if isinstance(choice, Choice) else None
+    file, keras = stack_for(model, backend, model.python_2 or bool(own and own.python < "3"))
     file = request.stack or file
     held = lockfile.versions(file.lock().packages, backend)
     # A project's date must not move these pins, and the user's own --packages may.
     pins = {"keras": keras} if keras and (own or keras != held.get("keras")) else {}
-    if own and backend == "tensorflow" and compatibility.movable(backend, file.stack.python):
+    if own and compatibility.movable(backend, file.stack.python):
         pins[backend] = held[backend]
-    given = {one.name for one in inputs.read(replace(request, stack=file), Gpus(), use_saved=False).packages}
-    packages = [f"{name}=={version}" for name, version in pins.items() if name not in given]
+    asked = {one.name for one in given.packages}
+    packages = [f"{name}=={version}" for name, version in pins.items() if name not in asked]
     request = replace(request, stack=file, packages=[*packages, *request.packages])
-    return replace(planner.make(inputs.read(request, Gpus(), use_saved=False)), needs_cuda=False)
+    return planner.make(inputs.read(request, Gpus(), use_saved=False, scan=scan))
 
 
-def loader_place(engine: Engine, planned: RunPlan, progress: Progress) -> tuple[Place, Variant]:
-    image = runner.lock_image(replace(planned, moves=(), runtime=None), False, progress)
-    image, built = runner.build_image(engine, planned, image, False, progress)
-    assert planned.container  # A refusal has ended `lock_image`.
+def loader_place(engine: Engine, planned: Plan, progress: Progress) -> tuple[Place, Variant]:
+    built = build_image(engine, lock_plan.lock(planned, progress, explains_versions=False), progress)
     folders: list[tuple[Path, str]] = [(source, target) for source, target, _ in planned.container.mounts]
     given, texts = planned.container.environment, planned.container.files
     settings = {name: texts[path] for name, path in given.items() if path in texts}
     environment = {
         name: given[name] for name in ("PYTHONPATH", "MPLBACKEND", "THEANO_FLAGS") if name in given
     }
-    return Place(built, "loaders", f"{planned.backend}-cpu", folders, environment, settings), image
+    mode = f"{planned.selection.backend}-cpu"
+    return Place(built.id, "loaders", mode, folders, environment, settings), built.image

@@ -5,6 +5,7 @@ import shutil
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from dlstrata.export.model_files import ModelFiles
 from dlstrata.export.steps import Answer, Place, Steps
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
+from dlstrata.project.scan import scan
 from dlstrata.stacks import lockfile
 
 TOLERANCE = 1e-4
@@ -60,6 +62,7 @@ class _Export:
     def __init__(self, engine: Engine, asked: Asked, steps: Steps, progress: Progress) -> None:
         self._engine, self._asked, self.steps, self._progress = engine, asked, steps, progress
         self._places: dict[str, Place] = {}
+        self._scan = cache(scan)
         self._model, self._files = self._identify()
         self.source: dict[str, Any] = {"format": self._model.kind, "backend": self._model.backend or None}
 
@@ -88,17 +91,15 @@ class _Export:
 
     def _loader(self, backend: str) -> Place:
         if backend not in self._places:
-            planned = images.plan(self._model, backend, self._asked.request)
+            planned = images.plan(self._model, backend, self._asked.request, self._scan)
             place, image = images.loader_place(self._engine, planned, self._progress)
             self._places[backend] = place if self._asked.has_project else replace(place, folders=())
             if backend == self._model.backend:
                 held = lockfile.versions(image.file.lock().packages, backend)
-                names = [
-                    backend,
-                    *["keras"] * (self._model.kind == "keras" and not images.is_tf_keras(self._model)),
-                ]
+                has_own_keras = self._model.kind == "keras" and not images.is_tf_keras(self._model)
+                names = [backend, "keras"] if has_own_keras else [backend]
                 versions = {name: held[name] for name in names}
-                self.source |= {"stack": planned.to_json()["stack"], "versions": versions}
+                self.source |= {"stack": planned.selection.stack_name, "versions": versions}
                 if versions.get("keras", self._model.keras) != self._model.keras:
                     self.steps.note(
                         f"Keras {self._model.keras} saved the model, and {held['keras']} loads it."

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from dlstrata.ecosystem import compatibility
+from dlstrata.frameworks import FRAMEWORKS
 from dlstrata.stacks.features import chosen_layers
 from dlstrata.stacks.lockfile import DeviceCode, Lock
 from dlstrata.stacks.schema import Stack
@@ -47,15 +48,6 @@ _DRIVERS = {
     **dict.fromkeys(["10.0", "10.3", "12.0"], (570, 0)),
 }
 
-# The libraries whose kernels decide whether a backend computes. Optional ones (NCCL, NPP) do not.
-# cuFFT is left out too, since from CUDA 12 on its kernels are in a format that cannot be listed.
-_MATH = ("libcublas", "libcudnn", "libcurand", "libcusparse", "libcusolver.")
-_DECISIVE = {
-    "theano": ("libcublas", "libcudnn"),
-    "tensorflow": (*_MATH, "_pywrap_tensorflow", "libtensorflow"),
-    "cntk": (*_MATH[:4], "libCntk"),
-}
-
 
 def nvrtc_targets(stack: Stack, lock: Lock) -> list[str]:
     """Return the targets that NVRTC accepted. A stack that needs --base has no toolkit, and declares them."""
@@ -83,7 +75,7 @@ def lacks_gpu_code(stack: Stack, lock: Lock, backend: str) -> bool:
     if backend == "theano":
         numpy = {p.use: p.version for p in lock.packages if p.name == "numpy"}
         return "moved" in numpy and not compatibility.suits_pygpu(numpy["moved"], numpy["install"])
-    if backend != "tensorflow" or stack.bridged:
+    if not FRAMEWORKS[backend].has_cpu_build or (stack.bridged and backend == "tensorflow"):
         return False
     return any(p.name == backend and p.gpu and not p.gpu.libraries for p in lock.packages)
 
@@ -93,16 +85,18 @@ def support(stack: Stack, lock: Lock) -> dict[str, dict[str, Support]]:
     targets = nvrtc_targets(stack, lock)
     table = {}
     for backend in stack.backends:
-        layers = set(chosen_layers([backend]))
+        framework = FRAMEWORKS[backend]
         libraries = [
             code
-            for package in lock.packages
-            if package.gpu and layers.intersection(package.layers)
+            for package in lock.in_layers(chosen_layers([backend]))
+            if package.gpu
             for name, code in package.gpu.libraries.items()
-            if name.startswith(_DECISIVE[backend])
+            if name.startswith(framework.deciding_libraries)
         ]
         known = [] if lacks_gpu_code(stack, lock, backend) else targets
-        table[backend] = {card: judge(card, libraries, known, backend == "theano") for card in FAMILIES}
+        table[backend] = {
+            card: judge(card, libraries, known, framework.compiles_kernels) for card in FAMILIES
+        }
     return table
 
 

@@ -14,9 +14,9 @@ from dlstrata import files
 from dlstrata.downloads import archives, requirements
 from dlstrata.downloads.store import Store
 from dlstrata.ecosystem import compatibility, imports
+from dlstrata.frameworks import BACKENDS
 from dlstrata.locking import resolver
 from dlstrata.locking.conflicts import Conflict
-from dlstrata.stacks.features import BACKENDS
 from dlstrata.stacks.lockfile import Package, importable
 from dlstrata.stacks.schema import Stack
 

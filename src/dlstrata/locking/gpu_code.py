@@ -9,13 +9,15 @@ from pathlib import Path
 from dlstrata import files, paths
 from dlstrata.downloads import archives
 from dlstrata.downloads.store import Store
+from dlstrata.frameworks import FRAMEWORKS
 from dlstrata.gpus import device_code
 from dlstrata.progress import Progress
-from dlstrata.stacks.features import BACKEND_TABLE
 from dlstrata.stacks.lockfile import Package, Survey
 
-# Theano has no kernels to measure, since it compiles them at run time.
-_GPU_LAYERS = {"cuda", *(layer for b in BACKEND_TABLE if b.name != "theano" for layer in b.layers)}
+_GPU_LAYERS = {
+    "cuda",
+    *(name for one in FRAMEWORKS.values() if not one.compiles_kernels for name in one.layers),
+}
 _SMALLEST = 10_000_000  # no package with GPU kernels in it is smaller
 
 

@@ -6,6 +6,7 @@ from datetime import date
 
 from dlstrata.ecosystem import api, compatibility
 from dlstrata.ecosystem.compatibility import fits
+from dlstrata.frameworks import BACKENDS
 from dlstrata.gpus import verdicts
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning.needs import Needs
@@ -13,7 +14,6 @@ from dlstrata.planning.select_versions import Limits, Move, VersionPreferences
 from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Demand, Facts
 from dlstrata.stacks import lockfile
-from dlstrata.stacks.features import BACKENDS
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
 
@@ -43,6 +43,10 @@ class Candidate:
     on_gpu: bool
     bridged: bool
     has_gpu_wheel: bool  # Whether a moved TensorFlow is a build for the GPU.
+
+    @property
+    def has_python_2(self) -> bool:
+        return self.file.stack.python.startswith("2.")
 
 
 def of(

@@ -1,16 +1,16 @@
-"""The part of a run plan that describes the container: its command, variables and settings files."""
+"""The part of a plan that describes the container: its command, variables and settings files."""
 
 import json
 import posixpath
 
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.gpus import verdicts
 from dlstrata.paths import WORK
 from dlstrata.planning.inputs import Inputs
 from dlstrata.planning.plan import Container
 from dlstrata.planning.select_stack import Choice
 from dlstrata.project.readers import keras_json, theanorc
-from dlstrata.stacks.features import BACKENDS
 from dlstrata.stacks.variant import Variant
 
 _PASSED_ON = (
@@ -80,7 +80,9 @@ def warnings(inputs: Inputs, image: Variant) -> list[str]:
     if not _lacks_backend(inputs, image):
         return []
     name = keras_backend(inputs)
-    cause = "the stack lacks it" if name in BACKENDS else f"it is not one of {', '.join(BACKENDS)}"
+    cause = (
+        "the stack lacks it" if name in KERAS_BACKENDS else f"it is not one of {', '.join(KERAS_BACKENDS)}"
+    )
     return [f"KERAS_BACKEND={name} is ignored, because {cause}."]
 
 
@@ -103,12 +105,14 @@ def _keras_json(inputs: Inputs, choice: Choice) -> str:
             path = inputs.request.project / inputs.facts.keras_json
             raise BadInput(f"{path} is not valid ({error}). Correct it or remove it.") from None
     settings |= keras_json.CHANNELS.get(choice.channels or "", {})
-    return json.dumps(settings | {"backend": choice.backend})
+    if choice.backend in KERAS_BACKENDS:
+        settings["backend"] = choice.backend
+    return json.dumps(settings)
 
 
 def _safe_cards(inputs: Inputs, choice: Choice, image: Variant) -> dict[str, str]:
     """On a host with mixed cards, hide those on which the backend could give wrong numbers."""
-    usable = verdicts.judge(image.file, image.file.lock(), inputs.gpus).usable(str(choice.backend))
+    usable = verdicts.judge(image.file, image.file.lock(), inputs.gpus).usable(choice.backend)
     if len(usable) in (0, len(inputs.gpus.cards)):
         return {}
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, usable))}

@@ -1,17 +1,19 @@
-"""Reads all that a run plan depends on, so that making the plan touches nothing."""
+"""Reads all that a plan depends on, so that making the plan touches nothing."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import date
+from pathlib import Path
 
 from dlstrata.errors import BadInput
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import request as requests
 from dlstrata.planning import saved_stack
 from dlstrata.planning.request import Mount, Request
-from dlstrata.project import dating, scan
+from dlstrata.project import dating
 from dlstrata.project.code import commands
 from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.project.scan import scan as scan_project
 from dlstrata.stacks import catalog, inheritance, lockfile
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
@@ -37,7 +39,10 @@ class Inputs:
     ports: Mapping[int, int]
 
 
-def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
+def read(
+    request: Request, gpus: Gpus, use_saved: bool = True, scan: Callable[[Path], Facts] = scan_project
+) -> Inputs:
+    """`scan` lets several plans for one project share what was read."""
     mounts, packages = requests.folders(request), requests.packages(request)
     saved = saved_stack.load(request) if use_saved else None
     forced = request.stack or saved
@@ -50,7 +55,7 @@ def read(request: Request, gpus: Gpus, use_saved: bool = True) -> Inputs:
     candidates = [
         file for file in candidates if set(request.extra_names) <= set(file.stack.extras)
     ] or candidates
-    facts = scan.scan(request.project)
+    facts = replace(scan(request.project))  # The request's date and channels go into this copy.
     dating.find(request.project, facts, _given_date(request, forced), saved is not None)
     facts.channels = request.channels or (forced and forced.stack.channels) or None
     if "__init__.py" in facts.sources and request.project.name.isidentifier():

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
+from dlstrata import frameworks
 from dlstrata.project import knowledge
 from dlstrata.project.code import outline, reach
 from dlstrata.project.code.import_graph import Graph
@@ -177,7 +178,7 @@ class Needs:
 
     def _add_import(self, source: Source, one: Import, is_optional: bool, is_absolute: bool) -> None:
         root = one.name.partition(".")[0]
-        place, framework = Evidence(source.path, one.line, f"import {root}"), knowledge.FRAMEWORKS.get(root)
+        place, framework = Evidence(source.path, one.line, f"import {root}"), frameworks.BY_IMPORT.get(root)
         own = self.graph.is_own(root, source.path)
         if not own:
             self.foreign.append((one.name, place, is_optional))

@@ -1,13 +1,15 @@
-"""The plan for one command on a project. `detect` prints it, and `run` executes it."""
+"""The plan for one command on a project. It is made once, and no later stage changes it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
 
+from dlstrata.errors import BadInput, Unavailable
 from dlstrata.paths import WORK
-from dlstrata.planning.request import Mount, on_host
+from dlstrata.planning.ranking import Decision
+from dlstrata.planning.request import CudaUse, Mount, on_host
 from dlstrata.project.facts import Declared, Evidence, Source
 from dlstrata.redaction import without_login
 from dlstrata.stacks.inheritance import SHIPPED
@@ -47,62 +49,112 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class RunPlan:
+class Selection:
+    """The image and the packages that a project gets, and why. `detect` prints this."""
+
     project: Path
+    image: Variant
+    backend: str
+    is_saved: bool  # Whether the image's stack is the project's dlstrata.toml.
+    is_to_be_saved: bool
+    cuda: CudaUse
+    as_of: date | None
+    channels: str | None  # The user's own choice of Keras's channel order.
+    packages: tuple[Declared, ...]  # To add on top of the image.
+    guessed: frozenset[str]  # The run goes on without those of these that do not resolve.
+    left_out: frozenset[str]
+    # The packages whose source is not used, each with its declaration. The index's must not replace them.
+    withheld: Mapping[str, Evidence]
+    hashed: tuple[Declared, ...]  # The requirements that allow only certain files.
+    system: tuple[Declared, ...]  # Debian packages. Only the user's own must exist.
+    compiler: bool  # Whether the project builds code of its own.
+    setup: tuple[Setup, ...]
     evidence: tuple[Evidence, ...]
     warnings: tuple[str, ...]
-    as_of: date | None
-    image: Variant | None = None  # None if no stack serves the code.
-    is_saved: bool = False  # Whether the image's stack is the project's dlstrata.toml.
-    backend: str | None = None
-    packages: tuple[Declared, ...] = ()  # To add on top of the image.
-    guessed: frozenset[str] = frozenset()  # The run goes on without those of these that do not resolve.
-    left_out: frozenset[str] = frozenset()
-    # The packages whose source is not used, each with its declaration. The index's must not replace them.
-    withheld: Mapping[str, Evidence] = field(default_factory=dict)
-    container: Container | None = None
-    refusal: str | None = None  # Why `run` must not start, although an image was chosen.
-    runtime: str | None = None  # What computes, where that is not plain: TensorFlow 1 or the bridge, say.
-    moves: tuple[str, ...] = ()  # The stack's pins that move, each with its reason.
-    system: tuple[Declared, ...] = ()  # Debian packages. Only the user's own must exist.
-    compiler: bool = False  # Whether the project builds code of its own.
-    setup: tuple[Setup, ...] = ()
-    unbuilt: Mapping[str, str] = field(default_factory=dict)  # The project's extension -> what builds it.
-    own_modules: Mapping[str, str] = field(default_factory=dict)  # Its top-level module -> the folder.
-    needs_cuda: bool = True  # If not, the image may be built without it.
-    channels: str | None = None  # The user's own choice of Keras's channel order.
-    hashed: tuple[Declared, ...] = ()  # The requirements that allow only certain files.
-    sources: Sequence[Source] = ()  # The code that may run.
-    commands: Sequence[Sequence[str]] = ()  # All that the command and the setup run.
+    moves: tuple[str, ...]  # The stack's pins that move, each with its reason.
+    runtime: str | None  # What computes, where that is not plain: TensorFlow 1 or the bridge, say.
+    decision: Decision | None  # It is None if there was only one stack to choose from.
+
+    @property
+    def stack_name(self) -> str:
+        """Return the stack's name. A saved project goes by that of the shipped stack that it extends."""
+        file = self.image.file
+        shipped = (path.stem for path in reversed(file.ancestors) if self.is_saved and path.parent == SHIPPED)
+        return next(shipped, file.stack.name)
 
     def to_json(self) -> dict[str, Any]:
-        file = self.image and self.image.file
-        stack, packages = file and file.stack.name, [requirement(one) for one in self.packages]
+        file, packages = self.image.file, [requirement(one) for one in self.packages]
         system = [one.name for one in self.system]
-        if file and self.is_saved:
+        if self.is_saved:
             system = [*file.stack.layers.get("system", Layer()).apt, *system]
-            stack = next((path.stem for path in reversed(file.ancestors) if path.parent == SHIPPED), stack)
-            layer = file.stack.layers.get("packages")
-            if layer:
-                saved = [name + specifier for name, specifier in layer.pypi.items()]
-                saved += [f"{name} @ {without_login(source)}" for name, source in layer.git.items()]
-                packages = saved + [Path(wheel).name for wheel in layer.wheels] + packages
-        return {
-            "schema": 1,
-            "stack": stack,
-            "stack_file": str(file.path) if file and not file.shipped else None,
+            layer = file.stack.layers.get("packages", Layer())
+            saved = [name + specifier for name, specifier in layer.pypi.items()]
+            saved += [f"{name} @ {without_login(source)}" for name, source in layer.git.items()]
+            packages = saved + [Path(wheel).name for wheel in layer.wheels] + packages
+        return detection(self.as_of, self.evidence, self.warnings) | {
+            "stack": self.stack_name,
+            "stack_file": None if file.shipped else str(file.path),
+            "decided_by": self.decision and asdict(self.decision),
             "backend": self.backend,
-            "backends": list(self.image.backends) if self.image else [],
-            "bridge": bool(self.image and "bridge" in self.image.layers),
+            "backends": list(self.image.backends),
+            "bridge": "bridge" in self.image.layers,
             "runtime": self.runtime,
             "packages": packages,
             "system": system,
             "setup": [one.command for one in self.setup],
-            "extras": list(self.image.extras) if self.image else [],
-            "as_of": self.as_of and str(self.as_of),
-            "evidence": [{"file": p.file, "line": p.line, "text": p.text} for p in self.evidence],
-            "warnings": [*self.warnings, *([self.refusal] if self.refusal else [])],
+            "extras": list(self.image.extras),
         }
+
+
+@dataclass(frozen=True)
+class Plan:
+    selection: Selection
+    container: Container
+    sources: Sequence[Source]  # The code that may run.
+    commands: Sequence[Sequence[str]]  # All that the command and the setup run.
+    unbuilt: Mapping[str, str]  # The project's extension -> the command that builds it.
+    own_modules: Mapping[str, str]  # Its top-level module -> the folder.
+
+    @property
+    def project(self) -> Path:
+        return self.selection.project
+
+
+class NoStack(Unavailable):
+    """No stack serves the code."""
+
+    def __init__(self, as_of: date | None, evidence: Sequence[Evidence], warnings: Sequence[str]) -> None:
+        super().__init__("\n".join([*warnings, "To try one anyway, add --cuda X or --stack NAME."]))
+        self.detection = detection(as_of, evidence, warnings)
+
+
+class Refused(BadInput):
+    """A stack serves the code, but a run would rest on a guess or on a damaged file."""
+
+    def __init__(self, reason: str, selection: Selection) -> None:
+        super().__init__(reason)
+        self.detection = selection.to_json() | {"warnings": [*selection.warnings, reason]}
+
+
+def detection(as_of: date | None, evidence: Sequence[Evidence], warnings: Sequence[str]) -> dict[str, Any]:
+    """Return the document of `detect --json`, as it is with no stack."""
+    return {
+        "schema": 1,
+        "stack": None,
+        "stack_file": None,
+        "decided_by": None,
+        "backend": None,
+        "backends": [],
+        "bridge": False,
+        "runtime": None,
+        "packages": [],
+        "system": [],
+        "setup": [],
+        "extras": [],
+        "as_of": as_of and str(as_of),
+        "evidence": [asdict(place) for place in evidence],
+        "warnings": list(warnings),
+    }
 
 
 def requirement(one: Declared) -> str:

@@ -1,54 +1,54 @@
-"""Makes the run plan. The same inputs always give the same plan, and wrong input shows before any build."""
+"""Makes the plan. The same inputs always give the same plan, and wrong input shows before any build."""
 
-from dataclasses import replace
+from typing import Any
 
 from dlstrata.ecosystem import system
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import KERAS_BACKENDS, MODES
 from dlstrata.gpus import verdicts
 from dlstrata.planning import container_settings, select_packages, select_stack, select_system, setup_inputs
 from dlstrata.planning.candidates import Asked
 from dlstrata.planning.inputs import Inputs
 from dlstrata.planning.needs import Needs
-from dlstrata.planning.plan import RunPlan, requirement
+from dlstrata.planning.plan import NoStack, Plan, Refused, Selection, requirement
 from dlstrata.planning.request import SAVED
 from dlstrata.planning.select_packages import Additions
-from dlstrata.planning.select_stack import Choice
+from dlstrata.planning.select_stack import Choice, Unserved
 from dlstrata.project import knowledge
 from dlstrata.project.code.import_graph import Graph
 from dlstrata.project.readers import theanorc
 from dlstrata.stacks import variant
-from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE, MODES
+from dlstrata.stacks.features import EXTRA_TABLE
 from dlstrata.stacks.loader import StackFile
-from dlstrata.stacks.lockfile import Package, importable, without_device
+from dlstrata.stacks.lockfile import importable_versions, without_device
 from dlstrata.stacks.variant import Variant
 
 
-def make(inputs: Inputs) -> RunPlan:
+def make(inputs: Inputs) -> Plan:
+    """Raise NoStack if no stack serves the code, and Refused if one does but the command must not start."""
+    facts = inputs.facts
     whole, own = gather_needs(inputs)
     choice = choose_stack(inputs, whole, own)
-    if choice.file is None:
-        warnings = (*choice.warnings, *inputs.facts.warnings)
-        return RunPlan(inputs.request.project, tuple(choice.evidence), warnings, inputs.facts.day)
-    image = choose_image(inputs, choice, choice.file)
+    if isinstance(choice, Unserved):
+        raise NoStack(facts.day, choice.evidence, [*choice.warnings, *facts.warnings])
     # What is saved serves every script, and so does the image of a script that finds its code at run time.
     needs = own if own and own.is_complete and not inputs.request.save else whole
-    added = choose_packages(inputs, needs, image, choice)
-    plan = assemble(inputs, choice, image, added)
-    tools = select_system.choose(inputs, needs, image, added)
-    return replace(
-        plan,
-        system=tools.packages,
-        compiler=tools.compiler,
-        evidence=tuple(dict.fromkeys([*plan.evidence, *(one.evidence for one in tools.packages)])),
-        warnings=(*plan.warnings, *tools.warnings),
-        setup=tuple(setup_inputs.describe(command, inputs, whole.graph) for command in inputs.setup),
-        unbuilt=select_system.unbuilt(inputs),
-        own_modules=whole.graph.folders(),
-        needs_cuda=_needs_cuda(inputs, image),
-        sources=[inputs.facts.sources[path] for path in sorted(needs.scope)],
-        commands=inputs.commands,
-        hashed=select_packages.hashed(needs, inputs.packages),
-    )
+    selection = _select(inputs, choice, needs)
+    try:
+        container = container_settings.make(inputs, choice, selection.image)
+    except BadInput as error:
+        raise Refused(str(error), selection) from None
+    sources = [facts.sources[path] for path in sorted(needs.scope)]
+    unbuilt = select_system.unbuilt(inputs)
+    return Plan(selection, container, sources, inputs.commands, unbuilt, whole.graph.folders())
+
+
+def detect(inputs: Inputs) -> dict[str, Any]:
+    """Return what `detect` prints, also where there is no plan."""
+    try:
+        return make(inputs).selection.to_json()
+    except (NoStack, Refused) as error:
+        return error.detection
 
 
 def gather_needs(inputs: Inputs) -> tuple[Needs, Needs | None]:
@@ -60,7 +60,7 @@ def gather_needs(inputs: Inputs) -> tuple[Needs, Needs | None]:
     return whole, own if own and own.files_using_framework else None
 
 
-def choose_stack(inputs: Inputs, whole: Needs, own: Needs | None) -> Choice:
+def choose_stack(inputs: Inputs, whole: Needs, own: Needs | None) -> Choice | Unserved:
     """Choose for the whole project. A script gets another stack only if that one serves it better."""
     facts, forced = inputs.facts, inputs.request.stack or inputs.saved
     backend = _asked_backend(inputs, own or whole)
@@ -68,7 +68,7 @@ def choose_stack(inputs: Inputs, whole: Needs, own: Needs | None) -> Choice:
     kept = frozenset(map(knowledge.package_name, inputs.request.without))
     asked, cpu_only = Asked(inputs.packages, kept, "-gpu" in mode), mode.endswith("-cpu")
 
-    def choose(needs: Needs, preferred: StackFile | None) -> Choice:
+    def choose(needs: Needs, preferred: StackFile | None) -> Choice | Unserved:
         stacks, gpus = inputs.candidates, inputs.gpus
         return select_stack.choose(
             facts, needs, stacks, gpus, backend, bool(forced), preferred, cpu_only, asked
@@ -76,9 +76,9 @@ def choose_stack(inputs: Inputs, whole: Needs, own: Needs | None) -> Choice:
 
     choice = choose(whole, None)
     if own:
-        usual = choice.file
+        usual = choice.file if isinstance(choice, Choice) else None
         choice = choose(own, usual)
-        if usual and choice.file and choice.file is not usual:
+        if usual and isinstance(choice, Choice) and choice.file is not usual:
             choice.warnings.append(
                 f"{inputs.scripts[0]} gets {choice.file.stack.name}, which serves it better than the "
                 f"project's usual {usual.stack.name}."
@@ -93,10 +93,10 @@ def _asked_backend(inputs: Inputs, needs: Needs) -> str | None:
     if mode is not None:
         if mode not in MODES:
             raise BadInput(f"There is no mode {mode!r}. Choose from: {', '.join(sorted(MODES))}.")
-        if variable not in ("", MODES[mode].backend):
+        if MODES[mode].backend in KERAS_BACKENDS and variable not in ("", MODES[mode].backend):
             raise BadInput(f"KERAS_BACKEND={variable} contradicts the mode {mode}. Drop one of them.")
         backend: str | None = MODES[mode].backend
-    elif variable in BACKENDS and ("keras" in needs.frameworks or not needs.files_using_framework):
+    elif variable in KERAS_BACKENDS and ("keras" in needs.frameworks or not needs.files_using_framework):
         backend = variable
     else:
         backend = forced.stack.backend if forced else None
@@ -112,7 +112,7 @@ def _require(inputs: Inputs, file: StackFile, feature: str) -> None:
         raise BadInput(f"{file.path} leaves out {feature}{asker}. Delete it, and run this again with --save.")
 
 
-def choose_image(inputs: Inputs, choice: Choice, file: StackFile) -> Variant:
+def _choose_image(inputs: Inputs, choice: Choice, file: StackFile) -> Variant:
     request = inputs.request
     # KERAS_BACKEND is passed on even if no file imports Keras, so the image holds that backend if it can.
     wanted = {*choice.backends, container_settings.keras_backend(inputs)}
@@ -142,55 +142,65 @@ def _needs_cuda(inputs: Inputs, image: Variant) -> bool:
     )
 
 
-def choose_packages(inputs: Inputs, needs: Needs, image: Variant, choice: Choice) -> Additions:
+def _choose_packages(inputs: Inputs, needs: Needs, image: Variant, choice: Choice) -> Additions:
     lock = next(lock for file, lock in inputs.candidates if file is image.file)
-    in_image = [package for package in lock.packages if set(image.layers).intersection(package.layers)]
+    in_image = lock.in_layers(image.layers)
     facts, python = inputs.facts, image.file.stack.python
     moved = {without_device(one.name): one.specifier.removeprefix("==") for one in choice.moves}
     if inputs.saved:
         pinned = [package for package in in_image if package.layers != ["packages"] or package.use == "moved"]
-        wanted = select_packages.choose(facts, needs.graph, _versions(pinned) | moved, python, needs)
-        added = select_packages.compare_with_saved(wanted, _versions(lock.packages), inputs.left_out)
+        wanted = select_packages.choose(
+            facts, needs.graph, importable_versions(pinned) | moved, python, needs
+        )
+        added = select_packages.compare_with_saved(
+            wanted, importable_versions(lock.packages), inputs.left_out
+        )
     else:
-        added = select_packages.choose(facts, needs.graph, _versions(in_image) | moved, python, needs)
+        added = select_packages.choose(
+            facts, needs.graph, importable_versions(in_image) | moved, python, needs
+        )
     without = [name for name in inputs.request.without if not select_system.is_named(name, inputs, added)]
-    added = select_packages.adjust(added, inputs.packages, without, facts, _versions(in_image))
+    added = select_packages.adjust(added, inputs.packages, without, facts, importable_versions(in_image))
     return select_packages.with_moves(added, choice.moves, inputs.packages)
 
 
-def _versions(packages: list[Package]) -> dict[str, str]:
-    return {without_device(name): package.version for name, package in importable(packages).items()}
-
-
-def assemble(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -> RunPlan:
+def _select(inputs: Inputs, choice: Choice, needs: Needs) -> Selection:
     facts, request = inputs.facts, inputs.request
-    refusals = [f"{one.evidence} is left out: {one.refusal}" for one in added.withheld.values()]
-    warnings = [*choice.warnings, *added.warnings, *refusals, *container_settings.warnings(inputs, image)]
-    if inputs.has_saved_file and not inputs.saved:
-        warnings.insert(0, f"The project's {SAVED} is not used, because the command line names a stack.")
-    moves = [f"{requirement(one)} for {one.evidence}" for one in choice.moves]
-    if facts.theanorc:
-        warnings += [f"{facts.theanorc}, {change}." for change in theanorc.read(facts.theanorc_text).changes]
-    container, refusal = None, None
-    try:
-        container = container_settings.make(inputs, choice, image)
-    except BadInput as error:  # `detect` can still tell the rest.
-        refusal = str(error)
-    return RunPlan(
+    image = _choose_image(inputs, choice, choice.file)
+    added = _choose_packages(inputs, needs, image, choice)
+    tools = select_system.choose(inputs, needs, image, added)
+    places = [*choice.evidence, *(one.evidence for one in (*added.packages.values(), *tools.packages))]
+    return Selection(
         project=request.project,
-        evidence=tuple(dict.fromkeys(choice.evidence + [one.evidence for one in added.packages.values()])),
-        warnings=(*warnings, *facts.warnings),
-        as_of=facts.day,
         image=image,
-        is_saved=inputs.saved is not None,
         backend=choice.backend,
-        runtime=choice.runtime,
-        moves=tuple(moves),
+        is_saved=inputs.saved is not None,
+        is_to_be_saved=request.save and inputs.saved is None,
+        cuda=request.cuda or ("needed" if _needs_cuda(inputs, image) else "optional"),
+        as_of=facts.day,
+        channels=facts.channels,
         packages=tuple(added.packages.values()),
         guessed=frozenset(added.guessed),
         left_out=frozenset(added.left_out | {name for name in request.without if system.is_added(name)}),
         withheld={name: one.evidence for name, one in added.withheld.items()},
-        container=container,
-        refusal=refusal,
-        channels=facts.channels,
+        hashed=select_packages.hashed(needs, inputs.packages),
+        system=tools.packages,
+        compiler=tools.compiler,
+        setup=tuple(setup_inputs.describe(command, inputs, needs.graph) for command in inputs.setup),
+        evidence=tuple(dict.fromkeys(places)),
+        warnings=(*_warnings(inputs, choice, image, added), *facts.warnings, *tools.warnings),
+        moves=tuple(f"{requirement(one)} for {one.evidence}" for one in choice.moves),
+        runtime=choice.runtime,
+        decision=choice.decision,
     )
+
+
+def _warnings(inputs: Inputs, choice: Choice, image: Variant, added: Additions) -> list[str]:
+    facts = inputs.facts
+    refusals = [f"{one.evidence} is left out: {one.refusal}" for one in added.withheld.values()]
+    warnings = [*choice.warnings, *added.warnings, *refusals, *container_settings.warnings(inputs, image)]
+    if inputs.has_saved_file and not inputs.saved:
+        warnings.insert(0, f"The project's {SAVED} is not used, because the command line names a stack.")
+    if facts.theanorc:
+        warnings += [f"{facts.theanorc}, {change}." for change in theanorc.read(facts.theanorc_text).changes]
+    return warnings

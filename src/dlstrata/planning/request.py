@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path, PurePosixPath
+from typing import Literal
 
 from dlstrata import confinement
 from dlstrata.errors import BadInput
@@ -18,6 +19,8 @@ from dlstrata.stacks.schema import DEBIAN_NAME
 
 SAVED = "dlstrata.toml"
 
+# "optional" lets the build leave CUDA out where that saves downloads, and "excluded" is --cpu-only.
+CudaUse = Literal["needed", "optional", "excluded"]
 Mount = tuple[Path, str, bool]  # The source, the target, and whether it is read-only.
 
 
@@ -44,6 +47,7 @@ class Request:
     read_only: bool = False
     as_of: date | None = None
     channels: str | None = None
+    cuda: CudaUse | None = None  # By default, this machine's cards decide.
 
     @property
     def extra_names(self) -> list[str]:

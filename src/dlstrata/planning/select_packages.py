@@ -14,6 +14,7 @@ from dlstrata.downloads import requirements
 from dlstrata.ecosystem import api, compatibility, imports
 from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import BACKENDS
 from dlstrata.graphs import reachable
 from dlstrata.planning import version_distance
 from dlstrata.planning.needs import Needs
@@ -21,7 +22,7 @@ from dlstrata.planning.request import SAVED
 from dlstrata.project import knowledge
 from dlstrata.project.code.import_graph import Graph
 from dlstrata.project.facts import Declared, Evidence, Facts
-from dlstrata.stacks.features import BACKENDS, EXTRA_PACKAGES
+from dlstrata.stacks.features import EXTRA_PACKAGES
 from dlstrata.stacks.lockfile import without_device
 
 _OF_THE_STACK = {"python", "keras", "pygpu", *BACKENDS, *EXTRA_PACKAGES}

@@ -1,39 +1,47 @@
-"""Picks the stack and the Keras backend. Code outweighs declarations, and both outweigh the GPU."""
+"""Picks the stack and the backend. Code outweighs declarations, and both outweigh the GPU."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date
 
 from packaging.version import Version
 
 from dlstrata.ecosystem import compatibility
 from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import BACKENDS, FRAMEWORKS
 from dlstrata.gpus import verdicts
 from dlstrata.gpus.cards import Gpus
-from dlstrata.planning import candidates, channel_order, date_doubts, python_2, version_distance
+from dlstrata.planning import candidates, channel_order, date_doubts, ranking, version_distance
 from dlstrata.planning.candidates import Asked, Candidate
 from dlstrata.planning.needs import NVCC, Demand, Needs
 from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.stacks import catalog, lockfile
-from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE
+from dlstrata.stacks.features import EXTRA_TABLE
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
 
 _VERSIONED = ("python", "keras", *BACKENDS)
-_PYTHON_39 = date(2020, 10, 5)
 _ASKS_FOR_BACKEND = re.compile(r"backend\(\)|_BACKEND\b")
 _MOST_PROBLEMS = 5
 
 
+@dataclass(frozen=True)
+class Unserved:
+    """Why no stack serves the code."""
+
+    warnings: list[str]
+    evidence: list[Evidence]
+
+
 @dataclass
 class Choice:
-    file: StackFile | None = None
-    backend: str | None = None
-    backends: list[str] = field(default_factory=list)  # all that the code imports
-    extras: list[str] = field(default_factory=list)  # those whose package it imports
+    file: StackFile
+    backend: str
+    decision: ranking.Decision | None
+    backends: list[str] = field(default_factory=list)  # All that the code imports.
+    extras: list[str] = field(default_factory=list)  # Those whose package it imports.
     channels: str | None = None
     doubts: list[str] = field(default_factory=list)  # The guesses that could change numbers. They stop a run.
     evidence: list[Evidence] = field(default_factory=list)
@@ -52,14 +60,15 @@ def choose(
     preferred: StackFile | None = None,
     cpu_only: bool = False,
     asked: Asked | None = None,
-) -> Choice:
+) -> Choice | Unserved:
     """Choose among `stacks`. `backend` is the user's own choice, and `forced` means that the stack is too.
 
     The `preferred` stack wins unless another one runs more of the code, or can use the GPU where it cannot.
     """
     if not needs.files_using_framework and not forced:
-        advice = "No file imports Theano, TensorFlow, CNTK or Keras. Name a stack with --cuda or --stack."
-        return Choice(warnings=[advice])
+        titles = ", ".join(one.title for one in FRAMEWORKS.values())
+        advice = f"No file imports {titles} or Keras. Name a stack with --cuda or --stack."
+        return Unserved([advice], [])
     order = channel_order.decide(facts, needs)
     if is_helper := needs.on_cpu_only and not needs.trains:
         if asked and asked.gpu_mode:
@@ -69,17 +78,17 @@ def choose(
     options = candidates.of(facts, needs, stacks, gpus, backend, cpu_only, asked or Asked())
     declared = [one for one in needs.declared if one.name in _VERSIONED and one.specifier]
     declared = list(version_distance.to_weigh(declared))
-    rank = _ranking(facts, needs, declared, named, preferred)
-    best = min(options, key=rank)
+    ranked = ranking.Ranking(ranking.Project(facts, needs, declared, named, preferred), options)
+    best = ranked.best()
     if best.refused:
         raise BadInput(_why_refused(best.refused[0], best))
     problems = [_problem(needs, demand, best, options) for demand in best.unmet[:_MOST_PROBLEMS]]
     # Code that loads gets its chance, since the name that is missing may never be used.
     if 2 * len(needs.unloadable_without(best.unmet) & needs.scripts) > len(needs.scripts) and not forced:
         evidence = [needs.demands[demand][0] for demand in best.unmet]
-        return Choice(evidence=evidence, warnings=["No stack serves this code.", *problems])
+        return Unserved(["No stack serves this code.", *problems], evidence)
 
-    choice = Choice(best.file, best.backend, moves=_moves(best))
+    choice = Choice(best.file, best.backend, ranked.decision(), moves=_moves(best))
     wanted = {package for package, _ in needs.demands} | {best.backend}
     wanted |= needs.frameworks.keys() if needs.started and "keras" not in needs.frameworks else set()
     # Code that sets KERAS_BACKEND itself gets that backend, whatever was asked for.
@@ -103,7 +112,7 @@ def choose(
     if "tensorflow" in choice.backends and best.file.stack.has_tensorflow_1 and not is_helper:
         lines.append(_runtime(best, gpus, forced))
     choice.runtime = " ".join(lines) or None
-    closest = min(options, key=lambda option: rank(option, False))
+    closest = ranked.best(ignoring=ranking.GPU)
     if gpus.cards and not best.on_gpu:
         choice.warnings += [] if cpu_only else [_why_no_gpu(best, needs, gpus)]
     elif closest is not best and not (best.bridged and closest.file.stack.has_tensorflow_1):
@@ -118,53 +127,6 @@ def choose(
         )
     choice.doubts += date_doubts.find(facts, needs, best, [*declared, *(asked or Asked()).packages], forced)
     return choice
-
-
-def _ranking(
-    facts: Facts, needs: Needs, declared: list[Declared], named: str | None, preferred: StackFile | None
-) -> Callable[..., tuple[float, ...]]:
-    # Every stack has the same Theano, so the project's date says nothing about it.
-    dated = {"keras", "tensorflow"} & needs.frameworks.keys()
-    is_python_2 = python_2.is_needed(facts, needs, declared, facts.day)
-    is_older_than_python_39 = bool(facts.day and facts.day < _PYTHON_39) or any(
-        package not in candidates.OF_A_STACK and candidates.ended_before(package, range_, _PYTHON_39)
-        for package, range_ in needs.demands
-    )
-
-    def rank(option: Candidate, with_gpu: bool = True) -> tuple[float, ...]:
-        stack = option.file.stack
-        distances = [
-            version_distance.distance(one, option.versions) for one in declared if one.name != "theano"
-        ]
-        is_old = stack.python.startswith("2.")
-        is_keras_1 = "keras" in needs.frameworks and option.versions.get("keras", "2") < "2"
-        return (
-            len(option.refused),
-            is_old and stack.has_tensorflow_1 and not is_python_2 and option.file is not preferred,
-            len(needs.unloadable_without(option.unmet) & needs.files_using_framework),
-            len(option.broken & needs.files_using_framework),
-            named is not None and option.backend != named,
-            len(option.broken),
-            len(option.unmet),
-            sum(distance >= 1 for distance in distances),
-            with_gpu and not option.on_gpu,
-            preferred is not None and stack.python[0] != preferred.stack.python[0],
-            is_old != (is_python_2 or (is_keras_1 and option.backend == "theano")),
-            option.file is not preferred,
-            option.backend != "tensorflow",
-            round(sum(distances), 2),
-            version_distance.years_apart(option.versions, facts.day, option.backend) if dated else 0,
-            # The packages of the code's day have no wheels for it.
-            is_older_than_python_39 and stack.python == "3.9",
-            option.bridged,
-            "tensorflow" in option.moves,
-            "tensorflow" in option.moves
-            and compatibility.tensorflow_cuda(option.versions["tensorflow"]) != stack.cuda,
-            "keras" in option.moves and is_old,
-            not stack.default,
-        )
-
-    return rank
 
 
 def _evidence(needs: Needs, best: Candidate, options: Sequence[Candidate]) -> list[Evidence]:

@@ -9,19 +9,18 @@ from packaging.version import Version
 
 from dlstrata.ecosystem import compatibility, imports
 from dlstrata.ecosystem.compatibility import RELEASES, fits, series
+from dlstrata.frameworks import KERAS_BACKENDS, VERSIONS
 from dlstrata.planning import version_distance
 from dlstrata.planning.needs import Needs
 from dlstrata.project.facts import Declared, Evidence, Facts
 
 # Code from before these dates gets the release of its day. Later code runs as well on the stack's own.
 _BY_DATE_UNTIL = {
-    "tensorflow": RELEASES["tensorflow"]["1.5.1"],  # It changed the flags and the RNN cells.
+    **{name: one.by_date_until for name, one in VERSIONS.items()},
     "numpy": RELEASES["numpy"]["1.13.3"],  # A float could no longer be an index.
-    "keras": RELEASES["keras"]["2.2.4"],
     "pymc3": date.max,
 }
 _OUTLIVED_AFTER = timedelta(days=730)
-_FRAMEWORKS = ("tensorflow", "keras")
 _LAST_TO_UNPICKLE = "<1.16.3"
 
 
@@ -134,7 +133,7 @@ class VersionPreferences:
             if version == held:
                 return -1
             # If it must move, it moves as little as it can. A framework does not stop short of its day.
-            if not day or name not in _FRAMEWORKS or series(_of_the_day(name, day)) >= series(held):
+            if not day or name not in VERSIONS or series(_of_the_day(name, day)) >= series(held):
                 return abs(ordered.index(version) - ordered.index(held))
         steps = ordered.index(version) - ordered.index(_of_the_day(name, day))
         # Of two releases that are equally near, the code cannot have known the later one.
@@ -142,7 +141,7 @@ class VersionPreferences:
 
     def _goes_by_date(self, name: str) -> bool:
         is_used = name == "numpy" or name in self._needs.frameworks or self._needs.imports(name)
-        is_backend = name == "tensorflow" and "keras" in self._needs.frameworks
+        is_backend = name in KERAS_BACKENDS and "keras" in self._needs.frameworks
         day = self._facts.day or date.max
         return (is_used or is_backend) and day < _BY_DATE_UNTIL.get(name, date.min)
 

@@ -9,13 +9,9 @@ from functools import cache
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from dlstrata.frameworks import VERSIONS
 from dlstrata.project.facts import Declared
 
-# The release dates of TensorFlow's and Keras's versions, to find the stack of a project's own time.
-_CAME = {
-    "tensorflow": {"0": 2015.9, "1.13": 2019.2, "2": 2019.8, "2.4": 2021.0, "2.16": 2024.2},
-    "keras": {"0": 2015.2, "2": 2017.2, "2.3": 2019.7, "2.4": 2020.5, "3": 2023.9},
-}
 _MOST_WEIGHED = 50
 
 
@@ -68,8 +64,8 @@ def years_apart(versions: Mapping[str, str], day: date | None, backend: str) -> 
     Code with no date is taken to be from early 2019, when all three backends were in use.
     """
     year = day.year + day.month / 12 if day else 2019.1
-    package = "tensorflow" if backend == "tensorflow" else "keras"
-    lines = _CAME[package]
+    package = backend if VERSIONS[backend].generations else "keras"
+    lines = VERSIONS[package].generations
     held = Version(versions.get(package, "0"))
     start = max(came for line, came in lines.items() if Version(line) <= held)
     end = min((came for came in lines.values() if came > start), default=year)

@@ -7,7 +7,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from dlstrata import confinement
+from dlstrata import confinement, frameworks
 from dlstrata.downloads import mirrors, public
 from dlstrata.ecosystem import imports
 from dlstrata.project import knowledge
@@ -74,4 +74,4 @@ def _refused(one: Declared, problem: str, option: str) -> Declared:
 
 
 def _is_well_known(name: str) -> bool:
-    return bool(imports.modules(name)) or name in {"python", *knowledge.FRAMEWORKS, *knowledge.UNSERVED}
+    return bool(imports.modules(name)) or name in {"python", *frameworks.BY_IMPORT, *knowledge.UNSERVED}

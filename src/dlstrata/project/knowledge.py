@@ -48,7 +48,6 @@ IMPLIED = frozenset(_DATA["implied"])
 SIGNS: dict[str, str] = {
     name: sign for sign, names in (_DATA["signs"] | _DATA["implied"]).items() for name in names
 }
-FRAMEWORKS: dict[str, str] = _DATA["frameworks"]
 UNSERVED: dict[str, str] = _DATA["unserved"]
 PACKAGES = api.PACKAGES  # Import -> package, for those whose names are followed through the code.
 PYTHON2_MODULES = frozenset(_DATA["python2"]["modules"])

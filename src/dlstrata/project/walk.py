@@ -1,4 +1,4 @@
-"""Finds the files worth reading. docs/projects.md states these limits."""
+"""Finds the files worth reading. docs/planner.md states these limits."""
 
 import os
 import re

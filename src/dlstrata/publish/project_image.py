@@ -6,17 +6,15 @@ import json
 from dlstrata.build import build
 from dlstrata.engine import Engine, Image, Session
 from dlstrata.errors import Failed
-from dlstrata.planning.plan import RunPlan
 from dlstrata.progress import Progress
 from dlstrata.publish import tags
-from dlstrata.running import execute as runner
-from dlstrata.stacks.variant import Variant
+from dlstrata.running.build_image import build_image
+from dlstrata.running.lock_plan import LockedPlan
 
 
-def provide(engine: Engine, plan: RunPlan, image: Variant, progress: Progress) -> Image:
+def provide(engine: Engine, locked: LockedPlan, progress: Progress) -> Image:
     """Without its keras.json and .theanorc, the image would compute something else than under `run`."""
-    assert plan.container  # A refusal has ended the task before.
-    _, built = runner.build_image(engine, plan, image, False, progress)
+    plan, built = locked.plan, build_image(engine, locked, progress).id
     settings, variables = dict(plan.container.files), plan.container.portable_environment
     tag = build.SET_UP + hashlib.sha256(json.dumps([built, settings, variables]).encode()).hexdigest()[:12]
     if not engine.image(tag):
@@ -24,6 +22,6 @@ def provide(engine: Engine, plan: RunPlan, image: Variant, progress: Progress) -
         engine.run_and_keep(session, tag, {build.TAG_LABEL: tag, tags.SETTINGS_LABEL: "1"}, list(variables))
     if not (found := engine.image(tag)):
         raise Failed("The project's settings could not be added to its image. Run: invoke doctor")
-    if plan.setup:
+    if plan.selection.setup:
         progress.note("The image lacks what the setup commands do. Run them where it is used.")
     return found

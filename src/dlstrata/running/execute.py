@@ -1,95 +1,29 @@
-"""Executes a run plan: locks its packages, builds its image, and starts its container."""
+"""Runs a plan's command in its built image."""
 
-import hashlib
-import json
 import os
 import re
 from dataclasses import replace
 
 from dlstrata import files
-from dlstrata.build import build
 from dlstrata.doctor import failures
 from dlstrata.doctor.explanation import Context
 from dlstrata.engine import CACHE, Engine, Session
-from dlstrata.errors import BadInput, Failed, Unavailable
-from dlstrata.escaping import one_line
 from dlstrata.gpus.cards import Gpus
-from dlstrata.planning.plan import RunPlan
-from dlstrata.planning.request import SAVED
 from dlstrata.progress import Progress
 from dlstrata.project import lfs
-from dlstrata.running import (
-    data_folder,
-    git_folders,
-    lock_plan,
-    outputs,
-    required_hashes,
-    setup_step,
-    shared_home,
-    without_cuda,
-)
+from dlstrata.running import data_folder, git_folders, outputs, setup_step, shared_home
+from dlstrata.running.build_image import BuiltImage
 from dlstrata.stacks import lockfile
-from dlstrata.stacks.lockfile import importable, without_device
-from dlstrata.stacks.schema import Layer
-from dlstrata.stacks.variant import Variant
 
-_UNBUILDABLE = re.compile(r"The source package (\S+) does not build")  # layers/packages/source.py says this.
 _MOVES_FOLDERS = re.compile(
     r"rmtree|[rR]emove_?[tT]ree|[dD]elete_?[rR]ecursively|rmdir|removedirs|\brm +-|\bmv |[rR]enames?\("
     r"|\bmove\(|os\.replace"
 )
 
 
-def lock_image(plan: RunPlan, save: bool, progress: Progress) -> Variant:
-    """Announce the plan, and return its image with the packages locked on top."""
-    if plan.image is None:
-        raise Unavailable("\n".join([*plan.warnings, "To try one anyway, add --cuda X or --stack NAME."]))
-    if plan.refusal:
-        raise BadInput(plan.refusal)
-    for warning in plan.warnings:
-        progress.note(one_line(f"warning: {warning}"))
-    image, save = plan.image, save and not plan.is_saved
-    if plan.packages or plan.system or plan.compiler or save:
-        image = lock_plan.resolve(plan, image, save, progress)
-    required_hashes.check(plan.hashed, image.file.lock(), progress)
-    for move in plan.moves:
-        progress.note(one_line(f"Taking {move}."))
-    locked = importable(image.file.lock().packages)
-    added = [locked[one.name] for one in plan.packages if one.name in locked]
-    names = [f"{package.name} {package.version[:12]}" for package in added]
-    packages = ", ".join([*names, *image.file.stack.layers.get("system", Layer()).apt])
-    origin = SAVED if plan.is_saved else plan.image.file.stack.name
-    progress.note(f"Using {origin} with {plan.backend}" + (f", and {packages}" if packages else ""))
-    if plan.runtime:
-        progress.note(plan.runtime)
-    return image
-
-
-def build_image(
-    engine: Engine, plan: RunPlan, image: Variant, save: bool, progress: Progress
-) -> tuple[Variant, str]:
-    """Build the image, and return it with its id. If a source package does not build, do without that."""
-    while True:
-        # The cards of a remote engine are not known yet.
-        if not plan.needs_cuda and engine.is_local and not engine.image(_tag(plan, image) or image.tag):
-            image = without_cuda.lighter(image)
-        try:
-            options = build.Options(tag=_tag(plan, image))
-            return image, build.build(engine, image, image.file.lock(), options, progress).id
-        except Failed as error:
-            source = _UNBUILDABLE.search(str(error))
-            if not (source and plan.image and plan.packages):
-                raise
-            image = lock_plan.resolve(plan, plan.image, save and not plan.is_saved, progress, source[1])
-
-
-def execute(
-    engine: Engine, plan: RunPlan, image: Variant, built: str, gpus: Gpus, progress: Progress
-) -> tuple[int, str]:
-    """Run the command in the image with the id `built`. Return its status, and its output if it failed."""
-    container = plan.container
-    if container is None:
-        raise BadInput(plan.refusal)
+def execute(engine: Engine, built: BuiltImage, gpus: Gpus, progress: Progress) -> tuple[int, str]:
+    """Run the plan's command. Return its status, and its output if it failed."""
+    plan, container = built.plan, built.plan.container
     if not engine.is_local:
         progress.note(f"The engine is on another machine, so {plan.project} must exist there too.")
     # With a rootless engine, the container's root is the caller.
@@ -99,7 +33,7 @@ def execute(
     has_own_cache = any(target == CACHE for _, target, _ in container.mounts)
     home = f"{CACHE}/user-{uid}" if has_own_cache else outputs.HOME
     session = Session(
-        built,
+        built.id,
         list(container.command),
         list(container.mounts),
         container.workdir,
@@ -107,7 +41,7 @@ def execute(
         os.getgroups() if as_caller else [],
         {"HOME": home, "DLSTRATA_UMASK": f"{files.UMASK:o}", **container.environment},
         dict(container.files),
-        gpus=_offers_gpus(engine, built, gpus, progress),
+        gpus=_offers_gpus(engine, built.id, gpus, progress),
         terminal=container.terminal,
         network=container.network,
         port=container.port,
@@ -119,8 +53,8 @@ def execute(
     outputs.rescue(engine, data, progress)
     with git_folders.protected(plan.project, container.mounts, progress) as mounts:
         session = outputs.with_home(engine, replace(session, folders=mounts), data)
-        for setup in plan.setup:
-            session, status, output = setup_step.once(engine, session, setup, plan, image, data, progress)
+        for setup in plan.selection.setup:
+            session, status, output = setup_step.once(engine, session, setup, built, data, progress)
             if status:
                 return status, output
         for outside in container.relayed:
@@ -129,21 +63,14 @@ def execute(
         return outputs.run(engine, session, data, any(map(_MOVES_FOLDERS.search, texts)), progress)
 
 
-def failure_context(plan: RunPlan, image: Variant) -> Context:
+def failure_context(built: BuiltImage) -> Context:
     """Return what helps to explain a failure of the command."""
-    held = [p for p in image.file.lock().packages if set(image.layers).intersection(p.layers)]
-    versions = {without_device(name): package.version for name, package in importable(held).items()}
-    versions |= lockfile.versions(held, str(plan.backend)) | {"python": image.file.stack.python}
-    return Context(versions, plan.as_of, lambda: lfs.pointers(plan.project), plan.unbuilt, plan.own_modules)
-
-
-def _tag(plan: RunPlan, image: Variant) -> str | None:
-    """Tag a project's image by its content, so that no project can take the tag of another image."""
-    if not plan.is_saved and image.file.path.name != SAVED:
-        return None
-    lock = image.file.lock()
-    content = json.dumps([image.tag, image.file.stack.model_dump(), lock.inputs, lock.dumps()], default=str)
-    return f"dlstrata:project-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
+    plan, file = built.plan, built.image.file
+    held = file.lock().in_layers(built.image.layers)
+    versions = lockfile.importable_versions(held) | lockfile.versions(held, plan.selection.backend)
+    versions["python"] = file.stack.python
+    day = plan.selection.as_of
+    return Context(versions, day, lambda: lfs.pointers(plan.project), plan.unbuilt, plan.own_modules)
 
 
 def _offers_gpus(engine: Engine, image: str, gpus: Gpus, progress: Progress) -> bool:

@@ -15,7 +15,7 @@ from dlstrata import confinement, files
 from dlstrata.errors import BadInput
 from dlstrata.escaping import one_line
 from dlstrata.paths import WORK
-from dlstrata.planning.plan import RunPlan
+from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Mount, on_host
 from dlstrata.project import tree
 from dlstrata.project.readers import python
@@ -40,8 +40,7 @@ class _Link:
     target: str  # In the container.
 
 
-def check(plan: RunPlan) -> None:
-    assert plan.container  # A refusal has ended the run before.
+def check(plan: Plan) -> None:
     mounts = plan.container.mounts
     links = list(_dangling(plan.project, mounts))
     if not links:
@@ -114,8 +113,7 @@ def _followed(path: str, mounts: Sequence[Mount]) -> str | None:
 class _Words:
     """The names in the paths that the command, the code and its settings files mention."""
 
-    def __init__(self, plan: RunPlan) -> None:
-        assert plan.container
+    def __init__(self, plan: Plan) -> None:
         self._names: set[str] = set()
         self._patterns: set[str] = set()
         self._listed: set[str] = set()  # The folders in which any entry may be meant.

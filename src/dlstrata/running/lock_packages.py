@@ -12,12 +12,13 @@ from dlstrata import files
 from dlstrata.downloads import mirrors
 from dlstrata.ecosystem import compatibility
 from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
+from dlstrata.frameworks import VERSIONS
 from dlstrata.graphs import reachable
 from dlstrata.locking import lock as locking
 from dlstrata.locking import pypi
 from dlstrata.locking.conflicts import Conflict
 from dlstrata.planning import version_distance
-from dlstrata.planning.plan import RunPlan, requirement
+from dlstrata.planning.plan import Selection, requirement
 from dlstrata.progress import Progress
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.redaction import without_login
@@ -25,10 +26,9 @@ from dlstrata.running import stack_table
 from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Package, without_device
-from dlstrata.stacks.variant import Variant
 
 _SLOW_TO_COMPILE = 2_000_000  # A source package of more bytes takes minutes, as pandas does.
-_IN_THE_STACK = ("tensorflow", "keras", "numpy", "scipy", "h5py")  # These fall back on the stack's own.
+_IN_THE_STACK = (*VERSIONS, "numpy", "scipy", "h5py")  # These fall back on the stack's own.
 
 
 @dataclass
@@ -43,23 +43,23 @@ class _Record:
 
 
 def lock(
-    path: Path, plan: RunPlan, image: Variant, progress: Progress, unbuildable: str | None
+    path: Path, selection: Selection, progress: Progress, unbuildable: str | None
 ) -> tuple[StackFile, list[Declared]]:
     """Write a stack file and its lock. Return it, and the requests that it holds in the end."""
     record, kept = _Record(), path.with_name("fallbacks.json")
     with suppress(OSError, ValueError, TypeError):
         record = _Record(**json.loads(kept.read_bytes()))
-    with pypi.asking_once({text for one in plan.hashed for text in one.hashes}) as answers:
+    with pypi.asking_once({text for one in selection.hashed for text in one.hashes}) as answers:
         if record.instead and _is_outdated(record):
             record = _Record(unbuildable=record.unbuildable)
             loader.lock_path_of(path).unlink(missing_ok=True)
         record.unbuildable += [unbuildable] if unbuildable else []
-        locker = _Locker(plan, image, record)
+        locker = _Locker(selection, record)
         file = locker.lock(path, progress)
     record.unlisted = sorted({*record.unlisted, *(name for name, found in answers.items() if not found)})
     record.index = _index()
     for name, cause in record.causes.items():
-        asked = next((requirement(one) for one in plan.packages if one.name == name), name)
+        asked = next((requirement(one) for one in selection.packages if one.name == name), name)
         instead = record.instead[name]
         if instead is None:
             progress.note(f"{asked} {cause}, and is left out. To try it again, name it with --packages.")
@@ -86,14 +86,16 @@ def _is_outdated(record: _Record) -> bool:
 
 
 class _Locker:
-    def __init__(self, plan: RunPlan, image: Variant, record: _Record) -> None:
-        self._plan, self._image, self._record = plan, image, record
+    def __init__(self, selection: Selection, record: _Record) -> None:
+        self._selection, self._record = selection, record
         self.unreachable: list[str] = []
         # The packages that are to come from elsewhere than the index, each with its declaration.
-        self._sourced = {one.name: one.evidence for one in plan.packages if one.origin} | dict(plan.withheld)
+        self._sourced = {one.name: one.evidence for one in selection.packages if one.origin} | dict(
+            selection.withheld
+        )
 
     def requests(self) -> list[Declared]:
-        asked = {one.name: one for one in self._plan.packages}
+        asked = {one.name: one for one in self._selection.packages}
         for name, range_ in self._record.instead.items():
             one = asked.pop(name, Declared(name, "", Evidence("a dependency", 0, name)))
             asked |= {} if range_ is None else {name: replace(one, specifier=range_)}
@@ -102,8 +104,8 @@ class _Locker:
     def lock(self, path: Path, progress: Progress) -> StackFile:
         is_first = True
         while True:
-            files.write_text(path, tomli_w.dumps(stack_table.make(self._plan, self._image, self.requests())))
-            file = stack_table.load(path, self._plan, self._image.file)
+            files.write_text(path, tomli_w.dumps(stack_table.make(self._selection, self.requests())))
+            file = stack_table.load(path, self._selection, self._selection.image.file)
             try:
                 locking.lock_if_stale(file, progress, announce=is_first)
             except Conflict as conflict:
@@ -123,9 +125,9 @@ class _Locker:
 
     def _may_relax(self, name: str) -> bool:
         # Another version would be a file that the project's hashes do not allow.
-        if any(one.name == name for one in self._plan.hashed):
+        if any(one.name == name for one in self._selection.hashed):
             return False
-        return name in self._plan.guessed or all(one.name != name for one in self._plan.packages)
+        return name in self._selection.guessed or all(one.name != name for one in self._selection.packages)
 
     def _relax(self, name: str, range_: str | None, cause: str) -> None:
         self._record.instead[name] = range_
@@ -150,7 +152,7 @@ class _Locker:
                 one.name,
             ),
         )
-        cause = f"does not fit {self._image.file.stack.name}"
+        cause = f"does not fit {self._selection.image.file.stack.name}"
         pin = version_distance.exact(one.specifier) if one.name not in self._record.instead else None
         nearest = pin and self._nearest_wheel(file, one.name, pin)
         if nearest and Version(nearest) != Version(str(pin)):

@@ -12,28 +12,29 @@ from dlstrata.ecosystem import system
 from dlstrata.errors import BadInput
 from dlstrata.locking import debian
 from dlstrata.locking import lock as locking
-from dlstrata.planning.plan import RunPlan
+from dlstrata.planning.plan import Selection
 from dlstrata.progress import Progress
 from dlstrata.running import stack_table
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Package
-from dlstrata.stacks.variant import Variant
 
 
-def names(plan: RunPlan, image: Variant, python: StackFile, folder: Path, progress: Progress) -> list[str]:
-    """Return the plan's Debian packages, and those that the added Python packages are known to need."""
+def names(selection: Selection, python: StackFile, folder: Path, progress: Progress) -> list[str]:
+    """Return the selected Debian packages, and those that the added Python packages are known to need."""
     added = [package for package in python.lock().packages if package.layers == ["packages"]]
     wanted = {name for package in added for name in system.for_package(package.name, package.version)}
     wanted |= {name for package in added if package.is_source for name in system.to_build(package.name)}
     if any(name.endswith("-dev") for name in wanted):
         wanted.add("g++")  # Only Debian's own compiler can link programs against them.
-    wanted = (wanted - plan.left_out) | {one.name for one in plan.system}
-    if wanted and image.base:
+    wanted = (wanted - selection.left_out) | {one.name for one in selection.system}
+    if wanted and selection.image.base:
         listed = ", ".join(sorted(wanted))
         progress.note(f"warning: Install these in the base, since Debian's do not fit it: {listed}.")
         return []
-    unknown = _unknown([one.name for one in plan.system if not one.is_users], folder / "unknown", progress)
-    for one in plan.system:
+    unknown = _unknown(
+        [one.name for one in selection.system if not one.is_users], folder / "unknown", progress
+    )
+    for one in selection.system:
         if one.name in unknown:
             progress.note(f"{one.evidence} is left out, since Debian 12 has no {one.name}.")
     return sorted(wanted.difference(unknown))
@@ -50,11 +51,11 @@ def _unknown(doubtful: list[str], record: Path, progress: Progress) -> list[str]
 
 
 def lock(
-    path: Path, table: dict[str, Any], plan: RunPlan, python: StackFile, progress: Progress
+    path: Path, table: dict[str, Any], selection: Selection, python: StackFile, progress: Progress
 ) -> StackFile:
     """Write a stack file, and lock its system packages. The Python ones are not resolved again."""
     files.write_text(path, tomli_w.dumps(table))
-    file, packages = stack_table.load(path, plan, python), _without_debian(python)
+    file, packages = stack_table.load(path, selection, python), _without_debian(python)
     with suppress(BadInput):
         if _without_debian(file) == packages:
             return file

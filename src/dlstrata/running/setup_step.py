@@ -14,12 +14,12 @@ from filelock import FileLock
 from dlstrata.build import build
 from dlstrata.downloads.store import sha256_of
 from dlstrata.engine import Engine, Session
-from dlstrata.planning.plan import RunPlan, Setup
+from dlstrata.planning.plan import Plan, Setup
 from dlstrata.progress import Progress
 from dlstrata.project import tree
 from dlstrata.running import data_folder, outputs
+from dlstrata.running.build_image import BuiltImage
 from dlstrata.running.data_folder import DataFolder
-from dlstrata.stacks.variant import Variant
 
 # The command runs as the user, whose project it writes in, and must still be able to install things.
 _WRITABLE = ("/opt/conda/bin", "/opt/conda/share", "/usr/local/bin", "/usr/local/lib")
@@ -46,13 +46,13 @@ def once(
     engine: Engine,
     session: Session,
     setup: Setup,
-    plan: RunPlan,
-    image: Variant,
+    built: BuiltImage,
     data: DataFolder,
     progress: Progress,
 ) -> tuple[Session, int, str]:
     """Return the session on the new image, the command's exit status, and the end of its output."""
-    mounts = [target for _, target, _ in plan.container.mounts] if plan.container else []
+    plan, image = built.plan, built.image
+    mounts = [target for _, target, _ in plan.container.mounts]
     key = _hash([session.image, session.user, setup.command, session.workdir, data.path.name])
     tag, record = build.SET_UP + key[:12], data.path / "setup" / f"{key[:12]}.json"
     record.parent.mkdir(exist_ok=True)
@@ -90,13 +90,13 @@ def once(
     return replace(session, image=new.id), 0, ""
 
 
-def _is_current(done: _Done, setup: Setup, plan: RunPlan, now: _Stats) -> bool:
+def _is_current(done: _Done, setup: Setup, plan: Plan, now: _Stats) -> bool:
     is_same_clone = not done.witnesses or any(now.get(p) == found for p, found in done.witnesses.items())
     has_results = all(path in now or _on_host(plan, path).exists() for path in done.made)
     return is_same_clone and has_results and _inputs(setup, plan, now, set(done.installed)) == done.inputs
 
 
-def _stats(plan: RunPlan, mounts: Collection[str]) -> _Stats:
+def _stats(plan: Plan, mounts: Collection[str]) -> _Stats:
     """List the files of the project, and of the user's mounts, by their paths in the container."""
     found: _Stats = {}
     for target in mounts:
@@ -112,12 +112,11 @@ def _stats(plan: RunPlan, mounts: Collection[str]) -> _Stats:
     return found
 
 
-def _on_host(plan: RunPlan, path: str) -> Path:
-    assert plan.container
+def _on_host(plan: Plan, path: str) -> Path:
     return plan.container.on_host(path) or plan.project
 
 
-def _inputs(setup: Setup, plan: RunPlan, stats: _Stats, installed: Collection[str]) -> str:
+def _inputs(setup: Setup, plan: Plan, stats: _Stats, installed: Collection[str]) -> str:
     """Hash the files that the command may have read. What training writes must not be among them."""
     contents = {}
     for path, stat in stats.items():

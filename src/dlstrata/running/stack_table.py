@@ -1,4 +1,4 @@
-"""Writes down a run plan as the content of a stack file."""
+"""Writes down a selection as the content of a stack file."""
 
 import os
 from collections.abc import Sequence
@@ -7,18 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from dlstrata.planning import version_distance
-from dlstrata.planning.plan import RunPlan
+from dlstrata.planning.plan import Selection
 from dlstrata.project.facts import Declared
 from dlstrata.redaction import without_login
 from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.schema import Layer
-from dlstrata.stacks.variant import Variant
 
 
 def make(
-    plan: RunPlan,
-    image: Variant,
+    selection: Selection,
     packages: Sequence[Declared],
     system: Sequence[str] = (),
     beside: Path | None = None,
@@ -28,13 +26,13 @@ def make(
     def located(path: Path) -> str:
         return Path(os.path.relpath(path, beside)).as_posix() if beside else str(path)
 
-    parent = image.file
+    image, parent = selection.image, selection.image.file
     inherited = parent.stack.layers.get("packages", Layer()).pypi
     pypi: dict[str, str | bool] = {}
     git, wheels = {}, []
     for one in sorted(packages, key=lambda one: one.name):
         if is_wheel(one):
-            wheels.append(located(plan.project / one.origin))
+            wheels.append(located(selection.project / one.origin))
         elif one.origin:
             git[one.name] = without_login(one.origin)
         else:
@@ -42,7 +40,7 @@ def make(
         if one.origin and one.name in inherited:
             pypi[one.name] = False
     extras = {one.name: list(one.extras) for one in packages if one.extras and one.name in pypi}
-    added = {"pypi": pypi, "git": git, "wheels": wheels, "extras": extras, "compiler": plan.compiler}
+    added = {"pypi": pypi, "git": git, "wheels": wheels, "extras": extras, "compiler": selection.compiler}
     added["dated_pins"] = any(version_distance.exact(one.specifier) for one in packages)
     system_layer = {"system": {"apt": list(system)}} if system else {}
     # Unused layers are dropped, so that their pins do not restrict the project's packages.
@@ -50,10 +48,10 @@ def make(
     return {
         "format": 1,
         "extends": parent.stack.name if parent.shipped else located(parent.path),
-        "backend": plan.backend,
-        **({"as_of": plan.as_of} if plan.as_of and not parent.stack.as_of else {}),
-        **({"channels": plan.channels} if plan.channels and beside else {}),
-        **({"setup": [one.command for one in plan.setup]} if plan.setup and beside else {}),
+        "backend": selection.backend,
+        **({"as_of": selection.as_of} if selection.as_of and not parent.stack.as_of else {}),
+        **({"channels": selection.channels} if selection.channels and beside else {}),
+        **({"setup": [one.command for one in selection.setup]} if selection.setup and beside else {}),
         "layers": {
             **dict.fromkeys(unused, False),
             **system_layer,
@@ -62,9 +60,9 @@ def make(
     }
 
 
-def load(path: Path, plan: RunPlan, parent: StackFile) -> StackFile:
+def load(path: Path, selection: Selection, parent: StackFile) -> StackFile:
     """Load a stack file that `make` gave the content of. Logins are in no file, and are put back here."""
-    cloned = [one for one in plan.packages if "://" in one.origin]
+    cloned = [one for one in selection.packages if "://" in one.origin]
     public_only = parent.public_only.difference(one.name for one in cloned)
     file = loader.load_with(path, parent.parents, parent.project)
     return replace(

@@ -12,7 +12,7 @@ from dlstrata.stacks.variant import Variant
 
 def lighter(image: Variant) -> Variant:
     """Return the image without CUDA, unless that would need more downloads than the whole one."""
-    packages = [p for p in image.file.lock().packages if set(p.layers).intersection(image.layers)]
+    packages = image.file.lock().in_layers(image.layers)
     has_builds = all(cpu_builds.counterpart(p) for p in packages if cpu_builds.needs_cuda(p))
     if image.base or image.file.stack.bridged or not has_builds:
         return image

@@ -6,6 +6,7 @@ from packaging.utils import parse_wheel_filename
 
 from dlstrata import paths
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import FRAMEWORKS
 from dlstrata.stacks import loader
 from dlstrata.stacks.lockfile import Lock, Package, without_device
 
@@ -14,8 +15,9 @@ PATH = paths.IMAGES / "locks" / "builds" / "cpu.lock"
 
 
 def needs_cuda(package: Package) -> bool:
-    is_framework = without_device(package.name) in ("tensorflow", "cntk")
-    return is_framework and package.use == "install" and bool(package.gpu and package.gpu.libraries)
+    framework = FRAMEWORKS.get(without_device(package.name))
+    has_cpu_build = framework is not None and framework.has_cpu_build
+    return has_cpu_build and package.use == "install" and bool(package.gpu and package.gpu.libraries)
 
 
 def counterpart(package: Package) -> Package | None:

@@ -66,7 +66,7 @@ class StackFile:
 
     @property
     def build_options(self) -> str:
-        return self.short_option + " --base REF" * self.stack.needs_base
+        return f"{self.short_option} --base REF" if self.stack.needs_base else self.short_option
 
     def lock(self) -> lockfile.Lock:
         """Return the lock, or raise BadInput if it is missing, damaged or stale."""

@@ -9,7 +9,8 @@ import packaging.version
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
-from dlstrata.stacks.features import BACKENDS, EXTRA_PACKAGES, SEPARATE
+from dlstrata.frameworks import BACKENDS, KERAS_BACKENDS
+from dlstrata.stacks.features import EXTRA_PACKAGES, SEPARATE
 from dlstrata.stacks.schema import Layer, Name, Stack, Version
 from dlstrata.validation import Model, matching
 
@@ -78,6 +79,10 @@ def importable(packages: Iterable[Package]) -> dict[str, Package]:
     return {p.pypi_name: p for p in sorted(found, key=lambda p: p.use == "moved")}
 
 
+def importable_versions(packages: Iterable[Package]) -> dict[str, str]:
+    return {without_device(name): package.version for name, package in importable(packages).items()}
+
+
 def versions(packages: list[Package], backend: str) -> dict[str, str]:
     """Return the versions that `backend` imports. Private and moved packages take precedence."""
     found = {}
@@ -89,6 +94,8 @@ def versions(packages: list[Package], backend: str) -> dict[str, str]:
             found[name] = package.version
         if package.use == "unpack" and package.layers == ["bridge"] and backend == "tensorflow":
             found["bridge"] = package.version
+    if backend not in KERAS_BACKENDS:
+        found.pop("keras", None)
     return found
 
 
@@ -104,6 +111,11 @@ class Lock(Model):
     parents: dict[
         Annotated[str, matching(r"[\w./-]+", "a stack's name")], dict[str, Any]
     ] = {}  # From format 2.
+
+    def in_layers(self, layers: Iterable[str]) -> list[Package]:
+        """Return the packages of an image that has these layers."""
+        chosen = set(layers)
+        return [package for package in self.packages if chosen.intersection(package.layers)]
 
     def dumps(self) -> str:
         """Write JSON with one package on each line, so that a diff shows what moved."""

@@ -9,7 +9,8 @@ from typing import Annotated, Literal
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
-from dlstrata.stacks.features import BACKENDS, EXTRAS, LAYERS, SEPARATE
+from dlstrata.frameworks import BACKENDS
+from dlstrata.stacks.features import EXTRAS, LAYERS, SEPARATE
 from dlstrata.validation import Model, matching
 
 FORMAT = 1
@@ -144,7 +145,7 @@ class Stack(Model):
     upstream: Annotated[str, matching(r"\w[\w./:@-]*", "an image reference")] | None = None
     architectures: list[Version] = []
     verified: list[Literal["cpu", "compiled", "opencl", "emulated", "gpu"]] = []
-    backend: BackendName | None = None  # The Keras backend for `run`.
+    backend: BackendName | None = None  # The backend for `run`.
     setup: list[str] = []  # The shell commands that `run` executes once, on top of the image.
     as_of: date | None = None
     channels: Literal["first", "last"] | None = None  # Where Keras has an image's channels under `run`.

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from dlstrata.errors import BadInput
+from dlstrata.frameworks import BACKENDS
 from dlstrata.stacks import catalog
-from dlstrata.stacks.features import BACKENDS, EXTRA_TABLE, EXTRAS, chosen_layers
+from dlstrata.stacks.features import EXTRA_TABLE, EXTRAS, chosen_layers
 from dlstrata.stacks.loader import StackFile
 
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"

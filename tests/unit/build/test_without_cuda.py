@@ -40,4 +40,4 @@ def test_an_image_without_cuda_downloads_no_gpu_code(own_store):
 def test_cuda_is_left_out_only_where_nothing_could_use_it(tmp_path, own_store, card, asked, needs_cuda):
     request = Request(write(tmp_path, {"a.py": "import cntk"}), **asked)
     gpus = selection.other_machine([card], None) if card else Gpus()
-    assert planner.make(inputs.read(request, gpus)).needs_cuda == needs_cuda
+    assert planner.make(inputs.read(request, gpus)).selection.cuda == ("needed" if needs_cuda else "optional")

@@ -19,7 +19,7 @@ KERAS = "from keras.layers import Dense\n"
 def found(tmp_path):
     def run(files, day=None, gpu=None, **options):
         gpus = Gpus((card_named(gpu),)) if gpu else Gpus()
-        return planner.make(inputs.read(Request(write(tmp_path, files, day), **options), gpus)).to_json()
+        return planner.detect(inputs.read(Request(write(tmp_path, files, day), **options), gpus))
 
     return run
 

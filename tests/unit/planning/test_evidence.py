@@ -10,6 +10,7 @@ from support.projects import write
 
 from dlstrata.gpus.cards import Gpus, card_named
 from dlstrata.planning import inputs, planner
+from dlstrata.planning.plan import Refused
 from dlstrata.planning.request import Request
 
 LAYERS = "from keras.layers import Convolution2D, Conv2D, Input\n"
@@ -24,7 +25,6 @@ def plan(project, gpus=None, **options):
 
 
 def channels(planned):
-    assert planned.refusal is None
     settings = json.loads(planned.container.files["/etc/keras.json"])
     both = settings.get("image_dim_ordering", "tf"), settings.get("image_data_format", "channels_last")
     return {("th", "channels_first"): "first", ("tf", "channels_last"): "last"}[both]
@@ -105,8 +105,8 @@ def test_a_keras_json_speaks_to_both_versions_of_keras(tmp_path, settings, order
 
 @pytest.mark.parametrize("code", [KERAS_1.format("(3, 32, 32)"), CELLS, HALVES])
 def test_a_zip_gets_the_versions_of_its_clone(tmp_path, code):
-    clone = plan(write(tmp_path / "clone", {"a.py": code}, "2017-03-01")).to_json()
-    archive = plan(unzipped(tmp_path / "zip", {"a.py": code}, "2017-03-01")).to_json()
+    clone = plan(write(tmp_path / "clone", {"a.py": code}, "2017-03-01")).selection.to_json()
+    archive = plan(unzipped(tmp_path / "zip", {"a.py": code}, "2017-03-01")).selection.to_json()
     keys = ("stack", "backend", "packages", "as_of")
     assert [archive[key] for key in keys] == [clone[key] for key in keys]
     assert archive["as_of"] == "2017-03-01"
@@ -114,17 +114,18 @@ def test_a_zip_gets_the_versions_of_its_clone(tmp_path, code):
 
 def test_a_keras_json_with_an_unknown_order_stops_the_run(tmp_path):
     project = write(tmp_path, {"a.py": LAYERS, "keras.json": '{"image_dim_ordering": "theano"}'})
-    assert "image_dim_ordering must be th or tf" in plan(project).refusal
+    with pytest.raises(Refused, match="image_dim_ordering must be th or tf"):
+        plan(project)
 
 
 def test_a_copy_with_no_date_is_known_by_its_spelling(tmp_path):
-    found = plan(write(tmp_path, {"a.py": KERAS_1.format("(3, 32, 32)")})).to_json()
+    found = plan(write(tmp_path, {"a.py": KERAS_1.format("(3, 32, 32)")})).selection.to_json()
     assert (found["stack"], found["backend"], found["as_of"]) == (
         "cuda10.0-cudnn7-py27",
         "theano",
         "2017-03-13",
     )
-    later = plan(write(tmp_path, {"requirements.txt": "keras==2.2.4"})).to_json()
+    later = plan(write(tmp_path, {"requirements.txt": "keras==2.2.4"})).selection.to_json()
     assert later["as_of"] is None
 
 
@@ -133,7 +134,7 @@ def test_another_users_clone_has_its_date(tmp_path):
     project = write(tmp_path, {"a.py": CELLS}, "2017-03-01")
     for path in (project, *project.rglob("*")):
         os.chown(path, 4321, 4321)
-    assert plan(project).to_json()["as_of"] == "2017-03-01"
+    assert plan(project).selection.to_json()["as_of"] == "2017-03-01"
 
 
 @pytest.mark.parametrize(
@@ -151,7 +152,8 @@ def test_numbers_that_depend_on_an_unknown_date_stop_the_run(tmp_path, code, sta
 @pytest.mark.parametrize("more", [{"requirements.txt": "tensorflow==1.12"}, {"b.py": ""}])
 def test_other_evidence_settles_the_version(tmp_path, more):
     later = "tf.data.Dataset.range(3)\n" * ("b.py" in more)
-    assert plan(write(tmp_path, {"a.py": CELLS + later, **more})).refusal is None
+    selection = plan(write(tmp_path, {"a.py": CELLS + later, **more})).selection
+    assert (selection.image.file.stack.name, selection.moves) == ("cuda9.2-cudnn7", ())
 
 
 @pytest.mark.parametrize(
@@ -174,7 +176,7 @@ def test_a_mode_before_the_command_chooses_the_backend(tmp_path):
 
 def test_chainer_with_a_tensorflow_helper_is_not_said_to_run_on_the_bridge(tmp_path):
     files = {"a.py": "import chainer, log", "log.py": "import tensorflow as tf\ntf.summary.FileWriter('.')"}
-    found = plan(write(tmp_path, files), Gpus((card_named("RTX 3090"),))).to_json()
+    found = plan(write(tmp_path, files), Gpus((card_named("RTX 3090"),))).selection.to_json()
     assert found["runtime"] == "Chainer computes on the CPU, since no stack gives it a GPU."
     assert not found["bridge"]
 

@@ -27,7 +27,7 @@ def plan(tmp_path):
 
 
 def packages(made):
-    return " ".join(made.to_json()["packages"])
+    return " ".join(made.selection.to_json()["packages"])
 
 
 @pytest.mark.parametrize(
@@ -97,15 +97,15 @@ def test_the_versions(plan, files, options, expected):
 )  # fmt: skip
 def test_the_gpu_is_kept_wherever_the_code_allows(plan, files, gpu, stack, moved):
     made = plan(files, gpu=gpu)
-    assert (made.image.file.stack.name, packages(made)) == (stack, moved)
-    assert "Only the CPU" not in "".join(made.warnings)
+    assert (made.selection.image.file.stack.name, packages(made)) == (stack, moved)
+    assert "Only the CPU" not in "".join(made.selection.warnings)
 
 
 def test_the_date_does_not_cost_the_gpu_but_the_code_does(plan):
     assert "tensorflow" not in packages(plan(TF, "2017-03-01", "RTX 4090", folder="dated"))
     made = plan(TF + "tf.pack(1)", gpu="RTX 4090")
-    assert "main.py:3 (tensorflow.pack) calls for TensorFlow 0.12.1" in "".join(made.warnings)
-    assert made.runtime == "TensorFlow 0.12.1 itself computes, on the CPU."
+    assert "main.py:3 (tensorflow.pack) calls for TensorFlow 0.12.1" in "".join(made.selection.warnings)
+    assert made.selection.runtime == "TensorFlow 0.12.1 itself computes, on the CPU."
 
 
 @pytest.mark.parametrize("code", ["import theano\nprint(1)", "import theano\nprint 1"])
@@ -118,7 +118,7 @@ def test_an_old_numpy_does_not_cost_theano_the_gpu_unless_the_user_asks(plan, co
     assert packages(plan(files, day, "RTX 4090", folder="card")) == "numpy==1.16.2"
     assert packages(plan(files, day, mode="theano-gpu", folder="mode")) == "numpy==1.16.2"
     made = plan(files, day, "RTX 4090", packages=["numpy==1.11.3"])
-    assert "calls for NumPy 1.11.3, too old for Theano's GPU back end" in "".join(made.warnings)
+    assert "calls for NumPy 1.11.3, too old for Theano's GPU back end" in "".join(made.selection.warnings)
 
 
 def test_a_version_outside_the_tested_range_is_refused_with_that_range(plan):
@@ -137,15 +137,14 @@ def test_every_release_that_may_be_chosen_is_verified():
 
 def test_an_import_for_one_keras_backend_does_not_choose_it(plan):
     assert (
-        plan("import keras\nif keras.backend.backend() == 'theano':\n    import theano").backend
+        plan("import keras\nif keras.backend.backend() == 'theano':\n    import theano").selection.backend
         == "tensorflow"
     )
 
 
 def test_doubtful_code_runs_with_a_warning(plan):
     made = plan(TF + "tf.pack(1)\ntf.random.set_seed(1)")
-    assert made.image is not None
-    assert "The command may fail" in made.warnings[0]
+    assert "The command may fail" in made.selection.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -161,27 +160,27 @@ def test_doubtful_code_runs_with_a_warning(plan):
     ],
 )  # fmt: skip
 def test_the_python(plan, files, command, python):
-    assert plan(files, command=command).image.file.stack.python == python
+    assert plan(files, command=command).selection.image.file.stack.python == python
 
 
 def test_early_code_that_divides_as_python_2_does_gets_it(plan):
     code = "from __future__ import print_function\nimport theano\nhalf = len(names) / 2"
-    assert plan(code, "2017-05-01").image.file.stack.python == "2.7"
-    assert plan(code, "2019-05-01", folder="later").image.file.stack.python == "3.6"
+    assert plan(code, "2017-05-01").selection.image.file.stack.python == "2.7"
+    assert plan(code, "2019-05-01", folder="later").selection.image.file.stack.python == "3.6"
 
 
 def test_markers_extras_and_backports(plan):
     listed = "futures==3.2.0\nnetworkx==2.2; python_version < '3'\nnetworkx[lxml]==2.4; python_version >= '3'"
     made = plan({"main.py": "import theano", "requirements.txt": listed})
     assert packages(made) == "networkx[lxml]==2.4"
-    assert "Python 3.6 has its own: requirements.txt:1 (futures==3.2.0)" in made.warnings[0]
+    assert "Python 3.6 has its own: requirements.txt:1 (futures==3.2.0)" in made.selection.warnings[0]
 
 
 def test_only_the_started_code_brings_packages(plan):
     files = {"main.py": "import theano, pyDOE", "other.py": "import thing, seaborn"}
     made = plan(files | {"requirements.txt": "git+https://example.invalid/a/thing@v1"})
     assert packages(made) == "pydoe"
-    assert "only other scripts import it" in made.warnings[0]
+    assert "only other scripts import it" in made.selection.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -205,18 +204,22 @@ def test_system_packages(plan):
         "Dockerfile": "RUN apt-get install -y ffmpeg python3-pip wget libhdf5-dev",
     }
     made = plan(files, system=["Graphviz"])
-    assert sorted(made.to_json()["system"]) == ["ffmpeg", "graphviz", "libsndfile1", "sox"]
-    assert all(name in made.warnings[0] for name in ("python3-pip", "wget", "libhdf5-dev"))
-    assert sorted(plan(files, without=["ffmpeg", "sox"]).to_json()["system"]) == ["libsndfile1"]
+    assert sorted(made.selection.to_json()["system"]) == ["ffmpeg", "graphviz", "libsndfile1", "sox"]
+    assert all(name in made.selection.warnings[0] for name in ("python3-pip", "wget", "libhdf5-dev"))
+    assert sorted(plan(files, without=["ffmpeg", "sox"]).selection.to_json()["system"]) == ["libsndfile1"]
 
 
 def test_a_project_with_an_extension_gets_the_tools_and_is_told_how_to_build_it(plan):
     made = plan(
         {"main.py": TF + "import nms", "lib/nms.pyx": "", "lib/Makefile": "all:\n\tpython setup.py build_ext"}
     )
-    assert (made.compiler, made.to_json()["system"], packages(made)) == (True, ["make"], "cython")
-    assert (made.unbuilt, made.warnings) == ({"nms": "cd lib && make"}, ())
-    assert not plan(TF, folder="plain").compiler
+    assert (made.selection.compiler, made.selection.to_json()["system"], packages(made)) == (
+        True,
+        ["make"],
+        "cython",
+    )
+    assert (made.unbuilt, made.selection.warnings) == ({"nms": "cd lib && make"}, ())
+    assert not plan(TF, folder="plain").selection.compiler
 
 
 @pytest.mark.parametrize(

@@ -43,20 +43,20 @@ def test_the_plan_is_frozen_and_depends_on_its_inputs_alone(tmp_path, monkeypatc
     assert planner.make(given) == first
     assert first.container.files["/etc/theanorc"] == "device = cuda\n"
     with pytest.raises(dataclasses.FrozenInstanceError):
-        first.backend = "cntk"
+        first.selection.backend = "cntk"
 
 
 def test_a_script_keeps_the_projects_stack_if_that_serves_it(plan):
     files = {"old.py": "import theano\nprint 'x'", "either.py": "import theano"}
     for command in ([], ["python", "either.py"]):
-        assert plan(files, command=command).image.file.stack.name == "cuda10.0-cudnn7-py27"
+        assert plan(files, command=command).selection.image.file.stack.name == "cuda10.0-cudnn7-py27"
 
 
 def test_a_script_that_needs_another_stack_gets_it_with_a_notice(plan):
     made = plan(
         {"a.py": TF1, "b.py": TF1, "old.py": "import theano\nprint 'x'"}, command=["python", "old.py"]
     )
-    assert "old.py gets cuda10.0-cudnn7-py27" in made.warnings[0]
+    assert "old.py gets cuda10.0-cudnn7-py27" in made.selection.warnings[0]
 
 
 @pytest.mark.parametrize(
@@ -84,22 +84,22 @@ def test_detect_prints_what_run_uses(tmp_path, options):
 )
 def test_keras_backend_chooses_the_image(plan, asked):
     made = plan({**KERAS, "keras.json": '{"backend": "tensorflow"}'}, **asked)
-    assert (made.backend, made.image.backends) == ("cntk", ("cntk",))
+    assert (made.selection.backend, made.selection.image.backends) == ("cntk", ("cntk",))
     assert json.loads(made.container.files["/etc/keras.json"])["backend"] == "cntk"
 
 
 def test_the_image_holds_every_backend_that_may_be_loaded(plan):
     made = plan({"a.py": TF1}, environment=["KERAS_BACKEND=theano"])
-    assert (made.backend, made.image.backends) == ("tensorflow", ("theano", "tensorflow"))
+    assert (made.selection.backend, made.selection.image.backends) == ("tensorflow", ("theano", "tensorflow"))
     made = plan(
         {"a.py": "os.environ['KERAS_BACKEND'] = 'theano'\nimport keras"}, environment=["KERAS_BACKEND=cntk"]
     )
-    assert made.image.backends == ("theano", "cntk")
+    assert made.selection.image.backends == ("theano", "cntk")
 
 
 def test_a_keras_backend_that_cannot_be_honoured_is_named(plan):
     made = plan(KERAS, environment=["KERAS_BACKEND=jax"])
-    assert "KERAS_BACKEND=jax is ignored" in made.warnings[0]
+    assert "KERAS_BACKEND=jax is ignored" in made.selection.warnings[0]
     assert "KERAS_BACKEND" not in made.container.environment
     with pytest.raises(BadInput, match="contradicts the mode"):
         plan(KERAS, environment=["KERAS_BACKEND=cntk"], mode="theano-cpu")
@@ -109,15 +109,15 @@ def test_a_keras_backend_that_cannot_be_honoured_is_named(plan):
 
 def test_without(plan):
     files = {"a.py": "import theano, sklearn", "requirements.txt": "networkx\npywin32"}
-    assert plan(files, without=["NetworkX", "sklearn", "pywin32"]).packages == ()
-    assert "the stack itself has numpy" in plan(files, without=["numpy"]).warnings[0]
+    assert plan(files, without=["NetworkX", "sklearn", "pywin32"]).selection.packages == ()
+    assert "the stack itself has numpy" in plan(files, without=["numpy"]).selection.warnings[0]
     with pytest.raises(BadInput, match=r"--without netwrokx: .* It adds: networkx, scikit-learn\."):
         plan(files, without=["netwrokx"])
 
 
 def test_extras_come_from_the_code_the_mode_and_the_command(plan, tmp_path):
     made = plan({"a.py": "import pymc3"}, mode="theano-opencl", command=["notebook"])
-    assert made.image.extras == ("opencl", "pymc3", "notebook")
+    assert made.selection.image.extras == ("opencl", "pymc3", "notebook")
     invoke("detect", "--project", tmp_path).expect(0, "packages: matplotlib, arviz<0.7\nextras:   pymc3\n")
 
 
@@ -128,28 +128,31 @@ def test_detect_shows_the_saved_stack(saved):
 
 
 def test_naming_a_stack_says_that_the_saved_one_is_not_used(saved, plan):
-    assert "dlstrata.toml is not used" in plan({}, stack=catalog.by_version("10.0", None)).warnings[0]
+    assert (
+        "dlstrata.toml is not used" in plan({}, stack=catalog.by_version("10.0", None)).selection.warnings[0]
+    )
 
 
 def test_requirements_that_changed_after_saving_are_named(saved, plan):
     made = plan({"requirements.txt": "networkx==2.1\ntoolz\n"})
-    assert made.packages == ()
+    assert made.selection.packages == ()
     assert (
-        made.warnings[0] == "requirements.txt:1 (networkx==2.1) is overruled: dlstrata.toml has networkx 2.2."
+        made.selection.warnings[0]
+        == "requirements.txt:1 (networkx==2.1) is overruled: dlstrata.toml has networkx 2.2."
     )
-    assert made.warnings[1].startswith("requirements.txt:2 (toolz) is not in dlstrata.toml")
+    assert made.selection.warnings[1].startswith("requirements.txt:2 (toolz) is not in dlstrata.toml")
 
 
 def test_an_extra_that_the_saved_stack_lacks_is_named(saved, plan):
     made = plan({"bayes.py": "import pymc3"})
-    assert made.image.extras == ()
-    assert "dlstrata.toml has no pymc3 extra" in made.warnings[0]
+    assert made.selection.image.extras == ()
+    assert "dlstrata.toml has no pymc3 extra" in made.selection.warnings[0]
 
 
 def test_what_was_left_out_on_purpose_gives_no_warning(tmp_path, plan):
     write(tmp_path, {"a.py": "import theano", "requirements.txt": f"toolz\n{wheel(tmp_path, 'own').name}"})
     invoke("run", "--project", tmp_path, "--save", "--without", "toolz").expect(0, "Saved")
-    assert plan({}).warnings == ()
+    assert plan({}).selection.warnings == ()
 
 
 def test_a_broken_keras_json_stops_run_but_not_detect(tmp_path):

@@ -23,7 +23,7 @@ def plan(tmp_path, own_store):
         request = Request(
             write(tmp_path / "p", CODE | files), stack=catalog.by_name("cuda9.2-cudnn7"), **asked
         )
-        made = planner.make(inputs.read(request, Gpus())).to_json()
+        made = planner.detect(inputs.read(request, Gpus()))
         return made["packages"], "\n".join(made["warnings"])
 
     return make

@@ -10,8 +10,8 @@ from dlstrata.cli.output.tables import new_table
 from dlstrata.doctor.checks import Finding
 from dlstrata.doctor.failures import Failure
 from dlstrata.escaping import one_line
+from dlstrata.frameworks import BACKENDS
 from dlstrata.gpus.verdicts import Verdict
-from dlstrata.stacks.features import BACKENDS
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
@@ -51,7 +51,7 @@ def show_host(findings: list[Finding], verdicts: list[Verdict]) -> None:
     show("")
     table = new_table("stack", *BACKENDS)
     for verdict in verdicts:
-        name = verdict.file.stack.name + " (needs --base)" * verdict.file.stack.needs_base
+        name = verdict.file.stack.name + (" (needs --base)" if verdict.file.stack.needs_base else "")
         table.add_row(
             name, *(", ".join(_per_card(verdict, b)) if b in verdict.support else "-" for b in BACKENDS)
         )
@@ -97,6 +97,8 @@ def show_detection(found: dict[str, Any]) -> None:
     show(f"stack:    {found['stack'] or 'none'}{file}")
     if found["stack"]:
         as_of = f" (as of {found['as_of']})" if found["as_of"] and found["packages"] else ""
+        if decision := found["decided_by"]:
+            show("because:  {reason} ({criterion}); next best is {over}".format(**decision))
         show(f"backend:  {found['backend']}")
         if found.get("runtime"):
             show(f"runtime:  {found['runtime']}")

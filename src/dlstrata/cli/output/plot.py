@@ -6,8 +6,8 @@ from pathlib import Path
 
 from dlstrata import files
 from dlstrata.errors import BadInput, Unavailable
+from dlstrata.frameworks import BACKENDS
 from dlstrata.reports.schema import Report, Result
-from dlstrata.stacks.features import BACKENDS
 
 _FORMATS = ("svg", "png", "pdf")
 _COLOURS = dict(zip(BACKENDS, cycle(["#0072b2", "#e69f00", "#009e73", "#cc79a7"])))

@@ -34,29 +34,14 @@ def detect(
     channels: str | None = None,
 ) -> None:
     """Show what `run` would use with the same options and command, with the evidence. Nothing is executed."""
+    arguments = dict(locals())
     with running(c) as run:
         from dlstrata.cli import project_options
         from dlstrata.planning import inputs, planner
 
-        request = project_options.request(
-            project,
-            mode,
-            cuda,
-            cudnn,
-            stack,
-            base,
-            extras,
-            packages,
-            without,
-            workdir,
-            env,
-            system,
-            setup,
-            as_of,
-            channels,
-        )
+        request = project_options.request(project, project_options.Options.among(arguments))
         gpus = selection.other_machine(gpu, driver) or nvidia_smi.probe()
-        found = planner.make(inputs.read(request, gpus)).to_json()
+        found = planner.detect(inputs.read(request, gpus))
         run.statuses.append(0 if found["stack"] else Unavailable.status)
         if json:
             print_json(found)

@@ -36,6 +36,7 @@ def export(
     channels: str | None = None,
 ) -> None:
     """Write a model as proven ONNX or as weights, or a project's environment as a plain Dockerfile."""
+    arguments = dict(locals())
     with running(c, brief=True) as run:
         from dlstrata.cli import exports, project_options
 
@@ -49,23 +50,7 @@ def export(
                 "--mode, --setup, --gpu and --cpu-only are for a project's export. Leave them out."
             )
         folder = "." if project is None else project
-        request = project_options.request(
-            folder,
-            mode,
-            cuda,
-            cudnn,
-            stack,
-            base,
-            extras,
-            packages,
-            without,
-            ".",
-            None,
-            system,
-            setup,
-            as_of,
-            channels,
-        )
+        request = project_options.request(folder, project_options.Options.among(arguments))
         try:
             if model is None:
                 report, summary = exports.environment(request, output, gpu, cpu_only, run)

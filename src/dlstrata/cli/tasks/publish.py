@@ -46,12 +46,14 @@ def publish(
     cpu_only: bool = False,
 ) -> None:
     """Verify an image, and push exactly that image with its SBOM and its report."""
+    arguments = dict(locals())
     with running(c, has_dry_run=True) as run:
         from dlstrata.cli import portable_image, project_options
-        from dlstrata.engine import connect
+        from dlstrata.engine import Engine, Image, connect
         from dlstrata.publish import project_image, tags
         from dlstrata.publish import publish as publishing
         from dlstrata.reports import collect
+        from dlstrata.running.lock_plan import LockedPlan
 
         name, dry_run = variant.repository(repository), dry_run or c.config.run.dry
         if not re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", str(timeout)) or not float(timeout):
@@ -63,53 +65,43 @@ def publish(
             raise BadInput("--project chooses the image. Leave out --all, --image and --backends.")
         junit_file = None if junit is None else files.to_write(junit, "--junit")
         seen: list[schema.Report] = []
-        if project is None:
-            targets = selection.targets(image, cuda, cudnn, stack, all, backends, extras, base)
-        else:
-            request = project_options.request(
-                project,
-                mode,
-                cuda,
-                cudnn,
-                stack,
-                base,
-                extras,
-                packages,
-                without,
-                ".",
-                None,
-                system,
-                None,
-                as_of,
-                channels,
-            )
-            plan, locked = portable_image.lock(request, gpu, cpu_only, run)
-            targets = [selection.Target(plan.to_json()["stack"], lambda: "", "")]
-        if tag and len(targets) > 1:
-            raise BadInput("--tag names one image. Leave it out, or choose one stack.")
 
-        def one(target: selection.Target) -> dict[str, Any]:
-            local = target.image()
-            with connect() as engine:
-                if project is None:
-                    found = collect.find(engine, local, target.cure)
-                    moving = tags.of_an_image(engine, found, local, target.own_stack, tag)
-                else:
-                    found = project_image.provide(engine, plan, locked, run)
-                    moving = tags.of_a_project(plan.project, tag, cpu_only)
-                done = publishing.publish(
-                    engine, found, name, moving, require_gpu, dry_run, run, seen.append, float(timeout)
-                )
+        def push(engine: Engine, found: Image, moving: tags.MovingTag) -> dict[str, Any]:
+            done = publishing.publish(
+                engine, found, name, moving, require_gpu, dry_run, run, seen.append, float(timeout)
+            )
             if not json:
                 state = "is up to date" if not done.changes else "would change" if dry_run else "published"
                 show(f"{done.tag} {state}\n  {done.immutable_tag}")
                 show(f"  {name}@{done.digest}" if done.digest else "  not pushed yet")
             return {"ok": True, **asdict(done)}
 
-        images = run.each(
-            targets, one, lambda target, error: {"ok": False, "stack": target.name, "error": error}
-        )
+        def push_stack(target: selection.Target) -> dict[str, Any]:
+            local = target.image()
+            with connect() as engine:
+                found = collect.find(engine, local, target.cure)
+                return push(engine, found, tags.of_an_image(engine, found, local, target.own_stack, tag))
+
+        def push_project(locked: LockedPlan) -> dict[str, Any]:
+            with connect() as engine:
+                found = project_image.provide(engine, locked, run)
+                return push(engine, found, tags.of_a_project(locked.plan.project, tag, cpu_only))
+
+        if project is None:
+            targets = selection.targets(image, cuda, cudnn, stack, all, backends, extras, base)
+            if tag and len(targets) > 1:
+                raise BadInput("--tag names one image. Leave it out, or choose one stack.")
+            images = run.each(targets, push_stack, lambda target, error: _failure(target.name, error))
+        else:
+            request = project_options.request(project, project_options.Options.among(arguments))
+            locked = portable_image.lock(request, gpu, cpu_only, run)
+            chosen = locked.plan.selection.stack_name
+            images = run.each([locked], push_project, lambda _, error: _failure(chosen, error))
         if junit_file:
             files.write_text(junit_file, render_junit(seen))
         if json:
             print_json({"schema": 1, "ok": not run.statuses, "dry_run": dry_run, "images": images})
+
+
+def _failure(stack: str, error: str) -> dict[str, Any]:
+    return {"ok": False, "stack": stack, "error": error}

@@ -39,31 +39,17 @@ def run(
     channels: str | None = None,
 ) -> None:
     """Run the command after -- on a project, in the image that it needs. What is missing is built."""
+    arguments = dict(locals())
     with running(c, brief=True) as progress:
         from dlstrata.cli import project_options
         from dlstrata.engine import connect
         from dlstrata.planning import inputs, planner
-        from dlstrata.running import execute as runner
-        from dlstrata.running import links, lock_plan
+        from dlstrata.running import execute, links, lock_plan
+        from dlstrata.running.build_image import build_image
+        from dlstrata.running.save import relock
 
         request = replace(
-            project_options.request(
-                project,
-                mode,
-                cuda,
-                cudnn,
-                stack,
-                base,
-                extras,
-                packages,
-                without,
-                workdir,
-                env,
-                system,
-                setup,
-                as_of,
-                channels,
-            ),
+            project_options.request(project, project_options.Options.among(arguments)),
             save=save,
             mounts=mount or [],
             network=network,
@@ -74,18 +60,18 @@ def run(
         if not request.command and not save:
             raise BadInput("Put the command after --, as in: invoke run --project DIR -- python train.py")
         if save:
-            lock_plan.relock(request, progress)
+            relock(request, progress)
         gpus = nvidia_smi.probe()
         plan = planner.make(inputs.read(request, gpus))
-        if request.command and plan.container:
+        if request.command:
             links.check(plan)
-        image = runner.lock_image(plan, save, progress)
+        locked = lock_plan.lock(plan, progress)
         if request.command:
             with connect() as engine:
-                image, built = runner.build_image(engine, plan, image, save, progress)
-                status, output = runner.execute(engine, plan, image, built, gpus, progress)
+                built = build_image(engine, locked, progress)
+                status, output = execute.execute(engine, built, gpus, progress)
             if status:
-                context = runner.failure_context(plan, image)
+                context = execute.failure_context(built)
                 for known in failures.explain(f"{output}\nexit code {status}", context):
                     say(f"\n{known}")
             raise Exit(code=status)

@@ -4,6 +4,7 @@ import posixpath
 from collections import defaultdict
 from collections.abc import Mapping
 
+from dlstrata import frameworks
 from dlstrata.ecosystem import imports
 from dlstrata.graphs import reachable
 from dlstrata.project import knowledge
@@ -41,7 +42,7 @@ class Graph:
             return False
         if self.beside(root, path) or root in self._modules or f"src/{root}" in self._modules:
             return True
-        if root in knowledge.FRAMEWORKS or root in knowledge.PACKAGES or root in knowledge.UNSERVED:
+        if root in frameworks.BY_IMPORT or root in knowledge.PACKAGES or root in knowledge.UNSERVED:
             return False  # examples/tensorflow/ is not TensorFlow.
         # Nor is utils/yaml.py the package of that name, while a script may well put lib/ on its path.
         if root not in self._in_no_package:

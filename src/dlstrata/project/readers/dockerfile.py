@@ -7,18 +7,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from dlstrata.frameworks import VERSIONS
 from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.project.readers import installs, shell_syntax, specs
 from dlstrata.project.readers.base import Include, Reader
 
-# The images whose tags start with a version of the package. NVIDIA's tags start with a date.
-_VERSIONED = {
-    "python": r"(.*/)?python",
-    "tensorflow": r"(?!.*nvidia/)(.*/)?tensorflow",
-    "cntk": r"(.*/)?cntk(/release)?",
-    "theano": r"(.*/)?theano",
-    "keras": r"(.*/)?keras(-full)?",
-}
+# The images whose tags start with a version of the package.
+_VERSIONED = {"python": r"(.*/)?python"} | {name: one.docker_image for name, one in VERSIONS.items()}
 _PYTHON_TAG = re.compile(r"(?:^|[-_.])py(?:thon)?([23])\.?(\d{0,2})(?!\d)")
 _MOST_COPIES = 50
 

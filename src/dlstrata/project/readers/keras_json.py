@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 
 from dlstrata import files
+from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.project.facts import Evidence, Facts
 from dlstrata.project.readers.base import Reader
-from dlstrata.stacks.features import BACKENDS
 
 CHANNELS: dict[str, dict[str, object]] = {
     "first": {"image_dim_ordering": "th", "image_data_format": "channels_first"},
@@ -46,12 +46,13 @@ def _read(path: str, text: str, facts: Facts) -> None:
         return
     facts.keras_json, facts.keras_text = path, text
     backend = str(keras_settings(text).get("backend", "")).strip().lower()
-    if backend in BACKENDS:
+    if backend in KERAS_BACKENDS:
         line = text.count("\n", 0, text.lower().find('"backend"')) + 1
         facts.backends.insert(0, (backend, Evidence(path, line, f"backend {backend}")))
     elif backend:
         facts.warnings.append(
-            f"{path} names the backend {backend!r}, which is ignored. Use one of: {', '.join(BACKENDS)}."
+            f"{path} names the backend {backend!r}, which is ignored. "
+            f"Use one of: {', '.join(KERAS_BACKENDS)}."
         )
 
 

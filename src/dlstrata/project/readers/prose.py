@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 
 from packaging.specifiers import SpecifierSet
 
+from dlstrata.frameworks import VERSIONS
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.project.readers import specs
 
 # The major versions that each package has had. Any other number after its name is something else.
-MAJORS = {"python": "23", "tensorflow": "012", "keras": "0123", "theano": "01", "cntk": "12", "pymc3": "3"}
-MAJORS |= {"numpy": "12", "scipy": "01"}
+MAJORS = {"python": "23"} | {name: one.majors for name, one in VERSIONS.items()}
+MAJORS |= {"pymc3": "3", "numpy": "12", "scipy": "01"}
 
 _LONGEST_LINE = 1_000
 _VERSION = r"\d(?:\.\d{1,2}){0,2}"

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Sequence
 from functools import cache
 
+from dlstrata import frameworks
 from dlstrata.ecosystem import api
+from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.project import knowledge
 from dlstrata.project.code import outline
 from dlstrata.project.facts import Demand, Facts, Import, Source, Use
 from dlstrata.project.readers import python_syntax
 from dlstrata.project.readers.base import Reader
-from dlstrata.stacks.features import BACKENDS
 
 _TEXT = re.compile(
     r"#[^\n]*"
@@ -24,14 +25,14 @@ _IMPORT = re.compile(
     r"[\n;]([ \t]*)(?:from[ \t]+([\w.]+)[ \t]*\bimport\b[ \t]*(\([^()]*\)|(?:\\\n|[^\n;])*)"
     r"|import[ \t]+((?:\\\n|[^\n;])*))"
 )
-_BACKEND = re.compile(rf"""KERAS_BACKEND['"]\s*(?:\]\s*=|,)\s*['"]({"|".join(BACKENDS)})['"]""")
+_BACKEND = re.compile(rf"""KERAS_BACKEND['"]\s*(?:\]\s*=|,)\s*['"]({"|".join(KERAS_BACKENDS)})['"]""")
 _NVCC = re.compile(r"""['"]nvcc[ '"]""")
 _STARTS = re.compile(r"""(?:system|[pP]open|call|check_output|\.run)\(\s*(?:\[\s*)?f?['"]([\w.+-]+)[ '"]""")
 _ARGUMENT = re.compile(r"[(\[{]|[)\]}]|\b(\w+)\s*=(?!=)")
 _LONGEST_CALL = 1000
 _LONGEST_NAME = 300
 _MOST_ALTERNATIVES = 300  # A pattern tries each in turn, so beyond this a look-up is faster.
-_FOLLOWED = {*knowledge.FRAMEWORKS, *knowledge.PACKAGES}
+_FOLLOWED = {*frameworks.BY_IMPORT, *knowledge.PACKAGES}
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -175,7 +176,7 @@ def _imports(code: str) -> Iterator[tuple[int, str, str, str, bool]]:
         for item in (members or modules or "").replace("\\", " ").strip("() \t\n").split(","):
             if not (words := item.split()) or len(module or "") + len(item.strip()) > _LONGEST_NAME:
                 continue
-            name = words[0] if module is None else module + "." * (not module.endswith(".")) + words[0]
+            name = words[0] if module is None else module + ("" if module.endswith(".") else ".") + words[0]
             alias = words[2] if len(words) == 3 else words[0].partition(".")[0]
             meaning = name if module is not None or len(words) == 3 else alias
             yield match.start() + 1, name.removesuffix(".*"), alias, meaning, optional

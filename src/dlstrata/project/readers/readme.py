@@ -7,17 +7,17 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
+from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.project.readers import installs, keras_json, prose, shell_syntax, specs
 from dlstrata.project.readers.base import Include, Reader
 from dlstrata.project.readers.lines import joined
-from dlstrata.stacks.features import BACKENDS
 
 _INSTALL = re.compile(
     r"\b(?:pip[\d.]{0,4}|conda|mamba|apt|apt-get)(?: +-[\w-]{1,30}){0,4} +(?:install|create) [^`]{0,4000}"
 )
 _SENTENCE_GOES_ON = {"and", "or", "then", "to", "if", "for", "on", "in", "with", "which", "before"}
-_BACKEND = re.compile(rf"KERAS_BACKEND[= ]['\"]?({'|'.join(BACKENDS)})\b")
+_BACKEND = re.compile(rf"KERAS_BACKEND[= ]['\"]?({'|'.join(KERAS_BACKENDS)})\b")
 
 
 def read_commands(path: str, lines: Sequence[tuple[int, str]], facts: Facts) -> list[Include]:

@@ -1,0 +1,53 @@
+"""Turns a locked plan into a built image."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from dlstrata.build import build
+from dlstrata.engine import Engine
+from dlstrata.planning.plan import Plan
+from dlstrata.planning.request import SAVED
+from dlstrata.progress import Progress
+from dlstrata.running import lock_plan, without_cuda
+from dlstrata.running.lock_plan import LockedPlan
+from dlstrata.stacks.variant import Variant
+
+
+@dataclass(frozen=True)
+class BuiltImage:
+    plan: Plan
+    image: Variant  # What the engine built.
+    id: str
+
+
+def build_image(engine: Engine, locked: LockedPlan, progress: Progress) -> BuiltImage:
+    """Only a build shows that a source package is broken. The plan then gets a lock without that package."""
+    while True:
+        image = _to_build(engine, locked)
+        options = build.Options(tag=_tag(locked.plan, image))
+        try:
+            built = build.build(engine, image, image.file.lock(), options, progress)
+        except build.SourceFailed as failure:
+            if not locked.plan.selection.packages:  # The package is one of a stack file's own.
+                raise
+            locked = lock_plan.without(locked, failure.file, progress)
+        else:
+            return BuiltImage(locked.plan, image, built.id)
+
+
+def _to_build(engine: Engine, locked: LockedPlan) -> Variant:
+    image = locked.image
+    # The cards of a remote engine are not known yet.
+    if locked.plan.selection.cuda != "optional" or not engine.is_local:
+        return image
+    return image if engine.image(_tag(locked.plan, image) or image.tag) else without_cuda.lighter(image)
+
+
+def _tag(plan: Plan, image: Variant) -> str | None:
+    """Tag a project's image by its content, so that no project can take the tag of another image."""
+    if not plan.selection.is_saved and image.file.path.name != SAVED:
+        return None
+    lock = image.file.lock()
+    content = json.dumps([image.tag, image.file.stack.model_dump(), lock.inputs, lock.dumps()], default=str)
+    return f"dlstrata:project-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
