@@ -163,3 +163,8 @@ def to_write(name: str, option: str) -> Path:
         raise BadInput(f"Cannot write {option} {name}. Name a file in a folder that exists.")
     require_writable(Path(name))
     return Path(name)
+
+
+def is_utf_8(text: str | Path) -> bool:
+    """Tell whether a program that takes UTF-8 would get the same bytes that this machine has for a name."""
+    return os.fsencode(text) == str(text).encode(errors="replace")

@@ -7,8 +7,8 @@ from support.cli import ROOT
 
 SOURCE = ROOT / "src/dlstrata"
 # A package may import those before it. The modules at the top of dlstrata come before all of them.
-ORDER = ["frameworks", "ecosystem", "stacks", "gpus", "downloads", "locking", "engine", "doctor"]
-ORDER += ["build", "reports", "project", "planning", "running", "publish", "export", "cli"]
+ORDER = ["frameworks", "ecosystem", "stacks", "gpus", "downloads", "locking", "engine", "runners"]
+ORDER += ["doctor", "build", "reports", "project", "planning", "running", "publish", "export", "cli"]
 RUNTIME = ROOT / "images/runtime"
 RUNTIME_ORDER = [
     "process",
@@ -82,6 +82,16 @@ def test_an_upward_import_is_found(tmp_path, line):
 def importers(root, module):
     paths = (path for path in root.rglob("*.py") if any(name[0] == module for name in imports(path, root)))
     return {path.relative_to(root).parts[0] for path in paths}
+
+
+def test_few_packages_use_the_docker_sdk():
+    """`publish` reads the user's logins with it."""
+    assert importers(SOURCE, "docker") == {"engine", "runners", "publish"}
+
+
+@pytest.mark.parametrize("module", ["runners/interface.py", "running/outputs.py", "export/steps.py"])
+def test_what_only_runs_containers_knows_nothing_of_docker(module):
+    assert [name for name in imports(SOURCE / module, SOURCE) if {"engine", "docker"} & set(name)] == []
 
 
 def test_the_images_never_import_the_host():

@@ -11,10 +11,12 @@ from filelock import FileLock
 
 from dlstrata import files, paths
 from dlstrata.downloads import mirrors
-from dlstrata.engine import Engine, Image, Job, connect
+from dlstrata.engine import Engine, Image, connect
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.progress import Progress
 from dlstrata.redaction import has_login
+from dlstrata.runners.docker.runner import DockerRunner
+from dlstrata.runners.interface import Job
 from dlstrata.stacks.schema import Stack
 from dlstrata.stacks.variant import reference
 from dlstrata.versions import numeric
@@ -54,7 +56,7 @@ def learn_apt_mirror(progress: Progress) -> None:
     asked = ["indextargets", "--no-release-info", "--format=$(REPO_URI)", f"Release: {mirrors.DEBIAN}"]
     with connect() as engine:
         image = default_os(engine, False, progress)
-        _, listing = engine.run(Job(image.id, asked, entrypoint=["apt-get"]), lambda line: None)
+        _, listing = DockerRunner(engine).run(Job(image.id, asked, entrypoint=["apt-get"]), lambda line: None)
     # A signature does not show that an index is the newest, so the connection is protected too.
     if found := re.search(r"^https?(://\S+)", listing, re.MULTILINE):
         files.write_text(paths.cache() / mirrors.SEEN_APT_MIRROR, f"https{found[1]}")
@@ -126,7 +128,9 @@ def _bootstrap(engine: Engine, progress: Progress) -> None:
 
 def check_base(engine: Engine, name: str, stack: Stack) -> None:
     script = (paths.IMAGES / "layers" / "base" / "inspect.sh").read_text()
-    _, listing = engine.run(Job(name, ["-c", script], entrypoint=["/bin/sh"]), lambda line: None)
+    _, listing = DockerRunner(engine).run(
+        Job(name, ["-c", script], entrypoint=["/bin/sh"]), lambda line: None
+    )
     if problem := base_problem(listing, stack):
         raise BadInput(f"{name} {problem}")
 

@@ -24,11 +24,13 @@ def collect(
 ) -> list[Report]:
     from dlstrata.engine import connect
     from dlstrata.reports import collect
+    from dlstrata.runners.docker.runner import DockerRunner
 
     def one(target: Target) -> Report:
         image = target.image()
         with connect() as engine:
-            outcome = collect.collect(engine, collect.find(engine, image, target.cure), command, run, data)
+            found = collect.find(engine, image, target.cure)
+            outcome = collect.collect(DockerRunner(engine), found, command, run, data)
         run.statuses.append(outcome.status)
         if not as_json:
             print_table(table(outcome.report))

@@ -1,4 +1,4 @@
-"""The one adapter that talks to Docker: the SDK for images and containers, the client for BuildKit."""
+"""Docker as a builder and a store of images: through its SDK, and through its client for BuildKit."""
 
 import os
 from collections.abc import Iterator
@@ -16,33 +16,24 @@ from docker.errors import APIError, DockerException
 
 from dlstrata.engine.buildkit import BuildKit, StepFailed
 from dlstrata.engine.connection import explain
-from dlstrata.engine.containers import CACHE, CONTAINER_LABEL, GpusRefused, Job, container_name, watchdog
 from dlstrata.engine.images import Image, Images, PushRefused
-from dlstrata.engine.raw_names import ENTRYPOINT
-from dlstrata.engine.sessions import CACHE_LABEL, CACHE_VOLUME, RESULTS_LABEL, Session, Sessions
+from dlstrata.engine.storage import CACHE_LABEL, CACHE_VOLUME, CONTAINER_LABEL, RESULTS_LABEL, Storage
 from dlstrata.errors import Unavailable
 
 __all__ = [
-    "CACHE",
     "CACHE_LABEL",
     "CACHE_VOLUME",
     "CONTAINER_LABEL",
-    "ENTRYPOINT",
     "RESULTS_LABEL",
     "Engine",
-    "GpusRefused",
     "Image",
-    "Job",
     "PushRefused",
-    "Session",
     "StepFailed",
     "connect",
-    "container_name",
-    "watchdog",
 ]
 
 
-class Engine(Images, Sessions, BuildKit):
+class Engine(Images, Storage, BuildKit):
     pass
 
 

@@ -31,16 +31,16 @@ class BuildKit(Connected):
     def build_cache(self) -> list[dict[str, Any]]:
         """Return the cache's records, each with a list of its `Parents`."""
         # From Engine 23 on, `type` spares the slow sizing of all images and volumes.
-        answer = self._api.get(
-            self._api._url("/system/df"),
+        answer = self.api.get(
+            self.api._url("/system/df"),
             params={"type": "build-cache", "verbose": "1"},
-            timeout=self._api.timeout,
+            timeout=self.api.timeout,
         )
-        return cache_records(self._api._result(answer, json=True))
+        return cache_records(self.api._result(answer, json=True))
 
     def prune_build_cache(self, ids: Sequence[str]) -> int:
         """Returns the bytes freed."""
-        pruned = self._api.prune_builds(filters={"id": [f"^({'|'.join(ids)})$"]}, all=True)
+        pruned = self.api.prune_builds(filters={"id": [f"^({'|'.join(ids)})$"]}, all=True)
         return int(pruned.get("SpaceReclaimed") or 0)
 
     def can_build(self) -> bool:

@@ -13,15 +13,15 @@ _DISK_FULL = "The engine's disk is full. Free some space (`invoke clean`, `docke
 
 class Connected:
     def __init__(self, api: Any) -> None:
-        self._api = api
+        self.api = api
 
     @cached_property
     def info(self) -> dict[str, Any]:
-        return dict(self._api.info())
+        return dict(self.api.info())
 
     @property
     def is_local(self) -> bool:
-        return bool(re.match(r"http\+docker://local|https?://(localhost|127\.)", self._api.base_url))
+        return bool(re.match(r"http\+docker://local|https?://(localhost|127\.)", self.api.base_url))
 
 
 def explain(what: str, cause: str) -> DlstrataError:

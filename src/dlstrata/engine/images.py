@@ -39,7 +39,7 @@ class Image:
 class Images(Connected):
     def image(self, reference: str) -> Image | None:
         try:
-            found = self._api.inspect_image(reference)
+            found = self.api.inspect_image(reference)
         except ImageNotFound:
             return None
         labels = (found.get("Config") or {}).get("Labels") or {}  # Engine 29 omits empty fields
@@ -49,15 +49,15 @@ class Images(Connected):
         )
 
     def images(self, label: str) -> list[Image]:
-        found = (self.image(listed["Id"]) for listed in self._api.images(filters={"label": label}))
+        found = (self.image(listed["Id"]) for listed in self.api.images(filters={"label": label}))
         return [image for image in found if image]
 
     def tags(self, pattern: str) -> list[str]:
-        listed = self._api.images(filters={"reference": pattern})
+        listed = self.api.images(filters={"reference": pattern})
         return [tag for image in listed for tag in image.get("RepoTags") or [] if fnmatchcase(tag, pattern)]
 
     def last_instruction(self, image: Image) -> str:
-        return str(self._api.history(image.id)[0].get("CreatedBy", ""))
+        return str(self.api.history(image.id)[0].get("CreatedBy", ""))
 
     def config_digest(self, image: Image) -> str:
         if "io.containerd.snapshotter" not in str(self.info.get("DriverStatus")):
@@ -71,15 +71,15 @@ class Images(Connected):
         raise Failed(f"The engine saved {image.id} with no manifest. Build or pull it again.")
 
     def tag(self, image: Image, name: str) -> None:
-        self._api.tag(image.id, *parse_repository_tag(name))
+        self.api.tag(image.id, *parse_repository_tag(name))
 
     def pull(self, reference: str, on_output: Callable[[str], None] = lambda line: None) -> Image:
         repository, tag = parse_repository_tag(reference)
         registry = auth.resolve_repository_name(repository)[0]
-        login = auth.get_config_header(self._api, registry)
+        login = auth.get_config_header(self.api, registry)
         try:
             for event in transfers.events(
-                self._api,
+                self.api,
                 "/images/create",
                 _PULL_PATIENCE,
                 _announcer(registry, on_output),
@@ -107,7 +107,7 @@ class Images(Connected):
         repository, tag = parse_repository_tag(name)
         try:
             for event in transfers.events(
-                self._api,
+                self.api,
                 f"/images/{repository}/push",
                 patience,
                 _announcer(name.partition("/")[0], on_output),
@@ -127,15 +127,15 @@ class Images(Connected):
     def saved(self, reference: str) -> Iterator[IO[bytes]]:
         """Yield a stream of the image, as `docker save` writes it."""
         # The SDK's get_image gives chunks, and tarfile wants a file.
-        url = self._api._url("/images/{0}/get", reference)
-        with self._api.get(url, stream=True, timeout=None) as response:
-            self._api._raise_for_status(response)
+        url = self.api._url("/images/{0}/get", reference)
+        with self.api.get(url, stream=True, timeout=None) as response:
+            self.api._raise_for_status(response)
             yield response.raw
 
     def load(self, archive: Path) -> Image:
         said = ""
         with archive.open("rb") as stream:
-            for event in self._api.load_image(stream):
+            for event in self.api.load_image(stream):
                 if "error" in event:
                     raise explain("The engine cannot load the image", event["error"])
                 said += event.get("stream", "")
@@ -154,16 +154,16 @@ class Images(Connected):
             raise explain(f"Importing {tag} failed", done.stderr.strip())
 
     def copy_with_label(self, source: str, tag: str, label: str) -> None:
-        container = self._api.create_container(source, ["true"], network_disabled=True)["Id"]
+        container = self.api.create_container(source, ["true"], network_disabled=True)["Id"]
         try:
-            self._api.commit(container, *tag.split(":"), changes=[f"LABEL {label}", 'CMD ["bash"]'])
+            self.api.commit(container, *tag.split(":"), changes=[f"LABEL {label}", 'CMD ["bash"]'])
         finally:
-            self._api.remove_container(container, v=True)
+            self.api.remove_container(container, v=True)
 
     def remove_image(self, reference: str) -> str | None:
         """Remove an image. If the engine refuses, as it does while a container uses it, return the reason."""
         try:
-            self._api.remove_image(reference)
+            self.api.remove_image(reference)
         except NotFound:
             pass
         except APIError as error:

@@ -19,6 +19,7 @@ from dlstrata.export.steps import Answer, Place, Steps
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
 from dlstrata.project.scan import scan
+from dlstrata.runners.docker.runner import DockerRunner
 from dlstrata.stacks import lockfile
 
 TOLERANCE = 1e-4
@@ -51,7 +52,8 @@ def export(engine: Engine, asked: Asked, progress: Progress) -> dict[str, Any]:
         if not asked.has_project:
             Path(scratch, "empty").mkdir()
             asked = replace(asked, request=replace(asked.request, project=Path(scratch, "empty")))
-        work = _Export(engine, asked, Steps(engine, Path(scratch), asked.name, progress), progress)
+        steps = Steps(DockerRunner(engine), Path(scratch), asked.name, progress)
+        work = _Export(engine, asked, steps, progress)
         report, made = work.weights() if asked.output.suffix.lower() == ".npz" else work.onnx()
         with files.draft(asked.output) as draft:
             shutil.copyfile(made, draft)

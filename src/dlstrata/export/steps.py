@@ -13,10 +13,10 @@ from pydantic import BaseModel, Field, ValidationError
 
 from dlstrata import files, paths
 from dlstrata.doctor import failures
-from dlstrata.engine import CACHE, ENTRYPOINT, Engine, Job
 from dlstrata.errors import BadInput, Failed
 from dlstrata.escaping import one_line
 from dlstrata.progress import Progress
+from dlstrata.runners.interface import CACHE, ENTRYPOINT, Job, Runner
 
 CODE = paths.IMAGES / "export"
 _PACKAGE = "dlstrata_export"
@@ -62,8 +62,8 @@ class Place:
 
 
 class Steps:
-    def __init__(self, engine: Engine, scratch: Path, model: str, progress: Progress) -> None:
-        self._engine, self._scratch, self._model, self._progress = engine, scratch, model, progress
+    def __init__(self, runner: Runner, scratch: Path, model: str, progress: Progress) -> None:
+        self._runner, self._scratch, self._model, self._progress = runner, scratch, model, progress
         self.notes: list[str] = []
 
     def note(self, message: str) -> None:
@@ -94,7 +94,7 @@ class Steps:
             download=(f"{_FOLDER}/out", folder),
         )
         log: deque[str] = deque(maxlen=30)
-        status, _ = self._engine.run(job, log.append)
+        status, _ = self._runner.run(job, log.append)
         try:
             answer = Answer.model_validate_json(files.read_bytes(folder / "result.json", files.LARGEST))
         except (FileNotFoundError, ValueError, ValidationError):

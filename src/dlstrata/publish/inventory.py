@@ -5,16 +5,17 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from dlstrata import paths
-from dlstrata.engine import Engine, Image, Job
+from dlstrata.engine import Image
 from dlstrata.errors import Failed
 from dlstrata.publish import sbom
+from dlstrata.runners.interface import Job, Runner
 from dlstrata.stacks.lockfile import Package
 
 
-def bill_of_materials(engine: Engine, image: Image, name: str, config_digest: str) -> dict[str, Any]:
+def bill_of_materials(runner: Runner, image: Image, name: str, config_digest: str) -> dict[str, Any]:
     def output(script: str) -> str:
         errors: list[str] = []
-        status, text = engine.run(Job(image.id, ["-c", script], entrypoint=["/bin/sh"]), errors.append)
+        status, text = runner.run(Job(image.id, ["-c", script], entrypoint=["/bin/sh"]), errors.append)
         if status:
             raise Failed(f"Cannot list the packages of {name}: {' '.join(errors)}. Build it again.")
         return text

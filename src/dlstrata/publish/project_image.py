@@ -4,10 +4,12 @@ import hashlib
 import json
 
 from dlstrata.build import build
-from dlstrata.engine import Engine, Image, Session
+from dlstrata.engine import Engine, Image
 from dlstrata.errors import Failed
 from dlstrata.progress import Progress
 from dlstrata.publish import tags
+from dlstrata.runners.docker.runner import DockerRunner
+from dlstrata.runners.interface import Session
 from dlstrata.running.build_image import build_image
 from dlstrata.running.lock_plan import LockedPlan
 
@@ -18,8 +20,12 @@ def provide(engine: Engine, locked: LockedPlan, progress: Progress) -> Image:
     settings, variables = dict(plan.container.files), plan.container.portable_environment
     tag = build.SET_UP + hashlib.sha256(json.dumps([built, settings, variables]).encode()).hexdigest()[:12]
     if not engine.image(tag):
-        session = Session(built, ["true"], [], "/", None, [], variables, settings, False, False, "none", None)
-        engine.run_and_keep(session, tag, {build.TAG_LABEL: tag, tags.SETTINGS_LABEL: "1"}, list(variables))
+        session = Session(built, ["true"], environment=variables, files=settings)
+        with DockerRunner(engine).create(session) as container:
+            if container.run(session)[0] == 0:
+                engine.commit(
+                    container.name, tag, {build.TAG_LABEL: tag, tags.SETTINGS_LABEL: "1"}, variables
+                )
     if not (found := engine.image(tag)):
         raise Failed("The project's settings could not be added to its image. Run: invoke doctor")
     if plan.selection.setup:

@@ -17,6 +17,7 @@ from dlstrata.publish import inventory, sbom, tags
 from dlstrata.publish.registry import Manifest, Repository, TransientError
 from dlstrata.reports import collect
 from dlstrata.reports.schema import Report
+from dlstrata.runners.docker.runner import DockerRunner
 
 T = TypeVar("T")
 
@@ -63,8 +64,9 @@ def publish(
     retrying(repository.open, Unavailable)
     retrying(lambda: _require_own_tag(repository, moving), Unavailable)
 
+    runner = DockerRunner(engine)
     outcome = collect.collect(
-        engine, image, ["verify", *(["--require-gpu"] if require_gpu else [])], progress
+        runner, image, ["verify", *(["--require-gpu"] if require_gpu else [])], progress
     )
     on_report(outcome.report)
     if outcome.status:
@@ -77,7 +79,7 @@ def publish(
 
     config = engine.config_digest(image)
     done = Published(outcome.report.stack, f"{name}:{tag}", f"{name}:{tag}-{config[7:19]}", config)
-    materials = inventory.bill_of_materials(engine, image, done.tag, config)
+    materials = inventory.bill_of_materials(runner, image, done.tag, config)
     release = _Release(engine, image, repository, done, dry_run, progress)
     retrying(lambda: release.complete(materials, outcome.report, moving.source), Failed)
     return done

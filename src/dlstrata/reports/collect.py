@@ -8,10 +8,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from dlstrata.doctor import failures
-from dlstrata.engine import ENTRYPOINT, Engine, GpusRefused, Image, Job
+from dlstrata.engine import Engine, Image
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.progress import Progress
 from dlstrata.reports.schema import Report
+from dlstrata.runners.interface import ENTRYPOINT, GpusRefused, Job, Runner
 
 _DATA = "/var/cache/dlstrata/data"
 _PASSED_ON = ("DLSTRATA_ALLOW_UNSAFE_GPU", "THEANO_FLAGS", "CUDA_VISIBLE_DEVICES")
@@ -34,7 +35,7 @@ def find(engine: Engine, name: str, cure: str) -> Image:
 
 
 def collect(
-    engine: Engine, image: Image, command: Sequence[str], progress: Progress, data: Path | None = None
+    runner: Runner, image: Image, command: Sequence[str], progress: Progress, data: Path | None = None
 ) -> Outcome:
     job = Job(
         image.id,
@@ -42,7 +43,7 @@ def collect(
         entrypoint=[ENTRYPOINT],  # An image built FROM ours may have another entrypoint.
         gpus=True,
         environment={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
-        upload=(data, _DATA) if data else None,
+        uploads={_DATA: data} if data else {},
     )
     last = [""]
 
@@ -52,11 +53,11 @@ def collect(
 
     # Trying is the only sure test, since `docker info` does not show a toolkit that is set up as a hook.
     try:
-        status, stdout = engine.run(job, relay)
+        status, stdout = runner.run(job, relay)
     except GpusRefused as refusal:
         cures = [failure.cure for failure in failures.explain(str(refusal))]
         progress.note(" ".join([f"The engine offers no GPU ({refusal}), so this runs without one.", *cures]))
-        status, stdout = engine.run(replace(job, gpus=False), relay)
+        status, stdout = runner.run(replace(job, gpus=False), relay)
 
     try:
         report = Report.model_validate_json(stdout)

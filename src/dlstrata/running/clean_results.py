@@ -9,12 +9,13 @@ from dlstrata.build.clean import Cleaned
 from dlstrata.engine import Engine
 from dlstrata.errors import BadInput
 from dlstrata.progress import Progress
+from dlstrata.runners.docker.runner import DockerRunner
 from dlstrata.running import data_folder, outputs
 
 
 def rescue_all(engine: Engine, progress: Progress) -> None:
     for data in data_folder.every():
-        outputs.rescue(engine, data, progress)
+        outputs.rescue(DockerRunner(engine), data, progress)
 
 
 def remove(engine: Engine, project: str, dry_run: bool, progress: Progress) -> Cleaned:
@@ -26,7 +27,7 @@ def remove(engine: Engine, project: str, dry_run: bool, progress: Progress) -> C
             f"All that was kept is in {paths.data() / 'projects'}."
         )
     if not dry_run:
-        outputs.rescue(engine, data, progress)
+        outputs.rescue(DockerRunner(engine), data, progress)
         if any(data.path.glob("runs/*.json")):
             raise BadInput(f"A run of {project} is still going. Wait for it to end.")
         engine.remove_volume(data.volume)

@@ -7,10 +7,11 @@ from dataclasses import replace
 from dlstrata import files
 from dlstrata.doctor import failures
 from dlstrata.doctor.explanation import Context
-from dlstrata.engine import CACHE, Engine, Session
+from dlstrata.engine import Engine
 from dlstrata.gpus.cards import Gpus
 from dlstrata.progress import Progress
 from dlstrata.project import lfs
+from dlstrata.runners.interface import CACHE, GpusRefused, Job, Runner, Session
 from dlstrata.running import data_folder, git_folders, outputs, setup_step, shared_home
 from dlstrata.running.build_image import BuiltImage
 from dlstrata.stacks import lockfile
@@ -21,13 +22,18 @@ _MOVES_FOLDERS = re.compile(
 )
 
 
-def execute(engine: Engine, built: BuiltImage, gpus: Gpus, progress: Progress) -> tuple[int, str]:
-    """Run the plan's command. Return its status, and its output if it failed."""
+def execute(
+    engine: Engine, runner: Runner, built: BuiltImage, gpus: Gpus, progress: Progress
+) -> tuple[int, str]:
+    """Run the plan's command. Return its status, and its output if it failed.
+
+    The engine is needed only for what it stores: the results of setup commands, and the old shared home.
+    """
     plan, container = built.plan, built.plan.container
-    if not engine.is_local:
+    if not runner.is_local:
         progress.note(f"The engine is on another machine, so {plan.project} must exist there too.")
     # With a rootless engine, the container's root is the caller.
-    as_caller = hasattr(os, "getuid") and not engine.is_rootless
+    as_caller = hasattr(os, "getuid") and not runner.is_rootless
     uid = os.getuid() if as_caller else 0
     # A user's own mount there has always held the home.
     has_own_cache = any(target == CACHE for _, target, _ in container.mounts)
@@ -41,7 +47,8 @@ def execute(engine: Engine, built: BuiltImage, gpus: Gpus, progress: Progress) -
         os.getgroups() if as_caller else [],
         {"HOME": home, "DLSTRATA_UMASK": f"{files.UMASK:o}", **container.environment},
         dict(container.files),
-        gpus=_offers_gpus(engine, built.id, gpus, progress),
+        gpus=_offers_gpus(runner, built.id, gpus, progress),
+        interactive=True,
         terminal=container.terminal,
         network=container.network,
         port=container.port,
@@ -49,18 +56,18 @@ def execute(engine: Engine, built: BuiltImage, gpus: Gpus, progress: Progress) -
     )
     data, is_new = data_folder.provide(plan.project)
     if is_new:
-        shared_home.offer(engine, session, data, progress)
-    outputs.rescue(engine, data, progress)
+        shared_home.offer(engine, runner, session, data, progress)
+    outputs.rescue(runner, data, progress)
     with git_folders.protected(plan.project, container.mounts, progress) as mounts:
-        session = outputs.with_home(engine, replace(session, folders=mounts), data)
+        session = outputs.with_home(runner, replace(session, folders=mounts), data)
         for setup in plan.selection.setup:
-            session, status, output = setup_step.once(engine, session, setup, built, data, progress)
+            session, status, output = setup_step.once(engine, runner, session, setup, built, data, progress)
             if status:
                 return status, output
         for outside in container.relayed:
             progress.note(f"Serving http://127.0.0.1:{outside}")
         texts = [*(source.text for source in plan.sources), *map(" ".join, plan.commands)]
-        return outputs.run(engine, session, data, any(map(_MOVES_FOLDERS.search, texts)), progress)
+        return outputs.run(runner, session, data, any(map(_MOVES_FOLDERS.search, texts)), progress)
 
 
 def failure_context(built: BuiltImage) -> Context:
@@ -73,12 +80,15 @@ def failure_context(built: BuiltImage) -> Context:
     return Context(versions, day, lambda: lfs.pointers(plan.project), plan.unbuilt, plan.own_modules)
 
 
-def _offers_gpus(engine: Engine, image: str, gpus: Gpus, progress: Progress) -> bool:
-    if engine.is_local and not gpus.cards:
+def _offers_gpus(runner: Runner, image: str, gpus: Gpus, progress: Progress) -> bool:
+    if runner.is_local and not gpus.cards:
         return False
-    refusal = engine.gpu_refusal(image)
-    if refusal and gpus.cards:
-        known = [failure.cure for failure in failures.explain(refusal) if failure.name != "no-toolkit"]
-        cure = " ".join(known) or "Install the NVIDIA Container Toolkit."
-        progress.note(f"warning: The engine offers no GPU ({refusal}). {cure}")
-    return refusal is None
+    try:
+        runner.run(Job(image, [], entrypoint=["/bin/true"], gpus=True), lambda line: None)
+    except GpusRefused as refusal:
+        if gpus.cards:
+            known = [one.cure for one in failures.explain(str(refusal)) if one.name != "no-toolkit"]
+            cure = " ".join(known) or "Install the NVIDIA Container Toolkit."
+            progress.note(f"warning: The engine offers no GPU ({refusal}). {cure}")
+        return False
+    return True

@@ -9,8 +9,8 @@ from uuid import uuid4
 
 from dlstrata import files
 from dlstrata.downloads import git
-from dlstrata.engine.raw_names import is_utf_8
 from dlstrata.escaping import one_line
+from dlstrata.files import is_utf_8
 from dlstrata.planning.request import Mount
 from dlstrata.progress import Progress
 from dlstrata.project import tree

@@ -16,13 +16,14 @@ from pathlib import Path, PurePosixPath
 from filelock import FileLock, Timeout
 
 import dlstrata
-from dlstrata.engine import CACHE, RESULTS_LABEL, Engine, Session, connect, container_name, watchdog
-from dlstrata.engine.raw_names import is_utf_8
 from dlstrata.errors import Unavailable
+from dlstrata.files import is_utf_8
 from dlstrata.progress import Progress
+from dlstrata.runners.interface import CACHE, Container, Runner, Session, container_name
 from dlstrata.running import container_files, data_folder, output_summary
 from dlstrata.running.container_files import FOLDER
 from dlstrata.running.data_folder import DataFolder
+from dlstrata.watchdog import watchdog
 
 HOME = "/home/user"
 _ALWAYS_MOUNTED = ("/home", "/tmp")
@@ -51,19 +52,19 @@ class _Pending(data_folder.Stored):
     stamp: list[object] = []
 
 
-def with_home(engine: Engine, session: Session, data: DataFolder) -> Session:
+def with_home(runner: Runner, session: Session, data: DataFolder) -> Session:
     """Give a session the project's own home, /tmp and compile cache, and let it write anywhere else."""
     container_files.make_folder(data.files, HOME)
     container_files.make_folder(data.files, "/tmp").chmod(_STICKY)
     session = replace(session, cache_volume=data.volume)
     # A remote engine cannot mount this machine's folders, so all is copied there.
-    session = _mounting(session, data, _ALWAYS_MOUNTED if engine.is_local else ())
+    session = _mounting(session, data, _ALWAYS_MOUNTED if runner.is_local else ())
     return replace(session, writable={**session.writable, **dict.fromkeys((*_OPEN_FOLDERS, HOME), _STICKY)})
 
 
-def with_kept(engine: Engine, session: Session, data: DataFolder) -> Session:
+def with_kept(runner: Runner, session: Session, data: DataFolder) -> Session:
     """Mount what earlier runs kept for a setup command, since it would hide what that wrote to the image."""
-    if not engine.is_local:
+    if not runner.is_local:
         return session
     found = container_files.entries(data.files, lambda path: path in _OPEN_FOLDERS)
     loose = [path for path, source in found if source.is_file() and not source.is_symlink()]
@@ -91,19 +92,19 @@ def _parents(paths: Iterable[str]) -> set[str]:
 
 
 def run(
-    engine: Engine, session: Session, data: DataFolder, removes_folders: bool, progress: Progress
+    runner: Runner, session: Session, data: DataFolder, removes_folders: bool, progress: Progress
 ) -> tuple[int, str]:
     """Return the command's status and the end of its output. Its files are kept however it ends."""
     name, started = container_name(), output_summary.now(data)
     # A mount point can be neither removed nor renamed, so code that does such things gets copies.
-    if engine.is_local and not removes_folders:
+    if runner.is_local and not removes_folders:
         session = _mounting(session, data, data.record().folders)
     (data.path / "runs").mkdir(exist_ok=True)
-    command = [sys.executable, "-m", __name__, str(data.path), name]
+    command = [sys.executable, "-m", "dlstrata.running.after_kill", str(data.path), name]
     with _owning(data, name):
         call_off = watchdog(command, Path(dlstrata.__file__).parents[1])
         pending = _Pending(
-            engine=_identity(engine),
+            engine=runner.identity,
             mounted=[target for _, target, _ in session.folders],
             ours=[*session.files, *session.writable],
             placeholders={},
@@ -112,36 +113,42 @@ def run(
             pending.placeholders = make_mount_points(session, data)
             data_folder.write(_record(data, name), pending)
         try:
-            with engine.created(session, name, {RESULTS_LABEL: ""}):
+            with runner.create(session, keep_as=name) as container:
                 try:
                     with data.lock():
-                        pending.copied = _copy_in(engine, name, session, data)
-                    pending.stamp = engine.stamp(name, _watched(pending))
+                        pending.copied = _copy_in(container, session, data)
+                    pending.stamp = container.stamp(_watched(pending))
                     data_folder.write(_record(data, name), pending)
-                    return engine.start_session(session, name)
+                    return container.run(session)
                 finally:
                     with data.lock():
-                        _collect(engine, data, name)
+                        _collect(runner, data, name)
         finally:
             # If the files could not be copied out, the watchdog tries again.
             if not pending.stamp or not _record(data, name).exists():
                 with data.lock():
-                    _collect(engine, data, name)
+                    _collect(runner, data, name)
                 call_off()
                 output_summary.announce(data, started, progress)
 
 
-def rescue(engine: Engine, data: DataFolder, progress: Progress) -> None:
+def rescue(runner: Runner, data: DataFolder, progress: Progress) -> None:
     """Copy out the files of the runs that ended without doing so, as when the machine lost its power."""
     with data.lock():
         for path in data.path.glob("runs/*.json"):
             try:
                 with _owning(data, path.stem, timeout=0):
-                    if data_folder.read(_Pending, path).engine == _identity(engine):
-                        _collect(engine, data, path.stem)
+                    if data_folder.read(_Pending, path).engine == runner.identity:
+                        _collect(runner, data, path.stem)
                         progress.note(f"The files of a run that was cut off are now in {data.files}.")
             except Timeout:
                 continue  # It is still running.
+
+
+def finish(runner: Runner, data: DataFolder, name: str) -> None:
+    """Copy out the files of a run whose process was killed."""
+    with data.lock(), _owning(data, name):
+        _collect(runner, data, name)
 
 
 def make_mount_points(session: Session, data: DataFolder) -> dict[str, str]:
@@ -161,10 +168,6 @@ def make_mount_points(session: Session, data: DataFolder) -> dict[str, str]:
     return made
 
 
-def _identity(engine: Engine) -> str:
-    return str(engine.info.get("ID"))
-
-
 def _record(data: DataFolder, name: str) -> Path:
     return data.path / "runs" / f"{name}.json"
 
@@ -182,7 +185,7 @@ def _is_under(path: str, folders: set[str]) -> bool:
     return path in folders or not folders.isdisjoint(_parents([path]))
 
 
-def _copy_in(engine: Engine, name: str, session: Session, data: DataFolder) -> dict[str, str]:
+def _copy_in(container: Container, session: Session, data: DataFolder) -> dict[str, str]:
     found = container_files.entries(data.files, lambda path: not session.is_mounted(path))
     sources = {
         path: source
@@ -194,35 +197,33 @@ def _copy_in(engine: Engine, name: str, session: Session, data: DataFolder) -> d
     with tempfile.TemporaryFile(dir=data.path) as archive:
         copied = container_files.pack(sources, session.user, archive)
         archive.seek(0)
-        engine.put(name, archive)
+        container.put(archive)
     return copied
 
 
-def _collect(engine: Engine, data: DataFolder, name: str) -> None:
+def _collect(runner: Runner, data: DataFolder, name: str) -> None:
     """Stop a container, copy its files out, and remove it. The caller holds the data folder's lock."""
     record = _record(data, name)
     if not record.exists():
         return
-    pending = data_folder.read(_Pending, record)
-    if engine.halt(name) == "ran" and (
-        pending.copied or engine.stamp(name, _watched(pending)) != pending.stamp
-    ):
+    pending, container = data_folder.read(_Pending, record), runner.container(name)
+    if container.halt() == "ran" and (pending.copied or container.stamp(_watched(pending)) != pending.stamp):
         try:
-            _copy_out(engine, name, data, pending)
+            _copy_out(container, data, pending)
         except OSError as error:
             raise Unavailable(
                 f"The run's files could not be copied to {data.files} ({error.strerror or error}). They are "
                 f"safe in the container {name}. Correct that, and the project's next run copies them."
             ) from None
-    engine.remove_container(name)
+    container.remove()
     record.unlink()
     record.with_suffix(".lock").unlink(missing_ok=True)
     if not any(record.parent.glob("*.json")):  # Another run would lose its mounts with these.
         container_files.remove(data.files, pending.placeholders)
 
 
-def _copy_out(engine: Engine, name: str, data: DataFolder, pending: _Pending) -> None:
-    changes = {path: kind for path, kind in engine.changes(name).items() if kind != "deleted"}
+def _copy_out(container: Container, data: DataFolder, pending: _Pending) -> None:
+    changes = {path: kind for path, kind in container.changes().items() if kind != "deleted"}
     mounted = set(pending.mounted)
     # A copy of one of these folders would include the mounts in it.
     frame = {*pending.ours, *_parents(mounted)}
@@ -238,12 +239,12 @@ def _copy_out(engine: Engine, name: str, data: DataFolder, pending: _Pending) ->
             continue
         # The engine's listing is JSON, and cannot hold other bytes. The parent's tar can.
         is_garbled = "\ufffd" in path
-        if kind == "changed" and (path in parents or is_garbled or engine.file_size(name, path) is None):
+        if kind == "changed" and (path in parents or is_garbled or container.file_size(path) is None):
             continue
         top = data.path / "software" if is_software else data.files
         top.mkdir(exist_ok=True)
         if is_garbled:
-            with engine.archive(name, parent) as stream:
+            with container.archive(parent) as stream:
                 container_files.unpack(
                     stream,
                     top,
@@ -252,7 +253,7 @@ def _copy_out(engine: Engine, name: str, data: DataFolder, pending: _Pending) ->
                     lambda found: _is_under(_as_listed(found), {path}),  # noqa: B023 - It is used at once.
                 )
             continue
-        with engine.archive(name, path) as stream:
+        with container.archive(path) as stream:
             container_files.unpack(stream, top, parent, pending.copied)
         if not is_software and container_files.is_folder(top / path[1:]) and path not in record.folders:
             record.folders.append(path)
@@ -263,12 +264,3 @@ def _copy_out(engine: Engine, name: str, data: DataFolder, pending: _Pending) ->
 
 def _as_listed(path: str) -> str:
     return re.sub("[\udc80-\udcff]", "\ufffd", path)
-
-
-def _finish_for_a_dead_run(data: DataFolder, name: str) -> None:
-    with connect() as engine, data.lock(), _owning(data, name):
-        _collect(engine, data, name)
-
-
-if __name__ == "__main__":
-    _finish_for_a_dead_run(DataFolder(Path(sys.argv[1])), sys.argv[2])

@@ -13,10 +13,11 @@ from filelock import FileLock
 
 from dlstrata.build import build
 from dlstrata.downloads.store import sha256_of
-from dlstrata.engine import Engine, Session
+from dlstrata.engine import Engine
 from dlstrata.planning.plan import Plan, Setup
 from dlstrata.progress import Progress
 from dlstrata.project import tree
+from dlstrata.runners.interface import Runner, Session
 from dlstrata.running import data_folder, outputs
 from dlstrata.running.build_image import BuiltImage
 from dlstrata.running.data_folder import DataFolder
@@ -44,6 +45,7 @@ class _Done(data_folder.Stored):
 
 def once(
     engine: Engine,
+    runner: Runner,
     session: Session,
     setup: Setup,
     built: BuiltImage,
@@ -65,12 +67,15 @@ def once(
         record.unlink(missing_ok=True)
         site = f"/opt/conda/lib/python{image.file.stack.python}/site-packages"
         writable = {**session.writable, **dict.fromkeys((*_WRITABLE, site), 0o777)}
-        step = replace(
-            session, command=["sh", "-c", setup.command], terminal=False, port=None, writable=writable
-        )
-        step = outputs.with_kept(engine, step, data)
+        step = replace(session, command=["sh", "-c", setup.command], writable=writable)
+        step = replace(step, interactive=False, terminal=False, port=None, relayed={})
+        step = outputs.with_kept(runner, step, data)
         outputs.make_mount_points(step, data)
-        status, output, written = engine.run_and_keep(step, tag, {build.TAG_LABEL: tag})
+        with runner.create(step) as container:
+            status, output = container.run(step)
+            if status == 0:
+                written = container.changes()
+                engine.commit(container.name, tag, {build.TAG_LABEL: tag}, variables=())
         new = engine.image(tag)
         if status or new is None:
             progress.note(f"The setup command exited with {status}, so it will run again next time.")

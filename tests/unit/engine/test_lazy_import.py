@@ -3,7 +3,7 @@ import sys
 from support.cli import command
 
 SCRIPT = """
-import sys, dlstrata.engine
+import sys, dlstrata.runners.docker.runner
 assert "paramiko" not in sys.modules
 from docker.transport import sshconn
 assert sshconn.paramiko.SSHClient is sys.modules["paramiko"].SSHClient

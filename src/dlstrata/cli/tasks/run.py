@@ -44,6 +44,7 @@ def run(
         from dlstrata.cli import project_options
         from dlstrata.engine import connect
         from dlstrata.planning import inputs, planner
+        from dlstrata.runners.docker.runner import DockerRunner
         from dlstrata.running import execute, links, lock_plan
         from dlstrata.running.build_image import build_image
         from dlstrata.running.save import relock
@@ -69,7 +70,7 @@ def run(
         if request.command:
             with connect() as engine:
                 built = build_image(engine, locked, progress)
-                status, output = execute.execute(engine, built, gpus, progress)
+                status, output = execute.execute(engine, DockerRunner(engine), built, gpus, progress)
             if status:
                 context = execute.failure_context(built)
                 for known in failures.explain(f"{output}\nexit code {status}", context):

@@ -8,19 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from dlstrata.errors import BadInput
+from dlstrata.files import is_utf_8
+from dlstrata.runners.interface import ENTRYPOINT
 
-ENTRYPOINT = "/opt/dlstrata/bin/dlstrata"
 # Its arguments are in hex: the working folder, the variables with NUL between them, and the command.
 _LAUNCHER = """import os, sys
 folder, variables, *command = map(bytes.fromhex, sys.argv[1:])
 os.chdir(folder)
 os.environb.update(pair.split(b"=", 1) for pair in variables.split(b"\\0") if pair)
 os.execv(command[0], command)"""
-
-
-def is_utf_8(text: str | Path) -> bool:
-    """Tell whether the engine would get the same bytes that this machine has for a name."""
-    return os.fsencode(text) == str(text).encode(errors="replace")
 
 
 def start(command: Sequence[str], workdir: str, environment: Mapping[str, str]) -> dict[str, Any]:

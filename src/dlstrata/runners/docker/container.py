@@ -1,0 +1,105 @@
+"""One session's container. The docker client attaches to it."""
+
+import base64
+import errno
+import io
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO, Any, Literal
+
+import requests
+from docker.errors import APIError, NotFound
+
+from dlstrata.engine import Engine
+from dlstrata.errors import Unavailable
+from dlstrata.runners.docker import attachment
+from dlstrata.runners.docker.ports import relayed
+from dlstrata.runners.interface import Change, Session
+
+_CHANGES: tuple[Change, ...] = ("changed", "added", "deleted")
+_PERMISSIONS = 0o777
+_SPECIAL_BITS = 1 << 23 | 1 << 22 | 1 << 20  # Go's setuid, setgid and sticky. Its other high bits are kinds.
+_LAST_WAIT = 30  # In seconds, for the engine to report a command that has ended.
+
+
+class DockerContainer:
+    def __init__(self, engine: Engine, name: str) -> None:
+        self._engine, self._api, self.name = engine, engine.api, name
+
+    def run(self, session: Session) -> tuple[int, str]:
+        with relayed(self.name, session.relayed):
+            forced = attachment.attach(self.name, session.terminal, session.interactive, self._signal)
+            return self._outcome() if forced is None else (forced, "")
+
+    def _signal(self, signal: str) -> bool:
+        with suppress(APIError):
+            self._api.kill(self.name, signal)
+            return True
+        return False
+
+    def _outcome(self) -> tuple[int, str]:
+        state = self._api.inspect_container(self.name)["State"]
+        if state["Status"] == "created":
+            raise Unavailable(f"The container did not start: {state['Error'] or 'see above'}")
+        try:
+            status = self._api.wait(self.name, timeout=_LAST_WAIT)["StatusCode"]
+        except requests.RequestException:
+            raise Unavailable(
+                "The docker client lost its connection to the command, which is stopped. Run it again."
+            ) from None
+        return status, self._api.logs(self.name, tail=2000).decode(errors="replace") if status else ""
+
+    def halt(self) -> Literal["ran", "unused", "absent"]:
+        try:
+            state = self._api.inspect_container(self.name)["State"]
+        except NotFound:
+            return "absent"
+        if state["Running"]:
+            with suppress(APIError):  # It may have ended meanwhile.
+                self._api.kill(self.name)
+            self._api.wait(self.name, timeout=None)
+        return "unused" if state["Status"] == "created" else "ran"
+
+    def changes(self) -> dict[str, Change]:
+        found = self._get("changes").json() or []
+        return {one["Path"]: _CHANGES[one["Kind"]] for one in found}
+
+    def stamp(self, folders: Iterable[str]) -> list[object]:
+        size = self._get("json", size=1).json().get("SizeRw")
+        return [size, *(self._stat(folder).get("mtime") for folder in folders)]
+
+    def file_size(self, path: str) -> int | None:
+        found = self._stat(path)
+        return found["size"] if found and not found["mode"] & ~(_PERMISSIONS | _SPECIAL_BITS) else None
+
+    def put(self, archive: IO[bytes] | bytes) -> None:
+        self._api.put_archive(self.name, "/", archive)
+
+    def remove(self) -> None:
+        self._engine.remove_container(self.name)
+
+    @contextmanager
+    def archive(self, path: str) -> Iterator[IO[bytes]]:
+        try:
+            answer = self._get("archive", path=path)
+        except NotFound:
+            raise FileNotFoundError(errno.ENOENT, "The container has no such path", path) from None
+        with answer:
+            answer.raw.auto_close = False
+            yield io.BufferedReader(answer.raw, 1 << 20)
+
+    def _get(self, what: str, **parameters: object) -> Any:
+        """The SDK's own calls would time out on a container with very many files."""
+        url = self._api._url("/containers/{0}/{1}", self.name, what)
+        plain = {"Accept-Encoding": "identity"}
+        answer = self._api.get(url, params=parameters, headers=plain, stream=True, timeout=None)
+        self._api._raise_for_status(answer)
+        return answer
+
+    def _stat(self, path: str) -> dict[str, Any]:
+        answer = self._api.head(self._api._url("/containers/{0}/archive", self.name), params={"path": path})
+        if answer.status_code == 404:
+            return {}
+        self._api._raise_for_status(answer)
+        return dict(json.loads(base64.b64decode(answer.headers["X-Docker-Container-Path-Stat"])))

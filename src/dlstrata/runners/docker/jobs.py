@@ -1,0 +1,104 @@
+"""Runs a job in a container, and leaves none behind."""
+
+import posixpath
+import re
+import shutil
+import tarfile
+import tempfile
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import Mount
+
+from dlstrata.engine import CONTAINER_LABEL, Engine
+from dlstrata.runners.docker import raw_names
+from dlstrata.runners.docker.settings import NO_GPUS, NO_LABELS, all_gpus, temporary_name
+from dlstrata.runners.interface import CACHE, GpusRefused, Job
+
+_NO_GPU = re.compile(r"could not select device driver|nvidia|CDI|GPU vendor", re.IGNORECASE)
+
+
+def run(engine: Engine, job: Job, on_stderr: Callable[[str], None]) -> tuple[int, str]:
+    api = engine.api
+    with ExitStack() as stack:
+        mounts = [
+            Mount(target, stack.enter_context(raw_names.mountable(source, target)), "bind", read_only=True)
+            for source, target in job.folders
+        ]
+        name = stack.enter_context(temporary_name(engine))
+        api.create_container(
+            job.image,
+            list(job.command),
+            name=name,
+            entrypoint=job.entrypoint,
+            environment={**({} if job.gpus else NO_GPUS), **job.environment},
+            labels={CONTAINER_LABEL: name},
+            host_config=api.create_host_config(
+                network_mode="none",
+                read_only=True,
+                tmpfs={"/tmp": ""},
+                mounts=mounts,
+                security_opt=NO_LABELS if mounts else None,
+                device_requests=[all_gpus(engine)] if job.gpus else None,
+            ),
+        )
+        if job.uploads:
+            _upload(api, name, job.uploads)
+        result = _follow(api, name, job.gpus, on_stderr)
+        if job.download:
+            _download(api, name, *job.download)
+        return result
+
+
+def _upload(api: Any, container: str, sources: Mapping[str, Path]) -> None:
+    with tempfile.TemporaryFile() as archive:
+        with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+            for target, source in sources.items():
+                tar.add(source, posixpath.relpath(target, CACHE), filter=_as_root)
+        archive.seek(0)
+        api.put_archive(container, CACHE, archive)
+
+
+def _download(api: Any, container: str, folder: str, target: Path) -> None:
+    """Copy a folder's plain files. The job chose their names, so no other kind and no path is taken."""
+    with tempfile.TemporaryFile() as archive, suppress(NotFound):
+        archive.writelines(api.get_archive(container, folder)[0])
+        archive.seek(0)
+        with tarfile.open(fileobj=archive) as tar:
+            for entry in tar:
+                name = re.fullmatch(r"[^/]+/(\w[\w.]{0,50})", entry.name, re.ASCII)
+                if name and entry.isfile() and (source := tar.extractfile(entry)):
+                    with (target / name[1]).open("wb") as stream:
+                        shutil.copyfileobj(source, stream)
+
+
+def _follow(api: Any, container: str, gpus: bool, on_stderr: Callable[[str], None]) -> tuple[int, str]:
+    # Attaching works under every log driver; reading logs does not.
+    stream = api.attach(container, stream=True, demux=True)
+    try:
+        try:
+            api.start(container)
+        except APIError as error:
+            if gpus and _NO_GPU.search(str(error.explanation)):
+                raise GpusRefused(str(error.explanation)) from None
+            raise
+        stdout, pending = b"", b""
+        for out, err in stream:
+            stdout += out or b""
+            *lines, pending = (pending + (err or b"")).split(b"\n")
+            for line in lines:
+                on_stderr(line.decode(errors="replace"))
+        if pending:
+            on_stderr(pending.decode(errors="replace"))
+    finally:
+        with suppress(OSError, DockerException):
+            stream.close()
+    return api.wait(container, timeout=None)["StatusCode"], stdout.decode(errors="replace")
+
+
+def _as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.uid = entry.gid = 0  # A rootless engine cannot give a file to the caller's own ids.
+    return entry

@@ -1,0 +1,36 @@
+"""What jobs and sessions both ask of the engine."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from docker.types import DeviceRequest
+
+from dlstrata.engine import Engine
+from dlstrata.runners.interface import container_name
+from dlstrata.watchdog import watchdog
+
+# SELinux would deny a project's mount. The other cure, `:z`, would relabel the user's files for good.
+NO_LABELS = ["label=disable"]
+# Where nvidia is the engine's default runtime, the image's own value would bring every GPU.
+NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}
+
+
+def all_gpus(engine: Engine) -> DeviceRequest:
+    devices = [device.get("ID") for device in engine.info.get("DiscoveredDevices") or []]
+    if "nvidia.com/gpu=all" in devices:
+        return DeviceRequest(driver="cdi", device_ids=["nvidia.com/gpu=all"])
+    # The default count, 0, would give the container no GPU.
+    return DeviceRequest(count=-1, capabilities=[["gpu"]])
+
+
+@contextmanager
+def temporary_name(engine: Engine) -> Iterator[str]:
+    """Yield a name for a container, which is removed when the block or this process ends."""
+    name, program = container_name(), shutil.which("docker")
+    call_off = watchdog([program, "rm", "--force", "--volumes", name]) if program else lambda: None
+    try:
+        yield name
+    finally:
+        engine.remove_container(name)
+        call_off()
