@@ -62,6 +62,13 @@ FILES = {
         "Epoch #: 0.5 s, error 0.# from nvidia/cuda\n",
         "ImportError: No module named yaml",
     ),
+    "tags.log": (8000, "", "nvidia/cuda", ""),
+    "word.log": (80_000, "", "a", ""),
+    "spaces.log": (80_000, "", " ", ""),
+    "dots.log": (40_000, "", "a.", ""),
+    "imports.log": (2500, "", "ImportError: No module named #\n", ""),
+    "frames.log": (3000, "", 'File "a", line #\nerror ', ""),
+    "brackets.log": (100, "", "ValueError: " + "a(" * 400 + "#\n", ""),
     "bundle.tar": (200, "", "", ""),
 }
 _serial = itertools.count()
@@ -80,7 +87,7 @@ def prepared(name, scale, folder):
         "stack.toml": lambda: loader.load_with(path, {}),
         "stack.lock": lambda: loader.read_lock(path, ""),
         "bench.json": lambda: compare.read(path),
-        "train.log": lambda: failures.explain(text),
+        **{log: lambda: failures.explain(text) for log in FILES if log.endswith(".log")},
         "bundle.tar": lambda: open_bundle(path),
         ".theanorc": lambda: theanorc.read(text),
         **dict.fromkeys(("requirements.txt", "conda-spec.txt"), lambda: requirements.listing(name, text)),

@@ -3,6 +3,8 @@
 import subprocess
 from collections.abc import Iterator
 
+from debian.deb822 import Packages
+
 from dlstrata.errors import Unavailable
 
 
@@ -34,4 +36,5 @@ def contents(*folders: str) -> Iterator[tuple[str, str]]:
 
 
 def packages() -> set[str]:
-    return {line.split()[1] for line in _lines("Packages") if line.startswith("Package: ")}
+    stanzas = Packages.iter_paragraphs(_lines("Packages"), fields=["Package"], use_apt_pkg=False)
+    return {stanza["Package"] for stanza in stanzas}

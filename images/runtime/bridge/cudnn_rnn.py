@@ -9,7 +9,7 @@ from .fallback import cannot_run
 if MYPY:
     from typing import Any, Callable, List  # noqa: F401
 
-    from .graphs import Spelling  # noqa: F401
+    from . import Spelling  # noqa: F401
 
 STEP_OPS = ("CudnnRNN", "CudnnRNNV2", "CudnnRNNBackprop", "CudnnRNNBackpropV2")
 WEIGHT_OPS = tuple(

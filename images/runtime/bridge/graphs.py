@@ -8,10 +8,9 @@ from . import cudnn_rnn, kernels, py_func
 from .fallback import NativeKernel, NativeSession, cannot_run
 
 if MYPY:
-    from typing import Any, Callable, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
+    from typing import Any, Dict, Iterable, List, Optional, Set, Tuple  # noqa: F401
 
-    # Spells a node's output, from the node's name, the output argument's name, and an index in that argument.
-    Spelling = Callable[[str, str, int], str]
+    from . import Spelling  # noqa: F401
 
 # tf.data's Options, with optimization_options.apply_default_optimizations set to false.
 _NO_OPTIMIZATIONS = b"\x1a\x02\x08\x00"

@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections import OrderedDict
 
-from .. import MYPY
+from .. import MYPY, paths
 from ..errors import USAGE, Refusal
 from .theanorc import parse
 
@@ -34,12 +34,21 @@ def read_text(path):
         raise Refusal(
             USAGE, "Cannot read %s: %s. %s" % (path, error.strerror, hint or "Check its permissions.")
         )
-    if sys.version_info >= (3, 6):
-        encoding = json.detect_encoding(data)
-    else:  # Python 2.7 has no such call.
-        encoding = "utf-16" if b"\0" in data else "utf-8-sig"
-    text = re.sub("\r\n?", "\n", data.decode(encoding, "replace"))  # A legacy code page only spoils comments.
+    # A legacy code page only spoils comments.
+    text = re.sub("\r\n?", "\n", data.decode(_encoding(data), "replace"))
     return text if isinstance(text, str) else text.encode("utf-8")
+
+
+def _encoding(data):
+    # type: (bytes) -> str
+    if sys.version_info >= (3, 6):
+        return json.detect_encoding(data)
+    import subprocess
+
+    # Python 2.7 has no such call, so the image's Python 3 makes it. It reads only four bytes.
+    script = "import json, sys; print(json.detect_encoding(bytes.fromhex(sys.argv[1])))"
+    command = [paths.HOME + "/bin/python3", "-I", "-S", "-c", script, data[:4].encode("hex")]
+    return subprocess.check_output(command).strip()
 
 
 def _home(env):

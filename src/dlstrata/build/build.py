@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
-from dlstrata import files, paths
+from dlstrata import paths
 from dlstrata.build import base_image, context, dockerfile, oci_layout
 from dlstrata.build import plan as build_plan
 from dlstrata.build.forecast import Forecast
@@ -85,7 +85,7 @@ def build_on(
         VARIANT_LABEL: variant.tag.partition(":")[2],
         TAG_LABEL: tag,
     }
-    inputs = _fingerprint(texts, plan.arguments, labels)
+    inputs = _fingerprint(texts, labels)
 
     def result(image: Image, changed: bool) -> Built:
         return Built(stack.name, tag, image.id, image.size, round(time.monotonic() - started, 1), changed)
@@ -113,8 +113,7 @@ def build_on(
             Prefetcher(plan, store, folder, start_early) as prefetcher,
         ):
             flags = _builder_flags(engine, parent, options.builder, apart, folder)
-            arguments = plan.arguments | {"INPUTS": inputs}
-            flags += [f"--build-arg={name}={value}" for name, value in arguments.items()]
+            flags.append(f"--build-arg=INPUTS={inputs}")
             for stage in prefetcher.early_stages():
                 log(f"Building the {stage} stage while the rest downloads")
                 only = [f"--target={stage}", "--output=type=cacheonly"]
@@ -152,11 +151,12 @@ def build_on(
     return result(image, changed=True)
 
 
-def context_texts(variant: Variant, plan: build_plan.Plan) -> dict[str, bytes]:
+def context_texts(
+    variant: Variant, plan: build_plan.Plan, standalone: dockerfile.Standalone | None = None
+) -> dict[str, bytes]:
     """Return all of the build context but the packages."""
-    texts = context.sources() | {path: text.encode() for path, text in plan.texts.items()}
-    template = files.decode(texts["Dockerfile"])
-    return texts | {"Dockerfile": dockerfile.completed(template, variant.layers, list(plan.sources)).encode()}
+    texts = plan.texts | {"Dockerfile": dockerfile.render(variant, plan, standalone)}
+    return context.sources() | {path: text.encode() for path, text in texts.items()}
 
 
 def fetch(variant: Variant, plan: build_plan.Plan, offline: bool, progress: Progress) -> Store:
@@ -220,7 +220,7 @@ def is_ours(engine: Engine, image: Image, inputs: str | None = None) -> bool:
     return bool(mark) and f"LABEL {INPUTS_LABEL}={mark}" in engine.last_instruction(image)
 
 
-def _fingerprint(texts: dict[str, bytes], arguments: dict[str, str], labels: dict[str, str]) -> str:
+def _fingerprint(texts: dict[str, bytes], labels: dict[str, str]) -> str:
     """Hash all that goes into the image. The packages are covered by the lock's hash, which is a label."""
     hashes = {path: hashlib.sha256(content).hexdigest() for path, content in texts.items()}
-    return hashlib.sha256(json.dumps([hashes, arguments, labels], sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps([hashes, labels], sort_keys=True).encode()).hexdigest()

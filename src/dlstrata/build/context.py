@@ -30,12 +30,8 @@ def name_for(packages: Iterable[Package]) -> str:
 
 
 def sources() -> dict[str, bytes]:
-    """Return the Dockerfile, the layers' scripts and the runtime, by their paths in the context."""
-    found = [
-        paths.IMAGES / "Dockerfile",
-        *(paths.IMAGES / "layers").rglob("*"),
-        *(paths.IMAGES / "runtime").rglob("*"),
-    ]
+    """Return the layers' scripts and the runtime, by their paths in the context."""
+    found = [*(paths.IMAGES / "layers").rglob("*"), *(paths.IMAGES / "runtime").rglob("*")]
     return {
         path.relative_to(paths.IMAGES).as_posix(): path.read_bytes()
         for path in sorted(found)

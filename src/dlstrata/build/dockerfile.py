@@ -1,35 +1,43 @@
-"""Completes images/Dockerfile with a stage for each chosen extra, and one for each source package."""
+"""Fills in images/Dockerfile.j2 for one image."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from dlstrata.stacks.features import EXTRA_LAYERS, SEPARATE
+import jinja2
 
-_STAGES_GO_HERE = "# <the stages of the extras>\n"
-_COPIES_GO_HERE = "# <the layers of the extras>\n"
-_STAGE = """FROM python AS {layer}
-RUN --mount=type=bind,source=files/{layer},target=/dlstrata-build/files/{layer} \\
-    python3 -m layers.common.build /dlstrata-build/files/{layer}{prefix}
-"""
-_SOURCES_GO_HERE = "# <the stages of the source packages>\n"
-_WHEELS_GO_HERE = "# <their wheels>\n"
-_SOURCE_STAGE = """FROM toolchain AS {stage}
-RUN --mount=type=bind,source=files/{stage},target=/dlstrata-build/files/source \\
-    --mount=type=bind,source=layers/packages,target=/dlstrata-build/layers/packages \\
-    python3 -m layers.packages.source /dlstrata-build/files/source
-"""
-_WHEEL = "    --mount=type=bind,from={stage},source=/dlstrata-build/wheel,target=/dlstrata-build/{stage} \\\n"
+from dlstrata import paths
+from dlstrata.build import base_image
+from dlstrata.build.plan import OWN_STAGES, Plan
+from dlstrata.frameworks import FRAMEWORKS
+from dlstrata.stacks.features import SEPARATE
+from dlstrata.stacks.variant import Variant
 
 
-def completed(dockerfile: str, layers: Iterable[str], sources: Sequence[str]) -> str:
-    extras = [layer for layer in layers if layer in EXTRA_LAYERS]
-    stages = [
-        _STAGE.format(layer=layer, prefix=f" /opt/dlstrata/{layer}" if layer in SEPARATE else "")
-        for layer in extras
+@dataclass(frozen=True)
+class Standalone:
+    """What a Dockerfile has in addition if it is to be built without dlstrata."""
+
+    arguments: Mapping[str, str]
+    environment: Mapping[str, str]
+
+
+def render(variant: Variant, plan: Plan, standalone: Standalone | None = None) -> str:
+    """Every value is dlstrata's own or has passed a strict pattern, so none needs quoting."""
+    template: jinja2.Template = jinja2.Template(
+        (paths.IMAGES / "Dockerfile.j2").read_text(encoding="utf-8"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    other_layers = [
+        {"name": name, "is_framework": name in FRAMEWORKS, "has_own_prefix": name in SEPARATE}
+        for name in variant.layers
+        if name not in OWN_STAGES
     ]
-    copies = [f"COPY --from={layer} /dlstrata-build/out/ /\n" for layer in extras]
-    return (
-        dockerfile.replace(_STAGES_GO_HERE, "\n".join(stages))
-        .replace(_COPIES_GO_HERE, "".join(copies))
-        .replace(_SOURCES_GO_HERE, "\n".join(_SOURCE_STAGE.format(stage=stage) for stage in sources))
-        .replace(_WHEELS_GO_HERE, "".join(_WHEEL.format(stage=stage) for stage in sources))
+    parents = {"OS_IMAGE": base_image.OS_TAG, "BUILDER_IMAGE": "${OS_IMAGE}"}
+    return template.render(
+        arguments={**parents, **plan.arguments, **(standalone.arguments if standalone else {})},
+        other_layers=other_layers,
+        sources=plan.sources,
+        labels=plan.labels,
+        standalone=standalone,
     )

@@ -11,13 +11,14 @@ from dlstrata.frameworks import FRAMEWORKS, KERAS_BACKENDS, MODES, keras
 from dlstrata.frameworks.record import Framework
 from dlstrata.gpus import support
 from dlstrata.stacks import catalog, cpu_builds
-from dlstrata.stacks.features import EXTRA_LAYERS, LAYERS
+from dlstrata.stacks.features import ADDED
 from dlstrata.stacks.lockfile import Lock, Package, assign, versions, without_device
 from dlstrata.stacks.schema import Layer, Stack
 from dlstrata.stacks.variant import Variant
 
-# The layers that the Dockerfile switches on and off by an argument.
-_OPTIONAL = [name for name in LAYERS if name not in ("python", "controller", "runtime", *EXTRA_LAYERS)]
+# The Dockerfile switches these layers on and off by an argument.
+_SWITCHED = ("cuda", "keras", "compiler", "theano", "compat", "tensorflow", "bridge", "cntk", *ADDED)
+OWN_STAGES = ("python", "controller", *_SWITCHED, "runtime")  # Any other layer gets a plain stage.
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def make(variant: Variant, lock: Lock) -> Plan:
         ]
     )
 
-    arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _OPTIONAL}
+    arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _SWITCHED}
     arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
     arguments["THEANO_GPU_CACHE_LAYER"] = "theano-gpu-cache" if warms_gpu else "empty"
     arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn}

@@ -8,7 +8,6 @@ from datetime import date
 @dataclass(frozen=True)
 class Failure:
     name: str
-    says: str  # A regular expression. It is empty for a failure that was derived from a table.
     cause: str
     cure: str
     source: str = ""
@@ -34,4 +33,4 @@ class Context:
 
 
 def derived(name: str, cause: str, cure: str, inferred: bool = False) -> Failure:
-    return Failure(name, "", cause, cure, inferred=inferred)
+    return Failure(name, cause, cure, inferred=inferred)

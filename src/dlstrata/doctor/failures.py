@@ -1,29 +1,18 @@
-"""Tells the cause and the cure of a failure from its log.
-
-The failures of a machine or an image are in failures.toml. Those of a project's code are derived in rules/.
-"""
+"""Tells the cause and the cure of a failure from its log, by the rules in rules/."""
 
 import re
-from functools import cache
-from pathlib import Path
 
-from dlstrata import escaping, files
+from dlstrata import escaping
 from dlstrata.doctor import log_errors
 from dlstrata.doctor.explanation import Context, Failure
 from dlstrata.doctor.log_errors import Error
-from dlstrata.doctor.rules import RULES
+from dlstrata.doctor.rules import RULES, messages
 
-__all__ = ["Context", "Failure", "explain", "known"]
+__all__ = ["Context", "Failure", "explain"]
 
 # TensorFlow says this of each CUDA library on a machine with no GPU, and goes on.
 _OPTIONAL_LIBRARY = re.compile(r"; dlerror: .*")
 _NO_CARD = re.compile(r"failed call to cuInit: .*")
-
-
-@cache
-def known() -> list[Failure]:
-    table = files.parse_toml(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
-    return [Failure(name, **entry) for name, entry in table.items()]
 
 
 def explain(log: str, context: Context | None = None) -> list[Failure]:
@@ -33,7 +22,7 @@ def explain(log: str, context: Context | None = None) -> list[Failure]:
         plain = _OPTIONAL_LIBRARY.sub("", plain)
     if context and context.versions:  # In our images, a GPU mode with no card stops by itself and says so.
         plain = _NO_CARD.sub("", plain)
-    found = _known_in(plain)
+    found = messages.find_in_log(plain)
     for error in log_errors.find(plain):
         if failure := _derive(error, context or Context()):
             found.append((error.start, failure))
@@ -43,17 +32,10 @@ def explain(log: str, context: Context | None = None) -> list[Failure]:
     return list(by_cure.values())
 
 
-def _known_in(text: str) -> list[tuple[int, Failure]]:
-    lower = text.lower()
-    # Terminals and mail wrap lines anywhere.
-    found = [(re.search(failure.says.replace(" ", r"\s+"), lower), failure) for failure in known()]
-    return [(match.start(), failure) for match, failure in found if match]
-
-
 def _derive(error: Error, context: Context) -> Failure | None:
-    """Ask each rule in turn about an error that failures.toml has not already explained."""
+    """Ask each rule in turn about an error that no rule for the whole log has explained."""
     for reading in error.readings():
-        if _known_in(reading.text):
+        if messages.find_in_log(reading.text):
             return None
         if failure := next(filter(None, (rule(reading, context) for rule in RULES)), None):
             return failure

@@ -3,10 +3,10 @@
 import hashlib
 import lzma
 import os
-import re
 from pathlib import Path
 
 import requests
+from debian.deb822 import Release
 
 from dlstrata.downloads import mirrors
 from dlstrata.errors import BadInput, Failed, Unavailable
@@ -29,9 +29,12 @@ def download(source: mirrors.Source) -> str:
         raise Unavailable(
             f"Cannot read Debian's package index: {error}. Check the network and {source.setting}."
         ) from None
-    release = _verified(signed, source)
-    entry = rf"^ {hashlib.sha256(packed).hexdigest()} +{len(packed)} {re.escape(_INDEX)}$"
-    if not all(re.search(line, release, re.MULTILINE) for line in (entry, f"^Codename: {mirrors.DEBIAN}$")):
+    release = Release(_verified(signed, source))
+    listed = {(entry["name"], entry["sha256"]) for entry in release.get("SHA256", ())}
+    if (
+        release.get("Codename") != mirrors.DEBIAN
+        or (_INDEX, hashlib.sha256(packed).hexdigest()) not in listed
+    ):
         raise Failed(
             f"The package index at {source.url} is not the one that Debian signed. The mirror may be in the "
             f"middle of an update. Try again, or set {source.setting} to another one."

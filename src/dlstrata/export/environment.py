@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from pathlib import Path
 from dlstrata import __version__, files, paths
 from dlstrata.build import base_image, build, bundle
 from dlstrata.build import plan as build_plan
+from dlstrata.build.dockerfile import Standalone
 from dlstrata.downloads import mirrors
 from dlstrata.downloads.store import Store, sha256_of
 from dlstrata.errors import BadInput
@@ -26,8 +26,6 @@ from dlstrata.validation import check_format
 
 FORMAT = 1
 INDEX = "dlstrata-export.json"
-_TEMPLATES = paths.IMAGES / "standalone"
-_FIRST_STAGE = "# ---- Builder stages\n"
 
 
 def check_folder(folder: Path) -> None:
@@ -63,9 +61,8 @@ def write(locked: LockedPlan, folder: Path, progress: Progress) -> None:
     store = Store(paths.cache(), progress)
     local_sources.restore(image.file.stack, supplied, store, False, image.file.public_only)
 
-    texts = build.context_texts(image, planned)
-    texts["Dockerfile"] = _dockerfile(texts["Dockerfile"].decode(), planned, image, plan.container).encode()
-    texts["fetch.sh"] = (_TEMPLATES / "fetch.sh").read_bytes()
+    texts = build.context_texts(image, planned, _standalone(image, plan.container))
+    texts["fetch.sh"] = (paths.IMAGES / "standalone" / "fetch.sh").read_bytes()
     written = {
         "files.txt": "".join(_line(path, package) for path, package in packages.items()),
         "dlstrata.lock": lock.dumps(),
@@ -84,37 +81,19 @@ def _line(path: str, package: Package) -> str:
     return f"{package.sha256} {path} {package.source} {place}\n"
 
 
-def _dockerfile(text: str, plan: build_plan.Plan, image: Variant, container: Container) -> str:
-    """Give the arguments their values, and take the packages from a stage that downloads them."""
+def _standalone(image: Variant, container: Container) -> Standalone:
     # The clients' own defaults serve a colleague, who may not reach this machine's mirrors.
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
     from rattler import Channel
 
-    values = plan.arguments | {"OS_IMAGE": image.base or base_image.UPSTREAM, "APT_MIRROR": ""}
-    values |= {"BUILDER_IMAGE": base_image.UPSTREAM if image.base else "${OS_IMAGE}"}
-    values |= {"CONDA_CHANNEL": Channel(mirrors.CHANNEL).base_url, "PIP_INDEX_URL": PYPI_SIMPLE_ENDPOINT}
-    arguments, _, stages = text.partition(_FIRST_STAGE)
-    defaults = dict(re.findall(r'^ARG (\w+)="?(.*?)"?$', arguments, re.MULTILINE)) | values
-    head = (_TEMPLATES / "Dockerfile.head").read_text()
-    head = head.replace("# <the arguments>", "\n".join(f'ARG {n}="{v}"' for n, v in defaults.items()))
-    stages = stages.replace("source=files/", "from=files,source=/files/")
-    stages = stages.replace("COPY tools ", "COPY --from=files /tools ")
-    # The last label would let `invoke clean` take this image for one of its own.
-    stages = stages[: stages.index("# Keep this last")]
-    return "".join(
-        [
-            head,
-            _FIRST_STAGE,
-            stages,
-            "COPY settings /\n",
-            _instruction("ENV", container.portable_environment),
-            _instruction("LABEL", plan.labels),
-        ]
-    )
-
-
-def _instruction(name: str, pairs: Mapping[str, str]) -> str:
-    return name + " \\\n   ".join(f' {key}="{value}"' for key, value in pairs.items()) + "\n"
+    arguments = {
+        "OS_IMAGE": image.base or base_image.UPSTREAM,
+        **({"BUILDER_IMAGE": base_image.UPSTREAM} if image.base else {}),
+        "CONDA_CHANNEL": Channel(mirrors.CHANNEL).base_url,
+        "PIP_INDEX_URL": PYPI_SIMPLE_ENDPOINT,
+        "APT_MIRROR": "",
+    }
+    return Standalone(arguments, container.portable_environment)
 
 
 def _devcontainer(selection: Selection, container: Container, image: Variant) -> str:

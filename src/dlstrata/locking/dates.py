@@ -7,6 +7,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from dlstrata.locking.pypi import Release
+from dlstrata.versions import exact_pin
 
 _YEAR = timedelta(days=365)
 
@@ -31,16 +32,12 @@ class Days:
             self._earlier[name] = min(max(day, released), self._earlier.get(name) or self._as_of or date.max)
 
 
-def is_exact(range_: SpecifierSet) -> bool:
-    return any(bound.operator in ("==", "===") and "*" not in bound.version for bound in range_)
-
-
 def by_preference(releases: Mapping[str, Release], range_: SpecifierSet, as_of: date | None) -> list[str]:
     """Order versions: the newest up to the date first, and then later ones, oldest first.
 
     Versions that must be compiled come last.
     """
-    exact = is_exact(range_)
+    exact = exact_pin(str(range_))
     fitting = [v for v in range_.filter(releases) if exact or not releases[v].file.is_yanked]
     fitting.sort(key=Version)
     days = {version: releases[version].day or date.min for version in fitting}

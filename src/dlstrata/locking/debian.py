@@ -5,11 +5,11 @@ import os
 import posixpath
 import re
 import time
-from collections.abc import Iterable, Iterator
-from email.message import Message
-from email.parser import HeaderParser
+from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+
+from debian.deb822 import Packages, PkgRelation
 
 from dlstrata import files, paths
 from dlstrata.downloads import debian_index, mirrors
@@ -20,10 +20,12 @@ from dlstrata.stacks.lockfile import Package
 from dlstrata.validation import parse
 
 _FRESH_FOR = 6 * 3600  # In seconds. The index names files that Debian's next update removes.
-_RELATION = re.compile(r"\s*([^\s:(]+)[^(]*(?:\(\s*([<=>]+))?")
+_PROVIDES = re.compile(r"\nProvides: (.*)")
 
 
 class _Index:
+    """A stanza is parsed only when it is needed, since parsing all 63,000 takes ten seconds."""
+
     def __init__(self, text: str) -> None:
         self._stanzas: dict[str, str] = {}
         self._providers: dict[str, list[str]] = {}
@@ -33,13 +35,14 @@ class _Index:
             self._stanzas[name] = stanza
             if "\nEssential: yes" in stanza:
                 essential.append(name)
-            for provided, _ in _relations(re.findall(r"\nProvides: (.*)", stanza), ","):
-                self._providers.setdefault(provided, []).append(name)
+            if provides := _PROVIDES.search(stanza):
+                for provided, *_ in PkgRelation.parse_relations(provides[1]):
+                    self._providers.setdefault(provided["name"], []).append(name)
         self._base: set[str] = set()
         self._base = self.closure(filter(None, map(self.find, essential)))
 
-    def fields(self, name: str) -> Message:
-        return HeaderParser().parsestr(self._stanzas[name])
+    def fields(self, name: str) -> Packages:
+        return Packages(self._stanzas[name])
 
     def find(self, name: str) -> str | None:
         """Return the package that has this name, once had it, or provides it."""
@@ -54,26 +57,19 @@ class _Index:
             if (name := pending.pop()) in found:
                 continue
             found.add(name)
-            fields = self.fields(name)
-            for need in filter(
-                None, f"{fields.get('Pre-Depends', '')},{fields.get('Depends', '')}".split(",")
-            ):
-                pending += self._to_meet(need, {*found, *pending})
+            relations = self.fields(name).relations
+            for options in (*relations["pre-depends"], *relations["depends"]):  # type: ignore[misc]
+                pending += self._to_meet(options, {*found, *pending})
         return found
 
-    def _to_meet(self, need: str, chosen: set[str]) -> list[str]:
-        options = list(_relations([need], "|"))
-        for name, operator in options:
+    def _to_meet(self, options: "list[PkgRelation.ParsedRelation]", chosen: set[str]) -> list[str]:
+        for option in options:
             # The base may be of an earlier update, so a need for one exact version brings that version.
-            held = chosen if operator == "=" else chosen | self._base
-            if not held.isdisjoint([name, *self._providers.get(name, ())]):
+            is_exact = option["version"] is not None and option["version"][0] == "="
+            held = chosen if is_exact else chosen | self._base
+            if not held.isdisjoint([option["name"], *self._providers.get(option["name"], ())]):
                 return []
-        return [found for name, _ in options if (found := self.find(name))][:1]
-
-
-def _relations(texts: Iterable[str], separator: str) -> Iterator[tuple[str, str]]:
-    found = (_RELATION.match(part) for text in texts for part in text.split(separator))
-    return ((match[1], match[2]) for match in found if match)
+        return [found for option in options if (found := self.find(option["name"]))][:1]
 
 
 def unknown(names: Iterable[str], progress: Progress) -> list[str]:
@@ -93,9 +89,9 @@ def resolve(names: list[str], progress: Progress) -> list[Package]:
     ]
 
 
-def _package(fields: Message) -> Package:
-    folder, file = posixpath.split(str(fields["Filename"]))
-    entry = {key: fields[key] for key in ("version", "size", "sha256")} | {"name": fields["Package"]}
+def _package(fields: Packages) -> Package:
+    folder, file = posixpath.split(fields.get("Filename", ""))
+    entry = {key: fields.get(key) for key in ("version", "size", "sha256")} | {"name": fields["Package"]}
     return parse(
         Package,
         {**entry, "source": "deb", "folder": folder, "file": file, "layers": ["system"]},

@@ -25,7 +25,7 @@ from dlstrata.downloads.pypi_index import files_of
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.schema import Stack
-from dlstrata.versions import numeric
+from dlstrata.versions import exact_pin, numeric
 
 
 def resolve(
@@ -143,7 +143,7 @@ def releases(stack: Stack, name: str, any_python: bool = False) -> dict[str, Rel
 def pick(stack: Stack, name: str, specifier: str, any_python: bool = False) -> Package:
     """Return the best file of the newest matching version."""
     found = releases(stack, name, any_python)
-    pinned = specifier.startswith("==") and "*" not in specifier
+    pinned = exact_pin(specifier) is not None
     versions = [
         version
         for version in SpecifierSet(specifier).filter(found, prereleases=pinned)

@@ -22,6 +22,7 @@ from dlstrata.locking import conflicts, dates, pypi
 from dlstrata.locking.conflicts import Conflict
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.schema import Stack
+from dlstrata.versions import exact_pin
 
 _MOST_TRIED = 25  # The most versions of one package to try, since each try is a download.
 
@@ -55,7 +56,7 @@ def resolve(
         compatibility.ALIASES.get(name, name): name for name in (canonicalize_name(r.name) for r in wanted)
     }
     aliases = {alias: asked.get(name, name) for alias, name in compatibility.ALIASES.items()} | asked
-    pins = [canonicalize_name(r.name) for r in wanted if dates.is_exact(r.specifier)]
+    pins = [canonicalize_name(r.name) for r in wanted if exact_pin(str(r.specifier))]
     days = dates.Days(stack.as_of, asked.values(), pins if stack.layers["packages"].dated_pins else ())
     provider = _Provider(
         stack, python, pinned, supplied, store, movable or {}, overrides, aliases, days, set(asked.values())

@@ -16,7 +16,6 @@ from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
 from dlstrata.frameworks import BACKENDS
 from dlstrata.graphs import reachable
-from dlstrata.planning import version_distance
 from dlstrata.planning.needs import Needs
 from dlstrata.planning.request import SAVED
 from dlstrata.project import knowledge
@@ -24,6 +23,7 @@ from dlstrata.project.code.import_graph import Graph
 from dlstrata.project.facts import Declared, Evidence, Facts
 from dlstrata.stacks.features import EXTRA_PACKAGES
 from dlstrata.stacks.lockfile import without_device
+from dlstrata.versions import exact_pin, named_version
 
 _OF_THE_STACK = {"python", "keras", "pygpu", *BACKENDS, *EXTRA_PACKAGES}
 _STANDARD = {*sys.stdlib_module_names, *knowledge.PYTHON2_MODULES, "pkg_resources", "setuptools"}
@@ -290,8 +290,8 @@ def _merged(mentions: list[Declared], warnings: list[str]) -> Declared:
         return one.only_if_used, *source, "==" not in one.specifier, not one.specifier
 
     first = min(mentions, key=rank)
-    if pinned := re.fullmatch(r"==([^,*]+)", first.specifier):
-        clash = next((one for one in mentions if not fits(pinned[1], one.specifier)), None)
+    if pinned := exact_pin(first.specifier):
+        clash = next((one for one in mentions if not fits(pinned, one.specifier)), None)
         if clash:
             warnings.append(f"{first.evidence} conflicts with {clash.evidence}. The first is used.")
     if first.origin.endswith("@HEAD") and not first.refusal:
@@ -328,7 +328,7 @@ def _fit_to_the_code(needs: Needs, held: Mapping[str, str], found: Additions) ->
                 versions = fitting
                 ranges.append(range_)
                 evidence = place if place and _rules_out(range_, one.specifier) else evidence
-        if not ranges or (version_distance.exact(one.specifier) and evidence is one.evidence):
+        if not ranges or (exact_pin(one.specifier) and evidence is one.evidence):
             continue
         if evidence is not one.evidence:
             found.warnings.append(f"{one.evidence} is overruled: {evidence} needs another version.")
@@ -337,12 +337,12 @@ def _fit_to_the_code(needs: Needs, held: Mapping[str, str], found: Additions) ->
 
 
 def _rules_out(range_: str, specifier: str) -> bool:
-    pin = version_distance.exact(specifier)
+    pin = exact_pin(specifier)
     return pin is not None and not fits(pin, range_)
 
 
 def _simplified(ranges: list[str]) -> str:
     """Join ranges, and keep only the tightest bound on each side."""
-    bounds = sorted(SpecifierSet(",".join(ranges)), key=lambda bound: Version(bound.version.rstrip(".*")))
+    bounds = sorted(SpecifierSet(",".join(ranges)), key=lambda bound: Version(named_version(bound)))
     lower, upper = ([str(b) for b in bounds if b.operator == operator] for operator in (">=", "<"))
     return ",".join([*lower[-1:], *(str(b) for b in bounds if b.operator not in (">=", "<")), *upper[:1]])

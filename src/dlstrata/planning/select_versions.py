@@ -13,6 +13,7 @@ from dlstrata.frameworks import KERAS_BACKENDS, VERSIONS
 from dlstrata.planning import version_distance
 from dlstrata.planning.needs import Needs
 from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.versions import exact_pin, named_version
 
 # Code from before these dates gets the release of its day. Later code runs as well on the stack's own.
 _BY_DATE_UNTIL = {
@@ -97,7 +98,8 @@ class VersionPreferences:
             return [held]
         # Another patch release of TensorFlow is not worth its download, unless the user asks for it.
         pins = self.given if name == "tensorflow" else [*self.given, *self._declared]
-        exact = [pin for one in pins if one.name == name and (pin := version_distance.exact(one.specifier))]
+        exact = [pin for one in pins if one.name == name and (pin := exact_pin(one.specifier))]
+        exact = [pin for pin in exact if pin.replace(".", "").isdigit()]  # Not 1.16.0+mkl, say.
         found = [v for v in [*RELEASES[name], *exact] if fits(v, span) and Version(v) != Version(held)]
         if name == "tensorflow":
             found = [v for v in found if v[0] == held[0] or "2" not in (v[0], held[0])]
@@ -181,7 +183,7 @@ def _is_stale(one: Declared, day: date | None) -> bool:
     if not (day and "readme" in one.evidence.file.lower()):
         return False
     later = _of_the_day(one.name, day - _OUTLIVED_AFTER)
-    bounds = [bound.version.rstrip(".*") for bound in SpecifierSet(one.specifier) if bound.operator == "=="]
+    bounds = [named_version(bound) for bound in SpecifierSet(one.specifier) if bound.operator == "=="]
     return any(series(bound) < series(later) for bound in bounds)
 
 

@@ -1,6 +1,5 @@
 """How near a stack's versions are to those that a project was written for."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date
@@ -11,14 +10,9 @@ from packaging.version import InvalidVersion, Version
 
 from dlstrata.frameworks import VERSIONS
 from dlstrata.project.facts import Declared
+from dlstrata.versions import named_version
 
 _MOST_WEIGHED = 50
-
-
-def exact(specifier: str) -> str | None:
-    """Return the one release that a specifier names."""
-    pin = re.fullmatch(r"==(\d+(?:\.\d+)*)", specifier)
-    return pin[1] if pin else None
 
 
 def to_weigh(declared: Iterable[Declared]) -> Iterator[Declared]:
@@ -43,7 +37,7 @@ def _distance(specifier: str, version: str) -> float:
     distances = [1.0]
     for bound in range_:
         try:
-            named = Version(bound.version.rstrip(".*"))
+            named = Version(named_version(bound))
         except InvalidVersion:
             continue
         if (

@@ -17,7 +17,6 @@ from dlstrata.graphs import reachable
 from dlstrata.locking import lock as locking
 from dlstrata.locking import pypi
 from dlstrata.locking.conflicts import Conflict
-from dlstrata.planning import version_distance
 from dlstrata.planning.plan import Selection, requirement
 from dlstrata.progress import Progress
 from dlstrata.project.facts import Declared, Evidence
@@ -26,6 +25,7 @@ from dlstrata.running import stack_table
 from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Package, without_device
+from dlstrata.versions import exact_pin
 
 _SLOW_TO_COMPILE = 2_000_000  # A source package of more bytes takes minutes, as pandas does.
 _IN_THE_STACK = (*VERSIONS, "numpy", "scipy", "h5py")  # These fall back on the stack's own.
@@ -153,7 +153,7 @@ class _Locker:
             ),
         )
         cause = f"does not fit {self._selection.image.file.stack.name}"
-        pin = version_distance.exact(one.specifier) if one.name not in self._record.instead else None
+        pin = exact_pin(one.specifier) if one.name not in self._record.instead else None
         nearest = pin and self._nearest_wheel(file, one.name, pin)
         if nearest and Version(nearest) != Version(str(pin)):
             self._relax(one.name, f"=={nearest}", cause)

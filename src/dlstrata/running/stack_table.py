@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from dlstrata.planning import version_distance
 from dlstrata.planning.plan import Selection
 from dlstrata.project.facts import Declared
 from dlstrata.redaction import without_login
 from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.schema import Layer
+from dlstrata.versions import exact_pin
 
 
 def make(
@@ -41,7 +41,7 @@ def make(
             pypi[one.name] = False
     extras = {one.name: list(one.extras) for one in packages if one.extras and one.name in pypi}
     added = {"pypi": pypi, "git": git, "wheels": wheels, "extras": extras, "compiler": selection.compiler}
-    added["dated_pins"] = any(version_distance.exact(one.specifier) for one in packages)
+    added["dated_pins"] = any(exact_pin(one.specifier) for one in packages)
     system_layer = {"system": {"apt": list(system)}} if system else {}
     # Unused layers are dropped, so that their pins do not restrict the project's packages.
     unused = [name for name in parent.stack.layers if name not in (*image.layers, "compiler", "cuda")]

@@ -31,7 +31,6 @@ EXTRA_TABLE = (
 # The rest is derived from that table and from the frameworks.
 
 EXTRAS = tuple(extra.name for extra in EXTRA_TABLE)
-EXTRA_LAYERS = tuple(layer for extra in EXTRA_TABLE for layer in extra.layers)
 EXTRA_PACKAGES = tuple(extra.package for extra in EXTRA_TABLE if extra.package)
 # These are far newer than the stack's Python, so each is solved alone and installed in its own prefix.
 SEPARATE = ("controller", "bridge", *(extra.environment for extra in EXTRA_TABLE if extra.environment))

@@ -1,11 +1,14 @@
+import dataclasses
 import itertools
 import json
 import os
 import re
+import sys
+from pathlib import Path
 
 import pytest
+from support.cli import command
 
-from dlstrata import paths
 from dlstrata.build import base_image, build_cache, context, dockerfile, plan
 from dlstrata.graphs import needed_by
 from dlstrata.stacks import catalog, variant
@@ -63,11 +66,25 @@ def test_a_base_replaces_the_cuda_layer():
     assert not [path for path in made.packages if "cudatoolkit" in path]
 
 
-def test_the_dockerfile_takes_every_argument_and_every_step_bears_the_mark():
-    template = (paths.IMAGES / "Dockerfile").read_text()
-    text = dockerfile.completed(template, [], ["source-0"]).replace("\\\n", "")
-    assert set(make().arguments) | {"OS_IMAGE", "BUILDER_IMAGE", "INPUTS", "LDSHARED"} == set(
-        re.findall(r"^ARG (\w+)", text, re.M)
+def render(extras=None, standalone=None):
+    image = variant.choose(NINE, None, extras, None)
+    made = dataclasses.replace(plan.make(image, NINE.lock()), sources={"source-0": "a.tar.gz"})
+    return dockerfile.render(image, made, standalone)
+
+
+@pytest.mark.parametrize("standalone", [None, dockerfile.Standalone({}, {"NAME": "value"})])
+def test_hadolint_accepts_the_dockerfile(tmp_path, standalone):
+    (tmp_path / "Dockerfile").write_text(render("notebook", standalone))
+    command(Path(sys.executable).with_name("hadolint"), tmp_path / "Dockerfile").expect(0)
+
+
+def test_the_dockerfile_uses_every_argument_and_every_step_bears_the_mark():
+    text = render().replace("\\\n", "")
+    given = set(make().arguments) | {"OS_IMAGE", "BUILDER_IMAGE", "INPUTS", "LDSHARED"}
+    assert (
+        set(re.findall(r"\$\{(\w+)\}", text)) - {"PATH"}
+        == given
+        == set(re.findall(r"^ARG (\w+)", text, re.M))
     )
     steps = re.findall(r"^(?:RUN|COPY) (?:--\S+ +)*(.*)", text, re.M)
     assert steps
@@ -162,11 +179,9 @@ def test_unnamed_cache_records_are_ours_only_within_our_chains():
 
 
 def test_only_the_chosen_extras_get_stages():
-    template = context.sources()["Dockerfile"].decode()
-    made = dockerfile.completed(template, ["python", "notebook", "jupyter"], [])
+    made = render("notebook")
     assert re.findall(r"COPY --from=(opencl|pymc3|notebook|jupyter) ", made) == ["notebook", "jupyter"]
     assert "FROM python AS notebook\n" in made and "files/jupyter /opt/dlstrata/jupyter\n" in made
-    assert "# <" not in made
 
 
 def test_the_engine_keeps_the_files_of_the_three_latest_stacks(tmp_path, monkeypatch):

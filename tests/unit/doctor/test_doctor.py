@@ -6,6 +6,7 @@ from support.saved import SAVED_AS
 
 from dlstrata.doctor import checks, failures
 from dlstrata.doctor.host import EngineFacts, Host
+from dlstrata.doctor.rules import messages
 from dlstrata.gpus.cards import Card, Gpus
 
 SMI = """#!/bin/sh
@@ -157,9 +158,14 @@ LOGS = {
 }
 
 
-@pytest.mark.parametrize("failure", failures.known(), ids=lambda failure: failure.name)
-def test_each_failure_is_told_from_its_log_even_when_wrapped_and_coloured(failure):
-    log = LOGS[failure.name]
+@pytest.mark.parametrize(
+    "rule", [rule for rule in messages.known() if rule.whole_log], ids=lambda rule: rule.name
+)
+def test_each_failure_is_told_from_its_log_even_when_wrapped_and_coloured(rule):
+    log, failure = (
+        LOGS[rule.name],
+        failures.Failure(rule.name, rule.cause, rule.cure, rule.source, rule.inferred),
+    )
     assert failures.explain(log) == failures.explain("\x1b[31m" + log.replace(" ", "\r\n ")) == [failure]
 
 

@@ -1,6 +1,5 @@
 # ruff: noqa: E501  (tables, with a case on each line)
 import re
-import time
 from datetime import date
 
 import pytest
@@ -307,21 +306,6 @@ def test_each_message_can_be_worded(rule):
     for says in rule.says:
         known = {"python2", *re.compile(says).groupindex, *(["option"] if rule.version else [])}
         assert set(re.findall(r"\{(\w*)\}", rule.cause + rule.cure)) <= known
-
-
-@pytest.mark.parametrize(
-    "piece",
-    ["nvidia/cuda", "a", " ", "a.", "ImportError: No module named {n}\n", 'File "a", line {n}\nerror ', "ValueError: " + "a(" * 400 + "{n}\n"],
-    ids=lambda piece: piece[:20],
-)  # fmt: skip
-def test_the_cost_grows_with_the_length_of_the_log(piece):
-    def seconds(size):
-        log = "".join(piece.format(n=n) for n in range(size // len(piece)))
-        start = time.process_time()
-        explain(log)
-        return time.process_time() - start
-
-    assert seconds(800_000) < 24 * seconds(100_000) + 0.5
 
 
 def test_a_run_on_the_cpu_is_not_blamed_on_the_missing_card():

@@ -11,7 +11,7 @@ from dlstrata.doctor.explanation import Context, Failure
 from dlstrata.doctor.log_errors import Error
 from dlstrata.doctor.rules import options
 
-_TABLES = ("machine", "saved_files", "frameworks", "python")
+_TABLES = ("installation", "machine", "saved_files", "frameworks", "python")
 
 
 @dataclass(frozen=True)
@@ -27,25 +27,43 @@ class Message:
     works: str = ""  # and all that do not fail so. The rule does not apply if one of those is installed.
     before: date | None = None  # It does not apply to code from this day on.
     anywhere: bool = False  # It also applies to a line after which the program went on.
-    source: str = ""
-    inferred: bool = False
+    # Its patterns, in lower case, are searched in the whole log, and each such rule that fits is reported.
+    whole_log: bool = False
+    source: str = ""  # A public GitHub thread.
+    inferred: bool = False  # The source does not confirm the cause.
 
 
 @cache
 def known() -> list[Message]:
     paths = (Path(__file__).with_name("message_tables") / f"{name}.toml" for name in _TABLES)
     tables = (files.parse_toml(path.read_text(encoding="utf-8")) for path in paths)
-    return [Message(**entry) for table in tables for entry in table["rule"]]
+    return [
+        Message(**entry, whole_log=table.get("whole_log", False))
+        for table in tables
+        for entry in table["rule"]
+    ]
+
+
+def find_in_log(log: str) -> list[tuple[int, Failure]]:
+    """Return the failures of the rules for a whole log, each with its position."""
+    lower, found = log.lower(), []
+    for rule in (rule for rule in known() if rule.whole_log):
+        # Terminals and mail wrap lines anywhere.
+        if match := re.search("|".join(rule.says).replace(" ", r"\s+"), lower):
+            found.append(
+                (match.start(), Failure(rule.name, rule.cause, rule.cure, rule.source, rule.inferred))
+            )
+    return found
 
 
 def explain(error: Error, context: Context) -> Failure | None:
-    for rule in known():
+    for rule in (rule for rule in known() if not rule.whole_log):
         found = next(filter(None, (re.search(says, error.text) for says in rule.says)), None)
         if found and _applies(rule, error, context):
             python2 = options.for_python("2.7", context)
             words = {"option": _option(rule, context), "python2": python2, **found.groupdict()}
             cause, cure = rule.cause.format(**words), rule.cure.format(**words)
-            return Failure(rule.name, found.re.pattern, cause, cure, rule.source, rule.inferred)
+            return Failure(rule.name, cause, cure, rule.source, rule.inferred)
     return None
 
 

@@ -8,6 +8,7 @@ from packaging.specifiers import SpecifierSet
 from dlstrata.frameworks import VERSIONS
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.project.readers import specs
+from dlstrata.versions import named_version
 
 # The major versions that each package has had. Any other number after its name is something else.
 MAJORS = {"python": "23"} | {name: one.majors for name, one in VERSIONS.items()}
@@ -62,7 +63,7 @@ def agree(specifiers: set[str]) -> bool:
     if len(specifiers) > 20:
         return False
     ranges = [SpecifierSet(one) for one in specifiers]
-    named = {bound.version.removesuffix(".*") for one in ranges for bound in one if bound.operator != "==="}
+    named = {named_version(bound) for one in ranges for bound in one if bound.operator != "==="}
     return len(ranges) < 2 or any(all(one.contains(version, True) for one in ranges) for version in named)
 
 
