@@ -74,15 +74,21 @@ def choose_stack(inputs: Inputs, whole: Needs, own: Needs | None) -> Choice | Un
             facts, needs, stacks, gpus, backend, bool(forced), preferred, cpu_only, asked
         )
 
-    choice = choose(whole, None)
-    if own:
-        usual = choice.file if isinstance(choice, Choice) else None
-        choice = choose(own, usual)
-        if usual and isinstance(choice, Choice) and choice.file is not usual:
-            choice.warnings.append(
-                f"{inputs.scripts[0]} gets {choice.file.stack.name}, which serves it better than the "
-                f"project's usual {usual.stack.name}."
-            )
+    usual = choose(whole, None)
+    if own is None:
+        return usual
+    if isinstance(usual, Unserved):
+        return choose(own, None)
+    choice = choose(own, usual.file)
+    if isinstance(choice, Choice) and choice.file is usual.file:
+        choice.decision = (
+            usual.decision
+        )  # To say only that the rest of the project has it would explain nothing.
+    elif isinstance(choice, Choice):
+        choice.warnings.append(
+            f"{inputs.scripts[0]} gets {choice.file.stack.name}, which serves it better than the "
+            f"project's usual {usual.file.stack.name}."
+        )
     return choice
 
 

@@ -49,8 +49,9 @@ LAYERS: dict[str, tuple[str, ...]] = {
 
 
 def chosen_layers(features: Collection[str], compiler: bool = False) -> list[str]:
-    return [
-        name
-        for name, wanted in LAYERS.items()
-        if not wanted or any(f in features for f in wanted) or (compiler and name == "compiler")
-    ]
+    chosen = {layer for feature in features for layer in _LAYERS_OF[feature]}
+    if compiler:
+        chosen.add("compiler")
+    if FRAMEWORKS.keys().isdisjoint(features):  # Export's converters keep their packages in this layer.
+        chosen.add(keras.LAYER)
+    return [name for name, wanted in LAYERS.items() if not wanted or name in chosen]

@@ -24,6 +24,7 @@ def read(folder, files, day=None, gpu=None, **options):
         ({"a.py": "from keras import ops"}, {}, "cuda12.9-cudnn9", "files-that-load", "cuda9.2-cudnn7"),
         ({"a.py": TF}, {"day": "2020-01-01"}, "cuda10.0-cudnn7", "no-bridge", "cuda11.8-cudnn8-tf1"),
         ({"a.py": TF}, {"gpu": "RTX 5090"}, "cuda12.9-cudnn9-tf1", "gpu", "cuda9.2-cudnn7"),
+        ({"a.py": TF}, {"command": ["python", "a.py"]}, "cuda9.2-cudnn7", "date", "cuda10.0-cudnn7"),
         ({"a.py": "import cntk"}, {}, "cuda9.2-cudnn7", "order", "cuda10.0-cudnn7"),
     ],
 )
