@@ -1,29 +1,34 @@
-import platform
 import signal
-import subprocess
 
 import pytest
-from support.cli import INVOKE
+from support.shards import SHARDS
 
 # A run in the background ignores SIGINT, and the commands that the Ctrl-C tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):
-    parser.addoption("--all", action="store_true", help="also build and verify every stack and extra")
+    parser.addoption("--shard", choices=list(SHARDS), help="run this shard in place of the usual tests")
 
 
+def _shard(item):
+    mark = item.get_closest_marker("shard")
+    if mark and mark.args[0] not in SHARDS:
+        raise pytest.UsageError(f"{item.nodeid} names the shard {mark.args[0]}. Add it to tests/shards.toml.")
+    return mark and mark.args[0]
+
+
+@pytest.hookimpl(tryfirst=True)  # xdist reads the groups in the same hook.
 def pytest_collection_modifyitems(config, items):
-    # The quick tests first.
-    items.sort(
-        key=lambda item: (
-            "unit" not in item.path.relative_to(config.rootpath).parts,
-            "matrix" in item.keywords,
-        )
-    )
-    if not config.getoption("--all"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("matrix")])
-        items[:] = [item for item in items if not item.get_closest_marker("matrix")]
+    wanted = config.getoption("--shard")
+    config.hook.pytest_deselected(items=[item for item in items if _shard(item) != wanted])
+    items[:] = [item for item in items if _shard(item) == wanted]
+    # The quick tests go first.
+    items.sort(key=lambda item: "unit" not in item.path.relative_to(config.rootpath).parts)
+    for item in items:
+        # A file's tests share their fixtures, so one process runs them all.
+        if not item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
 
 
 @pytest.fixture
@@ -39,18 +44,8 @@ def no_image_registry(tmp_path_factory):
         yield
 
 
-@pytest.fixture(scope="session", autouse=True)
-def early_build(request, no_image_registry):
-    """Download and build the usual images while the unit tests run, since those leave a core idle.
-
-    A failure is ignored here, since the tests that need an image build it again and report the error.
-    """
-    wanted = {name for item in request.session.items for name in item.fixturenames}
-    stacks = {"image": "cuda9.2-cudnn7", "usual": "cuda11.8-cudnn8-tf1"}
-    tasks = [word for name in stacks if name in wanted for word in ("build", "--stack", stacks[name])]
-    if not tasks or platform.machine() != "x86_64":
-        yield None
-        return
-    with subprocess.Popen([*INVOKE, *tasks], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        yield process
-        process.terminate()
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """A folder that all the processes of this run have."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent

@@ -1,4 +1,5 @@
-# Runs the linters, the unit tests and the image tests. It needs no variables or secrets, so forks can use it.
+# Runs the linters, the usual tests and every shard, side by side.
+# It needs no variables or secrets, so forks can use it.
 name: tests
 
 on:
@@ -15,7 +16,29 @@ concurrency:
   cancel-in-progress: true
 
 jobs:
+  shards:
+    runs-on: ubuntu-latest
+    outputs:
+      names: ${{ steps.list.outputs.names }}
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - name: List
+        id: list
+        run: |
+          names=$(scripts/test --list)
+          echo "names=$names" >> "$GITHUB_OUTPUT"
+
   test:
+    needs: shards
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: ${{ fromJSON(needs.shards.outputs.names) }}
     runs-on: ubuntu-latest
     timeout-minutes: 60
     steps:
@@ -31,4 +54,6 @@ jobs:
       - run: sudo apt-get update && sudo apt-get install --yes debian-archive-keyring
       # As root it installs what it lacks, and starts a second engine.
       - name: Test
-        run: sudo --set-home env "PATH=$PATH" scripts/test
+        env:
+          SHARD: ${{ matrix.shard }}
+        run: sudo --set-home env "PATH=$PATH" scripts/test --shard "$SHARD"

@@ -1,43 +1,26 @@
+import fcntl
+import functools
+import hashlib
 import platform
-import shutil
-from contextlib import closing
-from pathlib import Path
+from contextlib import closing, suppress
 
 import docker
 import pytest
+from filelock import FileLock
 from support.cli import invoke
-from support.containers import Containers
+from support.containers import Containers, as_the_driver
 from support.emulated import GpuHost
 from support.other_user import OtherUser
 
-from dlstrata.build import build_cache
-from dlstrata.engine import Engine
-
-ROOM_FOR_A_TEST = 20 * 10**9
+from dlstrata.running import data_folder
 
 
 @pytest.fixture(scope="session", autouse=True)
-def client(early_build):
+def client():
     if platform.machine() != "x86_64":
         pytest.skip("NO IMAGE WAS TESTED: the images are x86-64, and this machine is not")
-    if early_build:
-        early_build.wait()
     with closing(docker.from_env(timeout=600)) as found:
         yield found
-
-
-@pytest.fixture(autouse=True)
-def room_on_disk(request, client):
-    """The build cache of every stack outgrows a disk of 80 GB, so ours is dropped when space runs short."""
-    if not request.node.get_closest_marker("matrix"):
-        return
-    root = Path(client.info()["DockerRootDir"])
-    # A remote engine's disk cannot be measured from here.
-    if root.is_dir() and shutil.disk_usage(root).free < ROOM_FOR_A_TEST:
-        engine = Engine(client.api)
-        if records := build_cache.steps(engine.build_cache()):
-            engine.prune_build_cache(records)
-            build_cache.prune_contexts(engine)
 
 
 @pytest.fixture
@@ -47,9 +30,14 @@ def containers(client):
 
 
 @pytest.fixture(scope="session")
-def build():
+def build(shared_folder):
+    """Build an image once in each process. If another process is building the same one, wait for that."""
+
+    @functools.cache
     def run(*options):
-        return invoke("build", *options, "--json").expect(0).json["images"][0]["tag"]
+        name = hashlib.sha256(repr(options).encode()).hexdigest()
+        with FileLock(shared_folder / f"{name}.lock"):
+            return invoke("build", *options, "--json").expect(0).json["images"][0]["tag"]
 
     return run
 
@@ -65,24 +53,29 @@ def theano_image(build):
 
 
 @pytest.fixture(scope="session")
-def stand_in(client, image, tmp_path_factory):
-    """A folder with a libcuda.so.1 that reports a card, and cannot compute."""
-    folder = tmp_path_factory.mktemp("driver")
-    with closing(Containers(client)) as owner:
-        owner.run(image, "/samples/driver/build.sh", entrypoint="sh", mounts={"/out": folder}).expect(0)
-    return folder
+def stand_in_from(client, tmp_path_factory):
+    """Return a folder with a libcuda.so.1 that reports a card and cannot compute. An image compiles it."""
+
+    @functools.cache
+    def make(image):
+        folder = tmp_path_factory.mktemp("driver")
+        with closing(Containers(client)) as owner:
+            owner.run(image, "/samples/driver/build.sh", entrypoint="sh", mounts={"/out": folder}).expect(0)
+        return folder
+
+    return make
 
 
 @pytest.fixture
-def with_card(stand_in):
-    """Mounts the stand-in where the NVIDIA Container Toolkit mounts the real one."""
-    return {f"/usr/lib/x86_64-linux-gnu/{file.name}:ro": file for file in stand_in.iterdir()}
+def with_card(stand_in_from, image):
+    return as_the_driver(stand_in_from(image))
 
 
 @pytest.fixture(scope="session")
-def gpu_cache(tmp_path_factory):
+def gpu_cache(shared_folder):
     """One compile cache for all runs on the emulated GPU, since Theano's GPU modules take minutes."""
-    return tmp_path_factory.mktemp("gpu-cache")
+    (shared_folder / "gpu-cache").mkdir(exist_ok=True)
+    return shared_folder / "gpu-cache"
 
 
 @pytest.fixture
@@ -91,19 +84,43 @@ def gpu(containers, gpu_cache, tmp_path):
 
 
 @pytest.fixture
-def run(client, image):
-    """Start `invoke run` on a project. The images and caches that it makes are removed afterwards."""
-    before = {found.id for found in client.images.list("dlstrata")}
-    caches = set(client.volumes.list(filters={"label": "dlstrata.cache"}))
+def own_containers(client, tmp_path_factory):
+    """Return a function that lists dlstrata's containers for the projects of this process."""
+
+    def is_own(container):
+        return any(
+            mount["Source"].startswith(f"{tmp_path_factory.getbasetemp()}/") for mount in container["Mounts"]
+        )
+
+    return lambda: list(
+        filter(is_own, client.api.containers(all=True, filters={"label": "dlstrata.container"}))
+    )
+
+
+@pytest.fixture
+def runs_lock(shared_folder):
+    """Each test of `run` holds this. One that changes what all runs see takes it for itself."""
+    with (shared_folder / "runs.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)
+        yield file
+
+
+@pytest.fixture
+def run_anywhere(client, own_containers, runs_lock):
+    """Start `invoke run` on a project. The compile caches that it makes are removed afterwards."""
     yield lambda project, *words, **options: invoke(
         "run", "--network=none", "--project", project, *words, **options
     )
-    assert client.containers.list(all=True, filters={"label": "dlstrata.container"}) == []
-    for found in client.images.list("dlstrata"):
-        if found.id not in before:
-            client.images.remove(found.id)
-    for volume in set(client.volumes.list(filters={"label": "dlstrata.cache"})) - caches:
-        volume.remove()
+    assert own_containers() == []
+    for folder in data_folder.every():
+        with suppress(docker.errors.NotFound):
+            client.api.remove_volume(folder.volume)
+
+
+@pytest.fixture
+def run(run_anywhere, image):
+    """The same, for projects that get CUDA 9.2. Its stages are built first, so that they serve every test."""
+    return run_anywhere
 
 
 @pytest.fixture

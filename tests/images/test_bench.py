@@ -20,7 +20,8 @@ for part, arrays in zip(["TRAIN", "t10k"], sets):
 
 
 @pytest.mark.parametrize(
-    ("options", "accuracy"), [(["--epochs", "1"], 0.8), pytest.param([], 0.9, marks=pytest.mark.matrix)]
+    ("options", "accuracy"),
+    [(["--epochs", "1"], 0.8), pytest.param([], 0.9, marks=pytest.mark.shard("training"))],
 )
 def test_every_backend_trains_on_real_digits(containers, image, options, accuracy):
     report = containers.run(image, "bench", "--json", *options).expect(0).json
@@ -47,7 +48,7 @@ def test_a_regression_fails_and_the_modes_are_drawn(image, tmp_path):
     assert (again["ok"], len(again["regressions"])) == (False, 1)
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("training")
 def test_the_users_data_is_what_is_trained_on_and_scored(containers, image, tmp_path):
     containers.run(image, "cntk-cpu", "python", "-c", WRITE_DATA, mounts={"/out": tmp_path}).expect(0)
     options = ["--image", image, "--mode", "cntk-cpu", "--workload", "mnist"]

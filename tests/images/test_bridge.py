@@ -1,4 +1,4 @@
-"""TensorFlow 1 on TensorFlow 2's kernels. CI tests CUDA 11.8 on Python 3, and --all adds the other stacks."""
+"""TensorFlow 1 on TensorFlow 2's kernels. The usual run tests CUDA 11.8 on Python 3, and shards the rest."""
 
 import ast
 import json
@@ -8,12 +8,13 @@ from contextlib import closing
 
 import pytest
 from support.containers import SAMPLES, Containers, names, rows
+from support.shards import each, shard_of
 
 from dlstrata.stacks import catalog
 
 USUAL = "cuda11.8-cudnn8-tf1"
 BRIDGED = [
-    pytest.param(file.stack.name, marks=() if file.stack.name == USUAL else pytest.mark.matrix)
+    pytest.param(file.stack.name, marks=() if file.stack.name == USUAL else shard_of(file.stack.name))
     for file in catalog.shipped()
     if file.stack.bridged
 ]
@@ -99,7 +100,7 @@ session.run(zeroed)
     assert done.out == "6\n"
 
 
-@pytest.mark.matrix
+@shard_of(USUAL)
 def test_a_graph_may_hold_more_constants_than_one_message_can(containers, usual):
     script = """
 tables = [tf.constant(numpy.full(200 << 20, value, "float32")) for value in (1, 2, 4)]
@@ -160,7 +161,7 @@ def test_it_verifies_on_an_ampere_card(gpu, usual):
     assert "on the kernels of TensorFlow 2.14.0" in rows(report, name="versions")[0]["evidence"]
 
 
-@pytest.mark.matrix
+@shard_of(USUAL)
 def test_it_scores_on_an_ampere_card(gpu, usual):
     report = gpu.run(usual, "tensorflow-gpu", "bench", "--json", "--epochs", "1", env=AMPERE).expect(0).json
     assert (names(report, status="passed"), gpu.cards_used) == ({"exp", "matmul", "mnist"}, {0})
@@ -227,7 +228,7 @@ def test_cudnn_lstms_agree_with_plain_ones(gpu, bridged):
     assert "cuDNN LSTM" in gpu.log
 
 
-@pytest.mark.matrix
+@shard_of("cuda12.9-cudnn9-tf1")
 def test_a_deep_bidirectional_cudnn_rnn_is_packed_and_unpacked_in_order(containers, build):
     """The emulated cuDNN has no such RNN, but on cuDNN 9 these two ops need no card."""
     script = """
@@ -255,8 +256,7 @@ def test_a_gpu_mode_is_refused_without_the_bridge(gpu, usual):
     gpu.python(usual, "tensorflow-gpu", START + "tf.Session()", env=env).expect(3, "it made no GPU device")
 
 
-@pytest.mark.matrix
-@pytest.mark.parametrize("stack", ["cuda12.9-cudnn9-tf1", "cuda12.9-cudnn9-py27-tf1"])
+@pytest.mark.parametrize("stack", each(["cuda12.9-cudnn9-tf1", "cuda12.9-cudnn9-py27-tf1"]))
 def test_an_old_build_script_makes_an_op_that_runs_on_blackwell(gpu, build, stack):
     image, env = build("--stack", stack, "--extras", "nvcc"), {"EMU_CC": "120", "EMU_MB": "8192"}
     done = gpu.run(image, "tensorflow-gpu", "sh", "/samples/bridge/op/run.sh", env=env)

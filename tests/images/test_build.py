@@ -32,7 +32,7 @@ def test_a_second_build_changes_nothing_and_needs_no_store(image, tmp_path):
 
 def test_early_stages_build_while_cudnn_downloads(containers, client, theano_image, tmp_path):
     packages = catalog.by_name("cuda9.2-cudnn7").lock().packages
-    tag, before = containers.tag(), {image.id for image in client.images.list()}
+    tag, before = containers.tag(), {image["Id"] for image in client.api.images()}
     with StoreMirror(Store(paths.cache(), Progress()), packages) as mirror:
         mirror.withheld = next(p.file for p in packages if p.name == "cudnn")
         env = {"CONDA_CHANNEL_ALIAS": mirror.url, "PIP_INDEX_URL": f"{mirror.url}/simple"}
@@ -47,10 +47,13 @@ def test_early_stages_build_while_cudnn_downloads(containers, client, theano_ima
                     mirror.released.set()
     assert (process.returncode, stages) == (0, ["python", "compiler", "keras", "theano-cache"])
     compare_layers(tag, theano_image).expect(0)
-    assert {image.id for image in client.images.list()} - before == {client.images.get(tag).id}
+    # Other tests build too, but what they make has another tag of ours. An early stage would have none.
+    new = [image for image in client.api.images() if image["Id"] not in before]
+    own = [image for image in new if (image["Labels"] or {}).get("dlstrata.tag", tag) == tag]
+    assert [image["RepoTags"] for image in own if image["Size"] > 2 * 10**8] == [[tag]]
 
 
-@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.shard("engines"))])
 def test_it_builds_when_installed_outside_the_checkout(containers, image, tmp_path, source):
     copy = tmp_path / "copy"
     shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".git", ".venv", ".*_cache", "dist"))
@@ -148,7 +151,12 @@ class TestTrouble:
                     assert any("naming to" in line for line in process.stderr)
                     assert client.images.get(options[-1]).id == before
                 assert "is damaged" in process.communicate(timeout=600)[1]
-                assert client.images.list("dlstrata-draft") == []
+                assert (
+                    client.images.list(
+                        "dlstrata-draft", filters={"label": f"dlstrata.tag={words[words.index('--tag') + 1]}"}
+                    )
+                    == []
+                )
                 return process.returncode
 
             assert build_with_damage(*options, "--offline") == 3
@@ -174,7 +182,7 @@ class TestTrouble:
         interrupt([*options, "--no-cache"], lambda lines: any("python/install.sh" in line for line in lines))
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("bases")
 def test_a_base_must_hold_the_pair(containers, theano_image):
     base, tag = containers.tag(), containers.tag()
     command(

@@ -75,14 +75,14 @@ def test_a_keras_model_from_each_backend(saved, export, backend, kind):
     assert kind != "two_inputs" or report["inputs"] == ["signal", "facts"]
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("exports")
 @pytest.mark.parametrize("backend", ["theano", "tensorflow", "cntk"])
 def test_the_file_says_which_stack_it_needs(saved, export, backend):
     report = export(saved(backend, "keras_models", *KINDS) / "recurrent.h5")
     assert (report["stack"], report["versions"]["keras"]) == ("cuda10.0-cudnn7", "2.2.4")
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("exports")
 @pytest.mark.parametrize("group", ["images", "sequences", "vectors"])
 @pytest.mark.parametrize("backend", ["theano", "tensorflow"])
 def test_most_of_the_layers_of_keras(saved, export, backend, group):
@@ -117,7 +117,8 @@ def test_a_converter_that_forgets_to_flip_is_caught(saved, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["model.ckpt", *(pytest.param(n, marks=pytest.mark.matrix) for n in ("saved", "frozen.pb"))]
+    "name",
+    ["model.ckpt", *(pytest.param(n, marks=pytest.mark.shard("exports")) for n in ("saved", "frozen.pb"))],
 )
 def test_a_tensorflow_model_is_exported_for_inference(saved, export, name):
     folder = saved("tensorflow", "tensorflow_models")
@@ -196,7 +197,7 @@ def test_weights_keep_their_names(containers, saved, tmp_path):
     assert weights(containers, tmp_path / "w.npz", "(held['normalised/moving_variance'] >= 0.5).sum()") == "4"
 
 
-@pytest.mark.parametrize("python", ["3", pytest.param("2", marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("python", ["3", pytest.param("2", marks=pytest.mark.shard("exports"))])
 def test_the_weights_of_pickles(containers, saved, build, image, tmp_path, python):
     made_in = image if python == "3" else build("--stack", "cuda10.0-cudnn7-py27")
     folder = saved("theano", "pickles", image=made_in)

@@ -10,7 +10,7 @@ from support.cli import ROOT, command
 from support.containers import Containers, names, rows
 from support.emulated import EmulatedGpu
 
-pytestmark = pytest.mark.matrix
+pytestmark = pytest.mark.shard("gpu-kit")
 
 SOURCE = "dlstrata:cuda12.9-cudnn9-theano"
 GPU_MODES = ("theano-gpu", "theano-gpu-dnn")

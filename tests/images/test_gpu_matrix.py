@@ -1,27 +1,25 @@
-"""Every stack on the emulated GPU, as the newest card that it serves. `scripts/test --all` runs these."""
+"""Every stack on the emulated GPU, as the newest card that it serves."""
 
 import pytest
 from support.cli import invoke
 from support.containers import names, rows
+from support.shards import each, shard_of
 
 from dlstrata.gpus import matrix
 from dlstrata.stacks import catalog
 
-pytestmark = pytest.mark.matrix
-
 STACKS = {file.stack.name: file for file in catalog.shipped() if "emulated" in file.stack.verified}
 MODES = [
-    (name, mode)
+    pytest.param(name, mode, marks=shard_of(name))
     for name, file in STACKS.items()
     for mode in ["theano-gpu-dnn", *(f"{backend}-gpu" for backend in file.stack.backends)]
 ]
 TENSORFLOW = [name for name, file in STACKS.items() if "tensorflow" in file.stack.backends]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def images(build):
-    built = {}
-    return lambda name: built.get(name) or built.setdefault(name, build("--stack", name))
+    return lambda name: build("--stack", name)
 
 
 def newest_card(name):
@@ -47,19 +45,19 @@ def test_it_scores(gpu, images, name, mode):
     assert rows(report, name="mnist")[0]["accuracy"] > 0.75
 
 
-@pytest.mark.parametrize("name", STACKS)
+@pytest.mark.parametrize("name", each(STACKS))
 def test_topk_is_right(gpu, images, name):
     done = gpu.run(images(name), "theano-gpu", "python", "/samples/gpu/topk.py", env=newest_card(name))
     assert done.expect(0).json == []
 
 
-@pytest.mark.parametrize("name", TENSORFLOW)
+@pytest.mark.parametrize("name", each(TENSORFLOW))
 def test_tensorflow_traces_a_step(gpu, images, name):
     trace = ("tensorflow-gpu", "python", "/samples/gpu/full_trace.py")
     gpu.run(images(name), *trace, env=newest_card(name)).expect(0, "DEVICE:GPU:0")
 
 
-@pytest.mark.parametrize("name", [name for name in TENSORFLOW if newest_card(name)["EMU_CC"] != "120"])
+@pytest.mark.parametrize("name", each(name for name in TENSORFLOW if newest_card(name)["EMU_CC"] != "120"))
 def test_looking_for_a_gpu_does_not_open_an_unsafe_one(gpu, images, name):
     script = """
         import tensorflow
@@ -73,6 +71,7 @@ def test_looking_for_a_gpu_does_not_open_an_unsafe_one(gpu, images, name):
     assert (done.expect(0, "tensorflow on the CPU").out, gpu.cards_used) == ("False\n9.0\n", set())
 
 
+@shard_of("cuda12.9-cudnn9")
 def test_a_failed_check_names_the_cause_that_follows_a_stack_trace(gpu, images):
     name = "cuda12.9-cudnn9"
     env = {**newest_card(name), "XLA_FLAGS": ""}  # XLA then asks for a CUDA graph, which is not emulated.
@@ -80,6 +79,7 @@ def test_a_failed_check_names_the_cause_that_follows_a_stack_trace(gpu, images):
     assert "Failed to create CUDA graph" in rows(done.expect(1).json, status="failed")[0]["reason"]
 
 
+@shard_of("cuda11.8-cudnn8")
 @pytest.mark.parametrize(("env", "wanted"), [({}, False), ({"NVIDIA_TF32_OVERRIDE": "1"}, True)])
 def test_xla_uses_tf32_only_on_request(gpu, images, env, wanted):
     script = """
@@ -92,6 +92,8 @@ def test_xla_uses_tf32_only_on_request(gpu, images, env, wanted):
     assert (done.expect(0).out, "TF32 was asked for" in gpu.log) == (f"{wanted} 64.0\n", wanted)
 
 
+@pytest.mark.shard("moved-on-the-gpu")
+@pytest.mark.xdist_group("moved-tensorflow")
 @pytest.mark.parametrize(
     ("parent", "moved"),
     [
@@ -125,6 +127,7 @@ def theano_with(build, containers, tmp_path):
     return make
 
 
+@pytest.mark.shard("moved-on-the-gpu")
 @pytest.mark.parametrize(
     ("parent", "keras", "numpy"),
     [("cuda10.0-cudnn7-py27", "1.0.8", "1.16.2"), ("cuda9.2-cudnn7", "1.2.2", "1.19.5")],
@@ -136,6 +139,7 @@ def test_theano_keeps_the_gpu_with_moved_versions(gpu, theano_with, parent, kera
     assert names(report, status="passed") >= {"matmul", "train-step"}
 
 
+@pytest.mark.shard("moved-on-the-gpu")
 def test_theano_says_that_an_older_numpy_keeps_it_on_the_cpu(gpu, theano_with):
     image, card = theano_with("cuda9.2-cudnn7", numpy="1.11.3"), newest_card("cuda9.2-cudnn7")
     gpu.run(image, "theano-gpu", "true", env=card).expect(3, "NumPy 1.11", "--packages numpy==1.16.2")

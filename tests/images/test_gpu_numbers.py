@@ -21,7 +21,7 @@ def test_every_gpu_mode_scores(gpu, image, mode):
     assert {row["device"]["kind"] for row in report["results"]} == {"gpu"}
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("cuda9.2")
 def test_theano_trains_the_convnet_without_cudnn(gpu, image):
     """Theano runs one convolution as GpuCorrMM_gradWeights. test_gpu_matrix.py trains in every mode."""
     options = ("--json", "--workload", "mnist", "--epochs", "1")
@@ -60,7 +60,7 @@ def test_the_old_convolution_runs_on_the_gpu(gpu, image, mode, ops):
 
 
 @pytest.mark.parametrize("mode", ["theano-gpu-dnn", "tensorflow-gpu"])
-@pytest.mark.matrix
+@pytest.mark.shard("cuda9.2")
 def test_batch_normalisation_in_cudnn_is_right(gpu, image, mode):
     errors = gpu.run(image, mode, "python", "/samples/gpu/batch_norm.py").expect(0).json
     assert max(errors.values()) < 1e-4, errors

@@ -1,5 +1,6 @@
 """What a run writes outside its project is kept, and reaches no other project and not the host's git."""
 
+import fcntl
 import os
 import re
 import signal
@@ -106,7 +107,8 @@ open(os.path.expanduser("~/.theanorc"), "w").write("[global]\\nfloatX = float64"
     assert run(second, "--", "python", "a.py").expect(0).out == "3.0\nfloat32 False\n"
 
 
-def test_the_home_of_the_last_release_stays_reachable(run, client, image, tmp_path):
+def test_the_home_of_the_last_release_stays_reachable(run, runs_lock, client, image, tmp_path):
+    fcntl.flock(runs_lock, fcntl.LOCK_EX)
     is_new = not client.volumes.list(filters={"name": "^dlstrata-cache$"})
     home, name = f"/old/user-{os.getuid()}", f"test-{os.getpid()}.h5"
 

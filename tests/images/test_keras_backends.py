@@ -62,7 +62,7 @@ def test_the_moving_variance_is_that_of_the_data(containers, image, backend):
     assert done.expect(0).out == "1.00\n"
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("training")
 @pytest.mark.parametrize(("backend", "fewest"), [("theano", 220), ("cntk", 280)])
 def test_every_layer_loss_and_optimiser_agrees_with_tensorflow(containers, image, tmp_path, backend, fewest):
     found = compare(containers, image, tmp_path, backend, "")

@@ -150,7 +150,7 @@ def test_a_subset_holds_only_its_backends(containers, theano_image):
     containers.run(theano_image, "python", "-c", "import tensorflow").expect(1, "No module named")
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("engines")
 def test_tensorflow_alone_has_its_cuda_9_0_libraries(containers, build):
     alone = build("--cuda", "9.2", "--backends", "tensorflow", "--tag", containers.tag())
     containers.run(alone, "verify").expect(0, " 0 failed")

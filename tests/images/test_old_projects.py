@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 import tenacity
 from support.cli import INVOKE
-from support.moved import MATRIX
+from support.moved import CUDA92, MATRIX, PY27, PY27_TF1
 from support.projects import clone_from, write
 
 NATIVE = """
@@ -80,7 +80,7 @@ def test_sources_system_packages_plots_and_setup(run, tmp_path):
     run(project, "--setup", "exit 7", "--", "true").expect(7, "will run again")
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("projects")
 def test_code_of_2016_gets_the_versions_of_its_day_and_they_verify(run, tmp_path, with_card):
     project = write(tmp_path, {"main.py": OLD}, "2016-12-20")
     assert run(project, "--", "python", "main.py").expect(0).out == "0.12.1 1.2.2 4.0 1\n(2, 2)\n"
@@ -103,7 +103,7 @@ def test_a_source_package_that_does_not_build_is_left_out(run, tmp_path, monkeyp
     run(project, "--packages", f"git+{source}@v1#egg=bad", "--", "true").expect(1, "does not build. Ask for")
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("projects")
 def test_old_pins_work_in_a_project_with_no_date(run, tmp_path):
     pins = "librosa==0.6.0\nmoviepy==0.2.3.5\nseaborn==0.8.1\nstatsmodels==0.8.0"
     project = write(tmp_path, {"main.py": UNDATED, "requirements.txt": pins})
@@ -147,13 +147,27 @@ def test_packages_in_a_mounted_home_do_not_hide_the_images(containers, image, tm
     containers.run(image, *script, mounts={"/home/me": tmp_path}, environment={"HOME": "/home/me"}).expect(0)
 
 
-@pytest.mark.matrix
-@pytest.mark.parametrize(("stack", "backend", "releases"), MATRIX)
-def test_moved_versions_verify(run, tmp_path, stack, backend, releases):
+MOVED_SHARDS = {CUDA92: "moved-cuda9.2", PY27: "moved-python2", PY27_TF1: "moved-python2"}
+
+
+@pytest.mark.parametrize(
+    ("stack", "backend", "releases"),
+    [
+        pytest.param(
+            *row,
+            marks=[
+                pytest.mark.shard(MOVED_SHARDS.get(row[0], "moved-cuda10")),
+                pytest.mark.xdist_group(f"moved-{n}"),
+            ],
+        )
+        for n, row in enumerate(MATRIX)
+    ],
+)
+def test_moved_versions_verify(run_anywhere, tmp_path, stack, backend, releases):
     asked = dict(pair.split("=") for pair in releases.split())
     project = write(tmp_path, {"a.py": f"import keras, {backend}" + ", pymc3" * ("pymc3" in asked)})
     options = [f"--packages={name}=={version}" for name, version in asked.items()]
-    rows = verified(run, project, "--stack", stack, "--mode", f"{backend}-cpu", *options)
+    rows = verified(run_anywhere, project, "--stack", stack, "--mode", f"{backend}-cpu", *options)
     assert "train-step" in rows
     for name in asked.keys() & {backend, "keras", "numpy", "h5py"}:
         assert f"{name} {asked[name]}" in rows["versions"]["evidence"]

@@ -23,11 +23,12 @@ from dlstrata.build import plan
 from dlstrata.stacks import catalog, variant
 
 LIST_MATERIALS = """import json, sys
-from dlstrata.adapters.engine import connect
-from dlstrata.operations.inventory import bill_of_materials
+from dlstrata.engine import connect
+from dlstrata.publish.inventory import bill_of_materials
+from dlstrata.runners.docker.runner import DockerRunner
 with connect() as engine:
     image = engine.image(sys.argv[1])
-    print(json.dumps(bill_of_materials(engine, image, sys.argv[1], image.id)))
+    print(json.dumps(bill_of_materials(DockerRunner(engine), image, sys.argv[1], image.id)))
 """
 PASSWORD = "s3cret-of-the-test"
 TAG = "cuda9.2-cudnn7-theano"
@@ -75,7 +76,7 @@ def attached(registry, reference):
     return manifest["subject"]["digest"], registry.get("team/dl", f"blobs/{manifest['layers'][0]['digest']}")
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("engines")
 def test_a_killed_push_moves_no_tag_and_a_rerun_completes_it(
     containers, client, theano_image, registry, log_in
 ):
@@ -185,7 +186,7 @@ def test_a_registry_that_is_late_is_waited_for(reporters, tmp_path):
             assert (process.returncode, digest(late, "pair") is None) == (0, False)
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("engines")
 def test_tls_with_a_private_ca_and_a_token_service(reporters, log_in, tmp_path, monkeypatch):
     def changes():
         return len(publish(registry, reporters["cpu"]).expect(0).json["images"][0]["changes"])
@@ -219,7 +220,7 @@ def test_tls_with_a_private_ca_and_a_token_service(reporters, log_in, tmp_path, 
             assert (changes(), tokens.issued[-1]) == (0, "refresh token")
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("engines")
 def test_a_registry_that_hangs_in_a_push_is_named_and_tried_again(reporters, registry, log_in):
     log_in()
     words = [*INVOKE, "publish", "--image", reporters["cpu"], "--repository", f"{registry.address}/team/dl"]
@@ -236,7 +237,7 @@ def test_a_registry_that_hangs_in_a_push_is_named_and_tried_again(reporters, reg
     assert (process.returncode, digest(registry, "pair") is None) == (0, False)
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("engines")
 def test_no_gpu_and_no_registry_exit_3(theano_image, registry, log_in):
     log_in()
     publish(registry, theano_image, "--require-gpu").expect(3, "nothing was pushed", "A GPU is required")

@@ -95,7 +95,7 @@ def test_a_project_that_a_release_saved_runs_unchanged(run, tmp_path, release, r
     assert {path: path.read_bytes() for path in project.iterdir()} == before
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("projects")
 @pytest.mark.parametrize("release", ["b5ea685", "e618ace"])
 def test_a_stack_that_a_release_locked_builds_unchanged(containers, build, release):
     tag = build("--stack", ROOT / f"tests/released/{release}/own-stack/mine.toml", "--tag", containers.tag())

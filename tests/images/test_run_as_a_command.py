@@ -65,15 +65,12 @@ def test_a_second_signal_kills(words):
     assert process.returncode == 128 + signal.SIGTERM
 
 
-def test_no_container_outlives_a_run_that_is_killed(words, client):
-    def ours():
-        return client.api.containers(all=True, filters={"label": "dlstrata.container"})
-
+def test_no_container_outlives_a_run_that_is_killed(words, client, own_containers):
     with started(words, "head -1; sleep 600", start_new_session=True) as process:
-        (container,) = ours()
+        (container,) = own_containers()
         assert "label=disable" in client.api.inspect_container(container)["HostConfig"]["SecurityOpt"]
         os.killpg(process.pid, signal.SIGKILL)
-    wait_for(lambda: not ours(), "the container's removal", 30)
+    wait_for(lambda: not own_containers(), "the container's removal", 30)
 
 
 def test_a_terminal_is_passed_on_only_if_there_is_one(words):

@@ -24,10 +24,10 @@ shutil.copy("{driver}/libcuda.so.1", config["root"]["path"] + "/usr/lib/x86_64-l
 """
 
 
-@pytest.mark.matrix
-def test_a_saved_and_loaded_image_on_an_engine_with_gpus(theano_image, stand_in, tmp_path):
+@pytest.mark.shard("engines")
+def test_a_saved_and_loaded_image_on_an_engine_with_gpus(theano_image, stand_in_from, tmp_path):
     hook = tmp_path / "nvidia-container-runtime-hook"
-    hook.write_text(HOOK.format(python=sys.executable, folder=tmp_path, driver=stand_in))
+    hook.write_text(HOOK.format(python=sys.executable, folder=tmp_path, driver=stand_in_from(theano_image)))
     hook.chmod(0o755)
     with second_engine(programs=tmp_path) as env:
         with subprocess.Popen(["docker", "save", theano_image], stdout=subprocess.PIPE) as saving:
@@ -49,7 +49,7 @@ def test_a_saved_and_loaded_image_on_an_engine_with_gpus(theano_image, stand_in,
     assert "cannot use it" in rows(report, status="failed")[0]["reason"]
 
 
-@pytest.mark.parametrize("how", ["pulled", pytest.param("bootstrapped", marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("how", ["pulled", pytest.param("bootstrapped", marks=pytest.mark.shard("engines"))])
 def test_a_missing_os_is_pulled_or_else_bootstrapped(image, tmp_path, monkeypatch, how):
     with Registry(tmp_path) as registry, second_engine() as env:
         upstream = f"{registry.address}/debian:bookworm-slim"
@@ -68,7 +68,7 @@ def test_a_missing_os_is_pulled_or_else_bootstrapped(image, tmp_path, monkeypatc
         )
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("engines")
 def test_an_engine_whose_disk_fills_up(image):
     with small_disk("500m") as folder, second_engine(parent=folder) as env:
         invoke("build", "--cuda", "9.2", env=env).expect(3, "The engine's disk is full")

@@ -8,8 +8,8 @@ LOADED = "import tensorflow; print({l.split()[-1] for l in open('/proc/self/maps
 
 
 @pytest.mark.parametrize("folder", ["/usr/lib/x86_64-linux-gnu", "/usr/local/nvidia/lib64"])
-def test_stubs_never_shadow_a_driver(containers, image, stand_in, folder):
-    mounts = {f"{folder}/libcuda.so.1:ro": stand_in / "libcuda.so.1"}
+def test_stubs_never_shadow_a_driver(containers, image, stand_in_from, folder):
+    mounts = {f"{folder}/libcuda.so.1:ro": stand_in_from(image) / "libcuda.so.1"}
     done = containers.run(image, "tensorflow-cpu", "python", "-c", LOADED, mounts=mounts).expect(0)
     assert done.out == f"{{'{folder}/libcuda.so.1'}}\n"
 

@@ -61,7 +61,8 @@ def without_nvrtc(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("mode", "card"), [pytest.param("theano-gpu", "61", marks=pytest.mark.matrix), ("theano-gpu-dnn", "89")]
+    ("mode", "card"),
+    [pytest.param("theano-gpu", "61", marks=pytest.mark.shard("cuda11.8-tf1")), ("theano-gpu-dnn", "89")],
 )
 def test_a_new_container_trains_on_a_gpu_and_compiles_nothing(gpu, usual, tmp_path, mode, card):
     options = {"env": {"EMU_CC": card}, "mounts": without_nvrtc(tmp_path)}

@@ -14,12 +14,7 @@ def appending(path, code):
     return f"cat >> {SITE}/{path} <<'END'\n\n{code}\nEND"
 
 
-def ours(client):
-    return client.containers.list(all=True, filters={"label": "dlstrata.container"})
-
-
-def test_the_image_verifies_and_gpu_rows_are_skipped(client, image, tmp_path):
-    volumes = len(client.volumes.list())
+def test_the_image_verifies_and_gpu_rows_are_skipped(image, tmp_path):
     report = invoke("verify", "--cuda", "9.2", "--json", "--junit", tmp_path / "junit.xml").expect(0).json
     assert (report["schema"], report["ok"], report["stack"]) == (1, True, "cuda9.2-cudnn7")
     for mode in ("theano-cpu", "tensorflow-cpu", "cntk-cpu"):
@@ -35,7 +30,6 @@ def test_the_image_verifies_and_gpu_rows_are_skipped(client, image, tmp_path):
         )
     assert {row["device"]["kind"] for row in rows(report, status="passed")} == {"cpu"}
     assert len(ElementTree.parse(tmp_path / "junit.xml").findall(".//testcase")) == len(report["results"])
-    assert (ours(client), len(client.volumes.list())) == ([], volumes)
 
 
 def test_a_required_gpu_or_nothing_checked_exits_3(containers, image):
@@ -92,7 +86,7 @@ def test_numbers_that_are_one_percent_off_fail_and_get_no_score(containers, imag
     assert scores["fastest"] is None
 
 
-@pytest.mark.matrix
+@pytest.mark.shard("training")
 def test_a_hang_and_a_crash_are_one_failed_row_each(containers, image):
     code = "import os, time\nexp = lambda x: time.sleep(9999)\npooling = lambda *a, **k: os.abort()"
     broken = containers.derive(image, appending("cntk/__init__.py", code))
@@ -103,19 +97,24 @@ def test_a_hang_and_a_crash_are_one_failed_row_each(containers, image):
     assert "SIGABRT" in report["results"][2]["reason"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_verify_leaves_no_container(client, image, number):
-    with subprocess.Popen(
-        [*INVOKE, "verify", "--image", image], stderr=subprocess.PIPE, text=True
-    ) as process:
+@pytest.mark.parametrize(("number", "status"), [(None, 0), (signal.SIGINT, 130), (signal.SIGTERM, 130)])
+def test_verify_leaves_no_container_and_no_volume_however_it_ends(client, containers, image, number, status):
+    own = containers.derive(image, "true")  # Other tests may be verifying the image itself.
+
+    def ours():
+        return client.api.containers(all=True, filters={"label": "dlstrata.container", "ancestor": own})
+
+    words = [*INVOKE, "verify", "--image", own, "--mode", "cntk-cpu"]
+    with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "versions" in line)
-        assert ours(client)
-        process.send_signal(number)
+        ((volume,),) = ([mount["Name"] for mount in one["Mounts"] if "Name" in mount] for one in ours())
+        if number:
+            process.send_signal(number)
         assert "Traceback" not in process.stderr.read()
-    assert (process.returncode, ours(client)) == (130, [])
+    assert (process.returncode, ours(), client.volumes.list(filters={"name": volume})) == (status, [], [])
 
 
-@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.matrix)])
+@pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.shard("extras"))])
 def test_opencl_really_computes_and_is_reported_as_a_cpu(containers, build, whole):
     tag = build("--cuda", "9.2", "--backends", "theano", "--extras", "opencl")
     options = ("--mode", "theano-opencl", "--require-gpu", "--json")

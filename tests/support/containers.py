@@ -17,6 +17,11 @@ def compare_layers(one, other):
     return command(sys.executable, ROOT / "scripts/lib/compare_layers.py", one, other)
 
 
+def as_the_driver(folder):
+    """Return the mounts that put a folder's files where the NVIDIA Container Toolkit puts the real driver."""
+    return {f"/usr/lib/x86_64-linux-gnu/{file.name}:ro": file for file in folder.iterdir()}
+
+
 class Containers:
     def __init__(self, client):
         self.client = client

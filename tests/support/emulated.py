@@ -11,6 +11,8 @@ import sys
 import textwrap
 from pathlib import Path
 
+from filelock import FileLock
+
 from dlstrata import paths
 
 SOURCE = Path(__file__).resolve().parents[1] / "emulated_gpu"
@@ -40,10 +42,13 @@ class EmulatedGpu:
         built = root / f"cuda{variables['CUDA_VERSION']}-{_digest('*.cpp', '*.h', 'build.sh')}"
         kernels = root / f"kernels-{_digest('*.py', 'kernel.h', 'operations.h')}"
         kernels.mkdir(parents=True, exist_ok=True)
-        if not (built / "libnvidia-ml.so.1").exists():  # It is linked last.
-            built.mkdir(exist_ok=True)
-            volumes = [f"--volume={SOURCE}:/emu/source:ro", f"--volume={built}:/out"]
-            subprocess.run([*_DOCKER_RUN, *volumes, "--entrypoint=/emu/source/build.sh", image], check=True)
+        with FileLock(f"{built}.lock"):
+            if not (built / "libnvidia-ml.so.1").exists():  # It is linked last.
+                built.mkdir(exist_ok=True)
+                volumes = [f"--volume={SOURCE}:/emu/source:ro", f"--volume={built}:/out"]
+                subprocess.run(
+                    [*_DOCKER_RUN, *volumes, "--entrypoint=/emu/source/build.sh", image], check=True
+                )
         self.mounts = {
             f"{DRIVER_FOLDER}/libcuda.so.1:ro": built / "libcuda.so.1",
             f"{DRIVER_FOLDER}/libnvidia-ml.so.1:ro": built / "libnvidia-ml.so.1",

@@ -1,7 +1,10 @@
 """Runs the workflows' own shell steps, with `invoke` as a function that prints its arguments."""
 
+import json
+
 import yaml
 from support.cli import ROOT, command
+from support.shards import SHARDS
 
 
 def steps(workflow, job):
@@ -28,5 +31,7 @@ def test_a_release_needs_the_repository_and_uses_its_cache(tmp_path):
     )
 
 
-def test_a_workflow_runs_the_tests():
-    assert steps("tests.yml", "test")["Test"].endswith(" scripts/test")
+def test_the_workflow_gets_the_usual_tests_and_every_shard(tmp_path):
+    script = steps("tests.yml", "shards")["List"]
+    command("bash", "-ec", script, env={"GITHUB_OUTPUT": tmp_path / "out"}, cwd=ROOT).expect(0)
+    assert json.loads((tmp_path / "out").read_text().removeprefix("names=")) == ["usual", *SHARDS]
