@@ -52,7 +52,10 @@ class Figures:
         self._pairs[measure].append((ours, plain))
 
     def table(self):
-        rows = [["measure", "runs", "dlstrata", "baseline", "ratio", "within pairs", "target"], ["---"] * 7]
+        rows = [
+            ["measure", "runs", "dlstrata", "compared with", "ratio", "within pairs", "target"],
+            ["---"] * 7,
+        ]
         for measure, (unit, least, most) in self._measures.items():
             if pairs := self._pairs[measure]:
                 ours, plain = [a for a, _ in pairs], [b for _, b in pairs if b]
