@@ -34,12 +34,12 @@ def test_every_backend_trains_on_real_digits(containers, image, options, accurac
 
 
 def test_the_table_names_the_fastest_mode(containers, image):
-    done = containers.run(image, "bench", "--mode", "cntk-cpu", "--workload", "matmul")
+    done = containers.run(image, "bench", "--mode", "cntk-cpu", "--workload", "exp")
     done.expect(0, "first step", "+/-", "1.00x", "Fastest: cntk-cpu")
 
 
 def test_a_regression_fails_and_the_modes_are_drawn(image, tmp_path):
-    options = ["bench", "--image", image, "--mode", "cntk-cpu", "--workload", "matmul", "--json"]
+    options = ["bench", "--image", image, "--mode", "cntk-cpu", "--workload", "exp", "--json"]
     report = invoke(*options, "--plot", tmp_path / "plot.svg").expect(0).json
     assert "cntk-cpu" in (tmp_path / "plot.svg").read_text()
     report["results"][0]["samples_per_s"] *= 1000

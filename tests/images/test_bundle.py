@@ -35,6 +35,6 @@ def test_two_builds_give_the_same_layers():
     command(ROOT / "scripts/reproduce").expect(0, "layers are equal")
 
 
-def test_the_comparison_of_layers_can_fail(containers, image):
+def test_the_comparison_of_layers_can_fail(containers, theano_image):
     one, other = (containers.derive("dlstrata-os:bookworm", f"echo {n} > /file") for n in (1, 2))
     compare_layers(one, other).expect(1, "DIFFERENT", "1 of 2 layers")

@@ -69,7 +69,9 @@ def weights(containers, path, expression):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("backend", ["theano", "tensorflow", "cntk"])
-def test_a_keras_model_from_each_backend(saved, export, backend, kind):
+def test_a_keras_model_from_each_backend(saved, export, monkeypatch, backend, kind):
+    if kind != "convnet":  # Theano would compile for half a minute. The shard has such models compiled.
+        monkeypatch.setenv("THEANO_FLAGS", NO_COMPILER)
     report = export(saved(backend, "keras_models", *KINDS) / f"{kind}.h5", *BUILT)
     assert (report["format"], report["backend"]) == ("keras", backend)
     assert kind != "two_inputs" or report["inputs"] == ["signal", "facts"]
@@ -89,9 +91,10 @@ def test_most_of_the_layers_of_keras(saved, export, backend, group):
     export(saved(backend, "keras_layers", group) / f"{group}.h5", *BUILT)
 
 
-def test_a_keras_1_file_is_loaded_by_its_own_release(run, export, tmp_path):
+def test_a_keras_1_file_is_loaded_by_its_own_release(run, export, tmp_path, monkeypatch):
+    monkeypatch.setenv("THEANO_FLAGS", NO_COMPILER)
     shutil.copy(SAMPLES / "export/keras_models.py", tmp_path)
-    script = ["env", f"THEANO_FLAGS={NO_COMPILER}", "python", "keras_models.py", "keras_1"]
+    script = ["python", "keras_models.py", "keras_1"]
     run(tmp_path, "--mode", "theano-cpu", "--packages", "keras==1.2.2", *BUILT, "--", *script).expect(0)
     report = export(tmp_path / "keras_1.h5", *BUILT)
     assert (report["backend"], report["versions"]["keras"]) == ("theano", "1.2.2")
@@ -109,7 +112,9 @@ def test_a_converter_that_forgets_to_flip_is_caught(saved, tmp_path):
     (tmp_path / "out.onnx").write_text("an earlier export")
     model = saved("theano", "keras_models", *KINDS) / "two_inputs.h5"
     words = ["export", "--model", model, "--output", tmp_path / "out.onnx", "--json", *BUILT]
-    done = command(sys.executable, "-c", WITH_OTHER_CODE, code, *words, cwd=ROOT)
+    done = command(
+        sys.executable, "-c", WITH_OTHER_CODE, code, *words, cwd=ROOT, env={"THEANO_FLAGS": NO_COMPILER}
+    )
     done.expect(1, "nothing was written", "The first layer that differs is conv1d_1")
     assert (done.json["ok"], done.json["layer"]) == (False, "conv1d_1")
     assert done.json["relative_error"] > 0.01

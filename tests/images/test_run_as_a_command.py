@@ -37,8 +37,8 @@ def started(words, script, **options):
 
 
 def test_a_closed_pipe_ends_the_command(words):
-    # The second `yes` ignores SIGPIPE, as Python does.
-    for script in ("yes", "trap '' PIPE; yes"):
+    # The second ignores SIGPIPE, as Python does.
+    for script in ("yes", "trap '' PIPE; while :; do echo y; sleep 0.01; done"):
         done = command(
             "bash", "-o", "pipefail", "-c", '"$@" | head -1', "-", *words, "sh", "-c", script, timeout=60
         )

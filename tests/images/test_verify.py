@@ -107,11 +107,12 @@ def test_verify_leaves_no_container_and_no_volume_however_it_ends(client, contai
     words = [*INVOKE, "verify", "--image", own, "--mode", "cntk-cpu"]
     with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
         next(line for line in process.stderr if "versions" in line)
-        ((volume,),) = ([mount["Name"] for mount in one["Mounts"] if "Name" in mount] for one in ours())
+        volumes = [mount["Name"] for one in ours() for mount in one["Mounts"] if "Name" in mount]
+        assert volumes
         if number:
             process.send_signal(number)
         assert "Traceback" not in process.stderr.read()
-    assert (process.returncode, ours(), client.volumes.list(filters={"name": volume})) == (status, [], [])
+    assert (process.returncode, ours(), client.volumes.list(filters={"name": volumes})) == (status, [], [])
 
 
 @pytest.mark.parametrize("whole", [False, pytest.param(True, marks=pytest.mark.shard("extras"))])

@@ -8,6 +8,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
+from support import forked
+
 ROOT = Path(__file__).resolve().parents[2]
 INVOKE = [str(Path(sys.executable).with_name("invoke")), "--search-root", str(ROOT)]
 
@@ -29,10 +31,14 @@ class Done:
         return self
 
 
+def _environment(env):
+    return {**os.environ, **{name: str(value) for name, value in (env or {}).items()}}
+
+
 def command(*words, env=None, cwd=None, timeout=3000):
     done = subprocess.run(
         [str(word) for word in words],
-        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        env=_environment(env),
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         capture_output=True,
@@ -43,8 +49,12 @@ def command(*words, env=None, cwd=None, timeout=3000):
     return Done(done.returncode, done.stdout, done.stderr)
 
 
-def invoke(*words, wrapper=(), **options):
-    done = command(*wrapper, *INVOKE, *words, **options)
+def invoke(*words, wrapper=(), env=None, cwd=None, timeout=3000):
+    # Python reads its locale and its own variables only as it starts.
+    if wrapper or any(name.startswith(("LC_", "LANG", "PYTHON")) for name in env or ()):
+        done = command(*wrapper, *INVOKE, *words, env=env, cwd=cwd, timeout=timeout)
+    else:
+        done = Done(*forked.run([*INVOKE, *map(str, words)], _environment(env), cwd, timeout))
     assert "\nTraceback" not in "\n" + done.err, done.err[-3000:]
     return done
 

@@ -6,7 +6,6 @@ import os
 from pathlib import Path
 
 import requests
-from debian.deb822 import Release
 
 from dlstrata.downloads import mirrors
 from dlstrata.errors import BadInput, Failed, Unavailable
@@ -22,6 +21,8 @@ def keyring() -> Path:
 
 
 def download(source: mirrors.Source) -> str:
+    from debian.deb822 import Release  # It is slow to import.
+
     try:
         with source.session() as session:
             signed, packed = (_get(session, source, name) for name in ("InRelease", _INDEX))

@@ -8,8 +8,7 @@ import time
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-
-from debian.deb822 import Packages, PkgRelation
+from typing import TYPE_CHECKING
 
 from dlstrata import files, paths
 from dlstrata.downloads import debian_index, mirrors
@@ -19,6 +18,9 @@ from dlstrata.progress import Progress
 from dlstrata.stacks.lockfile import Package
 from dlstrata.validation import parse
 
+if TYPE_CHECKING:  # It is slow to import, and most runs lock no Debian package.
+    from debian.deb822 import Packages, PkgRelation
+
 _FRESH_FOR = 6 * 3600  # In seconds. The index names files that Debian's next update removes.
 _PROVIDES = re.compile(r"\nProvides: (.*)")
 
@@ -27,6 +29,8 @@ class _Index:
     """A stanza is parsed only when it is needed, since parsing all 63,000 takes ten seconds."""
 
     def __init__(self, text: str) -> None:
+        from debian.deb822 import PkgRelation
+
         self._stanzas: dict[str, str] = {}
         self._providers: dict[str, list[str]] = {}
         essential = ["apt"]
@@ -41,7 +45,9 @@ class _Index:
         self._base: set[str] = set()
         self._base = self.closure(filter(None, map(self.find, essential)))
 
-    def fields(self, name: str) -> Packages:
+    def fields(self, name: str) -> "Packages":
+        from debian.deb822 import Packages
+
         return Packages(self._stanzas[name])
 
     def find(self, name: str) -> str | None:
@@ -89,9 +95,9 @@ def resolve(names: list[str], progress: Progress) -> list[Package]:
     ]
 
 
-def _package(fields: Packages) -> Package:
+def _package(fields: "Packages") -> Package:
     folder, file = posixpath.split(fields.get("Filename", ""))
-    entry = {key: fields.get(key) for key in ("version", "size", "sha256")} | {"name": fields["Package"]}
+    entry = {key: fields.get(key) for key in ("version", "size", "sha256")} | {"name": fields.get("Package")}
     return parse(
         Package,
         {**entry, "source": "deb", "folder": folder, "file": file, "layers": ["system"]},
