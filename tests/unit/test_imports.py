@@ -1,6 +1,7 @@
 """Imports go one way, so that each package can be read knowing only those before it."""
 
 import ast
+import graphlib
 
 import pytest
 from support.cli import ROOT
@@ -61,6 +62,19 @@ def test_the_host_imports_one_way():
 def test_the_runtime_imports_one_way():
     assert packages(RUNTIME) <= set(RUNTIME_ORDER)
     assert upward_imports(RUNTIME, RUNTIME_ORDER) == []
+
+
+@pytest.mark.parametrize("root", [SOURCE, RUNTIME], ids=lambda root: root.name)
+def test_no_modules_import_each_other(root):
+    files = {path.relative_to(root.parent).with_suffix("").parts: path for path in root.rglob("*.py")}
+    graph = {
+        module: {
+            part for name in imports(path, root) for part in (tuple(name), tuple(name[:-1])) if part in files
+        }
+        for module, path in files.items()
+    }
+    assert sum(map(len, graph.values())) > len(files)
+    graphlib.TopologicalSorter(graph).prepare()  # It raises an error that names the cycle.
 
 
 @pytest.mark.parametrize(

@@ -148,7 +148,7 @@ def stray_package(lock: Lock, stack: Stack) -> str | None:
 
 
 def missing_package(lock: Lock, stack: Stack) -> str | None:
-    """Return a package that the lock lacks, and whose version a run plan depends on."""
+    """Return a package that the lock lacks, and whose version a project's plan depends on."""
     for backend in stack.backends:
         found = versions(lock.packages, backend).keys() | importable(lock.packages).keys() & {"pandas"}
         needed = [backend, "numpy", *(["pandas"] if "pymc3" in found else [])]
