@@ -22,12 +22,12 @@ _RESULTS = shards.ROOT / ".shards"
 
 def run(shard: str, options: Sequence[str], frees_disk: bool) -> tuple[int, str]:
     """Return pytest's status, and the time and the disk space that it took."""
-    # Most tests keep one core busy. More processes than this would only wait for the same images.
+    # On two cores, the third process fills the time that the others spend waiting.
     words = [
         sys.executable,
         "-m",
         "pytest",
-        "--numprocesses=2",
+        "--numprocesses=3",
         *([] if shard == USUAL else [f"--shard={shard}"]),
     ]
     started, free = time.monotonic(), [shutil.disk_usage(shards.ROOT).free]

@@ -1,7 +1,6 @@
-"""Runs `invoke` in a fork of a process that has already imported the libraries.
+"""Runs `invoke` in a fork of a process that has already imported most of what it needs.
 
-The tests start it a thousand times, and those imports are half of each start. dlstrata's own modules are
-still imported anew.
+The tests start it a thousand times, and those imports are over half of each start.
 """
 
 import multiprocessing
@@ -10,34 +9,24 @@ import sys
 import tempfile
 from pathlib import Path
 
-_LIBRARIES = [
-    "invoke.main",
-    "pydantic.main",
-    "pydantic.type_adapter",
-    "rich.console",
-    "rich.table",
-    "rich.progress",
-]
-_LIBRARIES += [
-    "requests",
-    "yaml",
-    "jinja2",
-    "filelock",
-    "pypi_simple",
-    "packaging.requirements",
-    "platformdirs",
-]
-_LIBRARIES += ["elftools.elf.elffile", "resolvelib", "tomli_w"]
 _CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload(_LIBRARIES)
+# dlstrata.cli is left out, since it looks at the terminal as it is imported.
+_CONTEXT.set_forkserver_preload(
+    [
+        "invoke.main",
+        "rich.table",
+        "rich.progress",
+        "dlstrata.export.model",
+        "dlstrata.running.execute",
+        "dlstrata.doctor.checks",
+    ]
+)
 
 
 def run(words, env, cwd, timeout):
     """Return the exit status, the output and the errors."""
-    umask = os.umask(0)
-    os.umask(umask)
     with tempfile.TemporaryDirectory() as folder:
-        child = _CONTEXT.Process(target=_main, args=(words, env, cwd or Path.cwd(), umask, folder))
+        child = _CONTEXT.Process(target=_main, args=(words, env, cwd or Path.cwd(), folder))
         child.start()
         try:
             child.join(timeout)
@@ -47,7 +36,7 @@ def run(words, env, cwd, timeout):
         return child.exitcode, *(Path(folder, name).read_text(errors="surrogateescape") for name in "12")
 
 
-def _main(words, env, cwd, umask, folder):
+def _main(words, env, cwd, folder):
     from invoke.main import program
 
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -56,6 +45,5 @@ def _main(words, env, cwd, umask, folder):
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)
-    os.umask(umask)
     sys.argv = words
     program.run()

@@ -30,6 +30,7 @@ def fits(version: str, specifier: str) -> bool:
         return True
 
 
+@cache
 def series(version: str) -> tuple[int, ...]:
     return (*Version(version).release, 0)[:2]
 

@@ -1,8 +1,9 @@
 """Chooses the versions of TensorFlow, Keras, NumPy and the like, within what was tested with a stack."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cache
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -23,6 +24,7 @@ _BY_DATE_UNTIL = {
 }
 _OUTLIVED_AFTER = timedelta(days=730)
 _LAST_TO_UNPICKLE = "<1.16.3"
+_parsed = cache(Version)
 
 
 @dataclass(frozen=True)
@@ -130,7 +132,7 @@ class VersionPreferences:
 
     def _steps_from_its_day(self, name: str, version: str, held: str) -> float:
         day, releases = self._facts.day, RELEASES[name]
-        ordered = sorted({*releases, version, held}, key=Version)
+        ordered = sorted({*releases, version, held}, key=_parsed)
         if not (day and self._goes_by_date(name)):
             if version == held:
                 return -1
@@ -190,7 +192,7 @@ def _is_stale(one: Declared, day: date | None) -> bool:
 def _of_the_day(name: str, day: date) -> str:
     return max(
         (v for v, came in RELEASES[name].items() if came <= day),
-        key=Version,
+        key=_parsed,
         default=next(iter(RELEASES[name])),
     )
 
@@ -198,16 +200,26 @@ def _of_the_day(name: str, day: date) -> str:
 def _agrees(name: str, version: str, others: Mapping[str, str], held: Mapping[str, str]) -> bool:
     """Tell whether a version works with those chosen so far. What the stack holds works with itself."""
 
-    def holds(package: str, release: str, among: Mapping[str, str], checked: Collection[str]) -> bool:
-        needs = list(compatibility.needs(package, release))
-        if package in compatibility.BUILT_ON_NUMPY and release == held[package]:
-            needs.append(("numpy", ">={}.{}".format(*series(held["numpy"]))))
-        return all(
-            fits(among[other], range_) or (release, among[other]) == (held.get(package), held.get(other))
-            for other, range_ in needs
-            if other in checked
-        )
+    def numpy_of(package: str, release: str) -> str | None:
+        is_own_build = package in compatibility.BUILT_ON_NUMPY and release == held[package]
+        return held["numpy"] if is_own_build else None
 
-    return holds(name, version, others, others) and all(
-        holds(other, release, {name: version}, [name]) for other, release in others.items()
-    )
+    own, is_held = _ranges(name, version, numpy_of(name, version)), version == held[name]
+    for other, release in others.items():
+        if is_held and release == held.get(other):
+            continue
+        theirs = _ranges(other, release, numpy_of(other, release))
+        if (other in own and not fits(release, own[other])) or (
+            name in theirs and not fits(version, theirs[name])
+        ):
+            return False
+    return True
+
+
+@cache
+def _ranges(package: str, release: str, built_on_numpy: str | None) -> dict[str, str]:
+    """Return the range that a release needs of each other package."""
+    needs = list(compatibility.needs(package, release))
+    if built_on_numpy:
+        needs.append(("numpy", ">={}.{}".format(*series(built_on_numpy))))
+    return {name: ",".join(range_ for other, range_ in needs if other == name) for name, _ in needs}
