@@ -6,6 +6,11 @@ from support.shards import SHARDS
 # A run in the background ignores SIGINT, and the commands that the Ctrl-C tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# These files go first, so that their images are built while the unit tests run.
+_BUILDING = ("test_bridge", "test_export_model")
+# These come next after the unit tests, so that no process is left with a long file at the end.
+_LONG = ("test_bench", "test_build", "test_gpu_numbers", "test_publish", "test_tutorial", "test_verify")
+
 
 def pytest_addoption(parser):
     parser.addoption("--shard", choices=list(SHARDS), help="run this shard in place of the usual tests")
@@ -18,13 +23,18 @@ def _shard(item):
     return mark and mark.args[0]
 
 
+def _turn(item):
+    if item.path.stem in _BUILDING:
+        return 0
+    return 1 if item.path.parent.name != "images" else 2 if item.path.stem in _LONG else 3
+
+
 @pytest.hookimpl(tryfirst=True)  # xdist reads the groups in the same hook.
 def pytest_collection_modifyitems(config, items):
     wanted = config.getoption("--shard")
     config.hook.pytest_deselected(items=[item for item in items if _shard(item) != wanted])
     items[:] = [item for item in items if _shard(item) == wanted]
-    # The quick tests go first.
-    items.sort(key=lambda item: "unit" not in item.path.relative_to(config.rootpath).parts)
+    items.sort(key=_turn)
     for item in items:
         # A file's tests share their fixtures, so one process runs them all.
         if not item.get_closest_marker("xdist_group"):

@@ -10,6 +10,8 @@ from docker.errors import NotFound
 from support.cli import ROOT, Done, command
 
 SAMPLES = Path(__file__).resolve().parents[1] / "images" / "samples"
+# Idle threads of OpenBLAS, OpenMP and MKL would spin, and take the cores from the tests that run meanwhile.
+_NO_SPINNING = {"OPENBLAS_THREAD_TIMEOUT": "4", "OMP_WAIT_POLICY": "passive", "KMP_BLOCKTIME": "0"}
 
 
 def compare_layers(one, other):
@@ -33,6 +35,7 @@ class Containers:
             f"{source}:{target}" for target, source in {"/samples:ro": SAMPLES, **(mounts or {})}.items()
         ]
         options = {"network_mode": "none", "read_only": True, "tmpfs": {"/tmp": ""}, **options}
+        options["environment"] = _NO_SPINNING | (options.get("environment") or {})
         container = self.client.containers.create(image, list(command), volumes=volumes, **options)
         self._containers.append(container)
         container.start()
