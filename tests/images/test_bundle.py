@@ -15,7 +15,7 @@ def test_a_bundle_needs_no_store(containers, client, theano_image, tmp_path):
     bundle.unlink()
 
 
-@pytest.mark.shard("engines")
+@pytest.mark.shard("bundles")
 def test_a_bundle_builds_on_an_empty_engine_with_no_route_out(client, image, tmp_path):
     invoke("bundle", "--cuda", "9.2", "--output", tmp_path / "bundle.tar").expect(0)
     cut_off = ["unshare", "--net"]
@@ -30,7 +30,7 @@ def test_a_bundle_builds_on_an_empty_engine_with_no_route_out(client, image, tmp
     assert len(set(layers) - set(client.images.get(image).attrs["RootFS"]["Layers"])) <= 1  # Theano's cache
 
 
-@pytest.mark.shard("engines")
+@pytest.mark.shard("bundles")
 def test_two_builds_give_the_same_layers():
     command(ROOT / "scripts/reproduce").expect(0, "layers are equal")
 
