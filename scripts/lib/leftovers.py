@@ -27,7 +27,7 @@ def removed(everything: bool) -> Iterator[None]:
                 if everything or not name.startswith(("dlstrata:cuda", "dlstrata:onnx")):
                     engine.remove_image(name)
             if everything:
-                if added := sorted(set(build_cache.steps(engine.build_cache())) - records):
+                if added := sorted({record["ID"] for record in engine.build_cache()} - records):
                     engine.prune_build_cache(added)
                 build_cache.prune_contexts(engine)
         for path in _stored() - stored if everything else ():
