@@ -12,7 +12,6 @@ from invoke.exceptions import Exit
 
 from dlstrata import errors
 from dlstrata.cli.output.console import Terminal, say
-from dlstrata.stacks.loader import StackFile
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -46,9 +45,9 @@ class Run(Terminal):
         return results
 
 
-def stack_failure(file: StackFile, error: str) -> dict[str, Any]:
+def stack_failure(stack: str, error: str) -> dict[str, Any]:
     """Return the JSON entry of a stack whose work failed."""
-    return {"ok": False, "stack": file.stack.name, "error": error}
+    return {"ok": False, "stack": stack, "error": error}
 
 
 @contextmanager

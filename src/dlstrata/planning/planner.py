@@ -81,9 +81,8 @@ def choose_stack(inputs: Inputs, whole: Needs, own: Needs | None) -> Choice | Un
         return choose(own, None)
     choice = choose(own, usual.file)
     if isinstance(choice, Choice) and choice.file is usual.file:
-        choice.decision = (
-            usual.decision
-        )  # To say only that the rest of the project has it would explain nothing.
+        # To say only that the rest of the project has it would explain nothing.
+        choice.decision = usual.decision
     elif isinstance(choice, Choice):
         choice.warnings.append(
             f"{inputs.scripts[0]} gets {choice.file.stack.name}, which serves it better than the "
@@ -118,8 +117,8 @@ def _require(inputs: Inputs, file: StackFile, feature: str) -> None:
         raise BadInput(f"{file.path} leaves out {feature}{asker}. Delete it, and run this again with --save.")
 
 
-def _choose_image(inputs: Inputs, choice: Choice, file: StackFile) -> Variant:
-    request = inputs.request
+def _choose_image(inputs: Inputs, choice: Choice) -> Variant:
+    request, file = inputs.request, choice.file
     # KERAS_BACKEND is passed on even if no file imports Keras, so the image holds that backend if it can.
     wanted = {*choice.backends, container_settings.keras_backend(inputs)}
     backends = [name for name in file.stack.backends if name in wanted or inputs.saved]
@@ -151,7 +150,7 @@ def _needs_cuda(inputs: Inputs, image: Variant) -> bool:
 def _choose_packages(inputs: Inputs, needs: Needs, image: Variant, choice: Choice) -> Additions:
     lock = next(lock for file, lock in inputs.candidates if file is image.file)
     in_image = lock.in_layers(image.layers)
-    facts, python = inputs.facts, image.file.stack.python
+    facts, python, held = inputs.facts, image.file.stack.python, importable_versions(in_image)
     moved = {without_device(one.name): one.specifier.removeprefix("==") for one in choice.moves}
     if inputs.saved:
         pinned = [package for package in in_image if package.layers != ["packages"] or package.use == "moved"]
@@ -162,17 +161,15 @@ def _choose_packages(inputs: Inputs, needs: Needs, image: Variant, choice: Choic
             wanted, importable_versions(lock.packages), inputs.left_out
         )
     else:
-        added = select_packages.choose(
-            facts, needs.graph, importable_versions(in_image) | moved, python, needs
-        )
+        added = select_packages.choose(facts, needs.graph, held | moved, python, needs)
     without = [name for name in inputs.request.without if not select_system.is_named(name, inputs, added)]
-    added = select_packages.adjust(added, inputs.packages, without, facts, importable_versions(in_image))
+    added = select_packages.adjust(added, inputs.packages, without, facts, held)
     return select_packages.with_moves(added, choice.moves, inputs.packages)
 
 
 def _select(inputs: Inputs, choice: Choice, needs: Needs) -> Selection:
     facts, request = inputs.facts, inputs.request
-    image = _choose_image(inputs, choice, choice.file)
+    image = _choose_image(inputs, choice)
     added = _choose_packages(inputs, needs, image, choice)
     tools = select_system.choose(inputs, needs, image, added)
     places = [*choice.evidence, *(one.evidence for one in (*added.packages.values(), *tools.packages))]

@@ -81,7 +81,11 @@ def build(
 
         gpus = nvidia_smi.probe()
         if bundle is None:
-            images = run.each(catalog.select(cuda, cudnn, stack, all), one, stack_failure)
+            images = run.each(
+                catalog.select(cuda, cudnn, stack, all),
+                one,
+                lambda file, error: stack_failure(file.stack.name, error),
+            )
         else:
             from dlstrata.build import bundle as bundling
 

@@ -52,6 +52,6 @@ def lock(
                 show(f"{file.lock_path} {'written' if changed else 'is current'}")
             return {"ok": True, "stack": file.stack.name, "lock": str(file.lock_path), "changed": changed}
 
-        locks = run.each(chosen, one, stack_failure)
+        locks = run.each(chosen, one, lambda file, error: stack_failure(file.stack.name, error))
         if json:
             print_json({"schema": 1, "ok": not run.statuses, "locks": locks})

@@ -10,7 +10,7 @@ from dlstrata import files
 from dlstrata.cli import selection
 from dlstrata.cli.options import task
 from dlstrata.cli.output.console import print_json, show
-from dlstrata.cli.running import running
+from dlstrata.cli.running import running, stack_failure
 from dlstrata.errors import BadInput
 from dlstrata.reports import schema
 from dlstrata.reports.junit import render as render_junit
@@ -91,17 +91,13 @@ def publish(
             targets = selection.targets(image, cuda, cudnn, stack, all, backends, extras, base)
             if tag and len(targets) > 1:
                 raise BadInput("--tag names one image. Leave it out, or choose one stack.")
-            images = run.each(targets, push_stack, lambda target, error: _failure(target.name, error))
+            images = run.each(targets, push_stack, lambda target, error: stack_failure(target.name, error))
         else:
             request = project_options.request(project, project_options.Options.among(arguments))
             locked = portable_image.lock(request, gpu, cpu_only, run)
             chosen = locked.plan.selection.stack_name
-            images = run.each([locked], push_project, lambda _, error: _failure(chosen, error))
+            images = run.each([locked], push_project, lambda _, error: stack_failure(chosen, error))
         if junit_file:
             files.write_text(junit_file, render_junit(seen))
         if json:
             print_json({"schema": 1, "ok": not run.statuses, "dry_run": dry_run, "images": images})
-
-
-def _failure(stack: str, error: str) -> dict[str, Any]:
-    return {"ok": False, "stack": stack, "error": error}
