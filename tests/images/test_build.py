@@ -4,8 +4,10 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
+import docker
 import pytest
 from filelock import FileLock
 from support.cli import INVOKE, ROOT, command, free_port, invoke
@@ -15,7 +17,9 @@ from support.mirror import Mirror, StoreMirror
 from support.projects import wheel
 
 from dlstrata import paths
+from dlstrata.build import turns
 from dlstrata.downloads.store import Store
+from dlstrata.engine import connect
 from dlstrata.progress import Progress
 from dlstrata.stacks import catalog
 
@@ -50,7 +54,26 @@ def test_early_stages_build_while_cudnn_downloads(containers, client, theano_ima
     # Other tests build too, but what they make has another tag of ours. An early stage would have none.
     new = [image for image in client.api.images() if image["Id"] not in before]
     own = [image for image in new if (image["Labels"] or {}).get("dlstrata.tag", tag) == tag]
-    assert [image["RepoTags"] for image in own if image["Size"] > 2 * 10**8] == [[tag]]
+    assert [image["RepoTags"] for image in own if has_a_step_of_ours(client, image)] == [[tag]]
+
+
+def has_a_step_of_ours(client, image):
+    with suppress(docker.errors.NotFound):
+        return any("/dlstrata-build/" in step["CreatedBy"] for step in client.api.history(image["Id"]))
+    return False
+
+
+def test_a_build_waits_for_its_turn(containers, client, theano_image):
+    tag = containers.tag()
+    words = [*INVOKE, "build", "--cuda", "9.2", "--backends", "theano", "--tag", tag]
+    with connect() as engine, ExitStack() as turn:
+        turn.enter_context(turns.taken(engine, Progress()))
+        with subprocess.Popen(words, stderr=subprocess.PIPE, text=True) as process:
+            said = next((line for line in process.stderr if line.startswith(("Waiting", "#"))), "")
+            turn.close()
+            process.communicate()
+    assert (said, process.returncode) == ("Waiting for another build on this engine to finish.\n", 0)
+    assert client.images.get(tag).labels["dlstrata.tag"] == tag
 
 
 @pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.shard("engines"))])

@@ -3,14 +3,14 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from uuid import uuid4
 
 from dlstrata import paths
-from dlstrata.build import base_image, context, dockerfile, oci_layout
+from dlstrata.build import base_image, context, dockerfile, oci_layout, turns
 from dlstrata.build import plan as build_plan
 from dlstrata.build.forecast import Forecast
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
@@ -106,6 +106,10 @@ def build_on(
         forecast.read(line)
         report_time_left(forecast.seconds)
 
+    def in_turn(folder: Path, flags: list[str], on_output: Callable[[str], None], load: bool = True) -> None:
+        with turns.taken(engine, progress):
+            engine.build(folder, flags, on_output, load)
+
     def attempt(check_first: bool) -> None:
         name = context.name_for(plan.packages.values())
         with (
@@ -117,7 +121,7 @@ def build_on(
             for stage in prefetcher.early_stages():
                 log(f"Building the {stage} stage while the rest downloads")
                 only = [f"--target={stage}", "--output=type=cacheonly"]
-                engine.build(folder, flags + only, log, load=False)
+                in_turn(folder, flags + only, log, load=False)
 
             flags += ["--no-cache"] if options.no_cache else []
             flags += [f"--label={name}={value}" for name, value in labels.items()]
@@ -131,11 +135,11 @@ def build_on(
             if check_first:
                 prefetcher.add_checked()
                 log(f"Building {tag}")
-                engine.build(folder, [*flags, f"--tag={tag}"], log)
+                in_turn(folder, [*flags, f"--tag={tag}"], log)
             else:
                 with _drafted(engine, tag) as draft, prefetcher.added_while_checking():
                     log(f"Building {tag}")
-                    engine.build(folder, [*flags, f"--tag={draft}"], show)
+                    in_turn(folder, [*flags, f"--tag={draft}"], show)
 
     lacking = store.lacking([plan.installer, *plan.packages.values()])
     with _naming_the_source(plan), progress.building(tag, lacking) as report_time_left:
