@@ -1,7 +1,5 @@
 """Keras, which computes nothing itself and so is no framework here. It runs on those that have a backend."""
 
-from datetime import date
-
 from dlstrata.frameworks.record import Versions
 
 LAYER = "keras"  # It also holds the NumPy, SciPy and h5py that the backends share.
@@ -10,5 +8,5 @@ VERSIONS = Versions(
     majors="0123",
     docker_image=r"(.*/)?keras(-full)?",
     generations={"0": 2015.2, "2": 2017.2, "2.3": 2019.7, "2.4": 2020.5, "3": 2023.9},
-    by_date_until=date(2018, 7, 27),  # Later code runs as well on 2.2.4.
+    by_date_until="2.2.4",  # Later code runs as well on it.
 )

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from datetime import date
 
 # Each of these compares one computation with NumPy. The framework's selftest/ops_NAME.py provides them.
 NUMERIC_CHECKS = ("exp", "matmul", "conv2d", "pool", "rnn", "gradients", "fft", "cholesky")
@@ -30,7 +29,7 @@ class Versions:
     is_same_on_every_stack: bool = False  # Then a declared version says nothing of which stack to take.
     # The first version of each generation, with its year, to find the stack of a project's own time.
     generations: Mapping[str, float] = field(default_factory=dict)
-    by_date_until: date = date.min  # Earlier code gets the release of its day, from compatibility.toml.
+    by_date_until: str | None = None  # Code from before this release gets the release of its day.
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,5 @@
 """TensorFlow 1 and 2."""
 
-from datetime import date
-
 from dlstrata.frameworks.record import CUDA_MATH, Checks, Framework, KerasBackend, Mode, Versions
 
 TENSORFLOW = Framework(
@@ -15,7 +13,7 @@ TENSORFLOW = Framework(
         majors="012",
         docker_image=r"(?!.*nvidia/)(.*/)?tensorflow",  # NVIDIA's tags start with a date.
         generations={"0": 2015.9, "1.13": 2019.2, "2": 2019.8, "2.4": 2021.0, "2.16": 2024.2},
-        by_date_until=date(2018, 1, 26),  # 1.5 changed the flags and the RNN cells.
+        by_date_until="1.5.1",  # 1.5 changed the flags and the RNN cells.
     ),
     checks=Checks(of_the_gpu_path=("cudnn:tensorflow",)),
     has_cpu_build=True,

@@ -18,7 +18,7 @@ from dlstrata.versions import exact_pin, named_version
 
 # Code from before these dates gets the release of its day. Later code runs as well on the stack's own.
 _BY_DATE_UNTIL = {
-    **{name: one.by_date_until for name, one in VERSIONS.items()},
+    **{name: RELEASES[name][one.by_date_until] for name, one in VERSIONS.items() if one.by_date_until},
     "numpy": RELEASES["numpy"]["1.13.3"],  # A float could no longer be an index.
     "pymc3": date.max,
 }

@@ -2,11 +2,12 @@ import pytest
 from support.projects import write
 
 from dlstrata.build import plan
-from dlstrata.cli import selection
+from dlstrata.cli import portable_image, selection
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import inputs, planner
 from dlstrata.planning.request import Request
-from dlstrata.running import without_cuda
+from dlstrata.progress import Progress
+from dlstrata.running import lock_plan, without_cuda
 from dlstrata.stacks import catalog, cpu_builds, variant
 
 TEN = catalog.by_name("cuda10.0-cudnn7")
@@ -41,3 +42,9 @@ def test_cuda_is_left_out_only_where_nothing_could_use_it(tmp_path, own_store, c
     request = Request(write(tmp_path, {"a.py": "import cntk"}), **asked)
     gpus = selection.other_machine([card], None) if card else Gpus()
     assert planner.make(inputs.read(request, gpus)).selection.cuda == ("needed" if needs_cuda else "optional")
+
+
+def test_cpu_only_holds_when_a_failed_source_package_leads_to_another_lock(tmp_path, own_store):
+    request = Request(write(tmp_path, {"a.py": "import cntk"}))
+    locked = portable_image.lock(request, None, True, Progress())
+    assert lock_plan.without(locked, "bad-1.0.tar.gz", Progress()).image.cpu_only
