@@ -92,14 +92,16 @@ def test_xla_uses_tf32_only_on_request(gpu, images, env, wanted):
     assert (done.expect(0).out, "TF32 was asked for" in gpu.log) == (f"{wanted} 64.0\n", wanted)
 
 
-@pytest.mark.shard("moved-on-the-gpu")
 @pytest.mark.xdist_group("moved-tensorflow")
 @pytest.mark.parametrize(
     ("parent", "moved"),
     [
-        ("cuda9.2-cudnn7", 'tensorflow-gpu = "==1.8.0", keras = "==2.1.6"'),
-        ("cuda10.0-cudnn7", 'tensorflow-gpu = "==1.14.0"'),
-        ("cuda11.8-cudnn8-tf1", 'keras = "==1.2.2", numpy = "==1.16.2"'),
+        pytest.param(parent, moved, marks=pytest.mark.shard(shard))
+        for shard, parent, moved in [
+            ("moved-on-the-gpu", "cuda9.2-cudnn7", 'tensorflow-gpu = "==1.8.0", keras = "==2.1.6"'),
+            ("moved-on-the-gpu", "cuda10.0-cudnn7", 'tensorflow-gpu = "==1.14.0"'),
+            ("moved-on-the-bridge", "cuda11.8-cudnn8-tf1", 'keras = "==1.2.2", numpy = "==1.16.2"'),
+        ]
     ],
 )
 def test_moved_versions_verify(gpu, build, containers, tmp_path, parent, moved):
