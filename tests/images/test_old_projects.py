@@ -8,7 +8,7 @@ import urllib.request
 import pytest
 import tenacity
 from support.cli import INVOKE
-from support.moved import CUDA92, MATRIX, PY27, PY27_TF1
+from support.moved import CUDA92, CUDA100, CUDA101, MATRIX, PY27, PY27_TF1
 from support.projects import clone_from, write
 
 NATIVE = """
@@ -147,7 +147,13 @@ def test_packages_in_a_mounted_home_do_not_hide_the_images(containers, image, tm
     containers.run(image, *script, mounts={"/home/me": tmp_path}, environment={"HOME": "/home/me"}).expect(0)
 
 
-MOVED_SHARDS = {CUDA92: "moved-cuda9.2", PY27: "moved-python2", PY27_TF1: "moved-python2"}
+MOVED_SHARDS = {
+    CUDA92: "moved-cuda9.2",
+    CUDA100: "moved-cuda10.0",
+    CUDA101: "moved-cuda10.1",
+    PY27: "moved-python2",
+    PY27_TF1: "moved-python2",
+}
 
 
 @pytest.mark.parametrize(
@@ -156,7 +162,7 @@ MOVED_SHARDS = {CUDA92: "moved-cuda9.2", PY27: "moved-python2", PY27_TF1: "moved
         pytest.param(
             *row,
             marks=[
-                pytest.mark.shard(MOVED_SHARDS.get(row[0], "moved-cuda10")),
+                pytest.mark.shard(MOVED_SHARDS[row[0]]),
                 pytest.mark.xdist_group(f"moved-{n}"),
             ],
         )
