@@ -79,6 +79,28 @@ def test_a_failed_check_names_the_cause_that_follows_a_stack_trace(gpu, images):
     assert "Failed to create CUDA graph" in rows(done.expect(1).json, status="failed")[0]["reason"]
 
 
+@shard_of("cuda12.9-cudnn9")
+def test_the_lstm_of_keras_3_has_the_same_gradients_in_cudnn(gpu, images):
+    script = """
+        import keras, numpy as np, tensorflow as tf
+        x = tf.constant(np.random.RandomState(0).randn(3, 4, 6), "float32")
+        def gradients(use_cudnn):
+            keras.utils.set_random_seed(0)
+            layer = keras.layers.LSTM(5, return_sequences=True, use_cudnn=use_cudnn)
+            with tf.GradientTape() as tape:
+                tape.watch(x)
+                loss = tf.reduce_sum(layer(x) * x[..., :5])
+            return np.concatenate([np.ravel(one) for one in tape.gradient(loss, [x, *layer.weights])])
+        with tf.device("cpu"):
+            expected = gradients(False)
+        print(np.abs(gradients(True) - expected).max())
+    """
+    name = "cuda12.9-cudnn9"
+    done = gpu.python(images(name), "tensorflow-gpu", script, env=newest_card(name))
+    assert float(done.expect(0).out) < 1e-5
+    assert "cuDNN LSTM" in gpu.log
+
+
 @shard_of("cuda11.8-cudnn8")
 @pytest.mark.parametrize(("env", "wanted"), [({}, False), ({"NVIDIA_TF32_OVERRIDE": "1"}, True)])
 def test_xla_uses_tf32_only_on_request(gpu, images, env, wanted):

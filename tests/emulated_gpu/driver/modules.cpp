@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <sstream>
@@ -128,7 +129,7 @@ CUresult prepare(CUfunction kernel) {
     // At each launch, since modules with the same text share one library.
     for (const Global *global = kernel->translation->globals; global->name; global++)
         if (kernel->module->globals.count(global->name))
-            *global->address = kernel->module->globals[global->name].data();
+            *global->address = reinterpret_cast<void *>(kernel->module->globals[global->name].first);
     return CUDA_SUCCESS;
 }
 
@@ -177,13 +178,17 @@ CUresult cuModuleGetFunction(CUfunction *kernel, CUmodule module, const char *na
 
 CUresult cuModuleGetGlobal(CUdeviceptr *address, size_t *size, CUmodule module, const char *name) {
     TRY(require_context());
-    std::vector<u8> &bytes = module->globals[name];
-    if (bytes.empty() && !read_global(module->path, name, bytes)) {
-        module->globals.erase(name);
-        return CUDA_ERROR_NOT_FOUND;
+    if (!module->globals.count(name)) {
+        std::vector<u8> bytes;
+        CUdeviceptr start;
+        if (!read_global(module->path, name, bytes)) return CUDA_ERROR_NOT_FOUND;
+        // XLA checks that a constant is in the card's memory, and aligned as that is.
+        TRY(cuMemAlloc(&start, std::max<size_t>(bytes.size(), 1)));
+        memcpy(reinterpret_cast<void *>(start), bytes.data(), bytes.size());
+        module->globals[name] = {start, bytes.size()};
     }
-    if (address) *address = reinterpret_cast<CUdeviceptr>(bytes.data());
-    if (size) *size = bytes.size();
+    if (address) *address = module->globals[name].first;
+    if (size) *size = module->globals[name].second;
     return CUDA_SUCCESS;
 }
 

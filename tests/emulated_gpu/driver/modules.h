@@ -7,8 +7,9 @@
 #include "cards.h"
 
 struct CUmod_st {
-    std::string path;                                // of its PTX
-    std::map<std::string, std::vector<u8>> globals;  // those that the host has asked for
+    std::string path;  // of its PTX
+    // The address and size of each variable that the host has asked for.
+    std::map<std::string, std::pair<CUdeviceptr, size_t>> globals;
 };
 
 struct CUfunc_st {

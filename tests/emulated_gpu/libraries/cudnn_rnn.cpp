@@ -23,6 +23,10 @@ struct cudnnRNNStruct {
 
 struct cudnnRNNDataStruct {
     int steps, batch;
+    bool batch_major;
+
+    // Rows are counted step by step. This gives a row's place in the caller's arrays.
+    long at(long row) const { return batch_major ? row % batch * steps + row / batch : row; }
 };
 
 namespace {
@@ -48,13 +52,13 @@ cudnnStatus_t forward(const Lstm &lstm, Sequence shape, const void *x, const voi
             for (int g = 0; g < 4 * n; g++) {
                 double sum = w[lstm.offset(0, true) + g] + w[lstm.offset(4, true) + g];
                 for (int k = 0; k < lstm.inputs; k++)
-                    sum += w[g * lstm.inputs + k] * floats(x)[row * lstm.inputs + k];
+                    sum += w[g * lstm.inputs + k] * floats(x)[shape.at(row) * lstm.inputs + k];
                 for (int k = 0; k < n; k++) sum += w[lstm.offset(4, false) + g * n + k] * h[k];
                 gates[g] = g / n == 2 ? std::tanh(sum) : 1 / (1 + std::exp(-sum));
             }
             for (int j = 0; j < n; j++) {
                 c[j] = gates[n + j] * c[j] + gates[j] * gates[2 * n + j];
-                floats(y)[row * n + j] = h[j] = gates[3 * n + j] * std::tanh(c[j]);
+                floats(y)[shape.at(row) * n + j] = h[j] = gates[3 * n + j] * std::tanh(c[j]);
             }
             if (!reserve) continue;
             std::copy(c.begin(), c.end(),
@@ -82,7 +86,8 @@ cudnnStatus_t backward_data(const Lstm &lstm, Sequence shape, const void *dy, co
             float *kept = floats(reserve) + row * 9 * n, *d = kept + 5 * n;
             for (int j = 0; j < n; j++) {
                 const double i = kept[j], f = kept[n + j], g = kept[2 * n + j], o = kept[3 * n + j];
-                const double squashed = std::tanh(kept[4 * n + j]), out = dh[j] + floats(dy)[row * n + j];
+                const double squashed = std::tanh(kept[4 * n + j]),
+                             out = dh[j] + floats(dy)[shape.at(row) * n + j];
                 const double before = row < shape.batch ? value_or_zero(cx, sample * n + j)
                                                         : kept[(4 - 9 * shape.batch) * n + j];
                 dc[j] += out * o * (1 - squashed * squashed);
@@ -98,7 +103,7 @@ cudnnStatus_t backward_data(const Lstm &lstm, Sequence shape, const void *dy, co
                 for (int k = 0; k < lstm.inputs; k++) dinput[k] += d[g] * w[g * lstm.inputs + k];
                 for (int k = 0; k < n; k++) dh[k] += d[g] * w[lstm.offset(4, false) + g * n + k];
             }
-            std::copy(dinput.begin(), dinput.end(), floats(dx) + row * lstm.inputs);
+            std::copy(dinput.begin(), dinput.end(), floats(dx) + shape.at(row) * lstm.inputs);
         }
         if (dhx) std::copy(dh.begin(), dh.end(), floats(dhx) + sample * n);
         if (dcx) std::copy(dc.begin(), dc.end(), floats(dcx) + sample * n);
@@ -115,10 +120,10 @@ cudnnStatus_t backward_weights(const Lstm &lstm, Sequence shape, const void *x, 
         for (int g = 0; g < 4 * n; g++) {
             const float d = floats(reserve)[(row * 9 + 5) * n + g];
             for (int k = 0; k < lstm.inputs; k++)
-                dw[g * lstm.inputs + k] += d * floats(x)[row * lstm.inputs + k];
+                dw[g * lstm.inputs + k] += d * floats(x)[shape.at(row) * lstm.inputs + k];
             for (int k = 0; k < n; k++) {
                 const float h = row < shape.batch ? value_or_zero(hx, row * n + k)
-                                                  : floats(y)[(row - shape.batch) * n + k];
+                                                  : floats(y)[shape.at(row - shape.batch) * n + k];
                 dw[lstm.offset(4, false) + g * n + k] += d * h;
             }
             dw[lstm.offset(0, true) + g] += d;
@@ -165,11 +170,9 @@ cudnnStatus_t cudnnSetRNNDescriptor_v8(cudnnRNNDescriptor_t lstm, cudnnRNNAlgo_t
 cudnnStatus_t cudnnSetRNNDataDescriptor(cudnnRNNDataDescriptor_t shape, cudnnDataType_t,
                                         cudnnRNNDataLayout_t layout, int steps, int batch, int,
                                         const int lengths[], void *) {
-    if (layout == CUDNN_RNN_DATA_LAYOUT_BATCH_MAJOR_UNPACKED ||
-        std::count(lengths, lengths + batch, steps) != batch)
-        return static_cast<cudnnStatus_t>(
-            missing("padded or batch-major sequences", CUDNN_STATUS_NOT_SUPPORTED));
-    return give(shape, Sequence{steps, batch});
+    if (std::count(lengths, lengths + batch, steps) != batch)
+        return static_cast<cudnnStatus_t>(missing("padded sequences", CUDNN_STATUS_NOT_SUPPORTED));
+    return give(shape, Sequence{steps, batch, layout == CUDNN_RNN_DATA_LAYOUT_BATCH_MAJOR_UNPACKED});
 }
 
 cudnnStatus_t cudnnGetRNNDescriptor_v8(cudnnRNNDescriptor_t lstm, cudnnRNNAlgo_t *, cudnnRNNMode_t *,
@@ -239,7 +242,7 @@ using Shape = cudnnTensorDescriptor_t;
 using Filter = cudnnFilterDescriptor_t;
 
 static Sequence sequence(int steps, const Shape *descriptors) {
-    return {steps, static_cast<int>(Tensor(descriptors[0], nullptr).sizes[0])};
+    return {steps, static_cast<int>(Tensor(descriptors[0], nullptr).sizes[0]), false};
 }
 
 cudnnStatus_t cudnnGetRNNDescriptor_v6(cudnnHandle_t, cudnnRNNDescriptor_t lstm, int *units, int *,
