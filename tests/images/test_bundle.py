@@ -30,9 +30,11 @@ def test_a_bundle_builds_on_an_empty_engine_with_no_route_out(client, image, tmp
     assert len(set(layers) - set(client.images.get(image).attrs["RootFS"]["Layers"])) <= 1  # Theano's cache
 
 
-@pytest.mark.shard("bundles")
+@pytest.mark.shard("reproduce")
 def test_two_builds_give_the_same_layers():
-    command(ROOT / "scripts/reproduce").expect(0, "layers are equal")
+    # An engine that makes a layer a second time never frees the copy, so this one is thrown away.
+    with second_engine() as env:
+        command(ROOT / "scripts/reproduce", env=env).expect(0, "layers are equal")
 
 
 def test_the_comparison_of_layers_can_fail(containers, theano_image):
