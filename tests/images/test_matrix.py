@@ -69,7 +69,12 @@ def test_no_gpu_mode_falls_back(containers, build, stand_in_from, name):
     [
         pytest.param(name, *rest, marks=shard_of(name))
         for name, *rest in [
-            ("cuda10.0-cudnn7", "tensorflow-gpu", 3, ["compute 8.6", "--stack cuda11.8-cudnn8-tf1"]),
+            (
+                "cuda10.0-cudnn7",
+                "tensorflow-gpu",
+                3,
+                ["compute 8.6", "invoke build --stack cuda11.8-cudnn8-tf1"],
+            ),
             ("cuda10.0-cudnn7-py27", "theano-gpu", 3, ["invoke build --stack cuda11.8-cudnn8-py27"]),
             ("cuda11.8-cudnn8", "theano-gpu-dnn", 0, []),
         ]

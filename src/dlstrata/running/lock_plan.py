@@ -55,8 +55,8 @@ def _locked(plan: Plan, progress: Progress, unbuildable: str | None) -> LockedPl
     selection, image = plan.selection, plan.selection.image
     if selection.packages or selection.system or selection.compiler or selection.is_to_be_saved:
         image = replace(image, file=_with_additions(selection, progress, unbuildable))
-    else:
-        required_hashes.check(selection.hashed, image.file.lock(), progress)
+    # Saving can lock again, so the final lock is checked too.
+    required_hashes.check(selection.hashed, image.file.lock(), progress)
     if selection.cuda == "excluded":
         backends, extras = ",".join(image.backends), ",".join(image.extras) or None
         image = variant.choose(image.file, backends, extras, image.base, cpu_only=True)
