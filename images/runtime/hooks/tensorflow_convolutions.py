@@ -49,7 +49,8 @@ def rule(op, arguments):
     if op.startswith("Bias"):
         return _bias if is_first and not _adds_bias(op, arguments) else None
     if op == "MaxPoolWithArgmax":
-        return _with_argmax if _VERSION < (1, 8) else None
+        # From 1.8 the CPU has a kernel, but until 1.14 that counts its places through the whole batch.
+        return _with_argmax if _VERSION < (1, 14) else None
     if op.startswith("Fused") and _VERSION >= (2, 1):
         return None
     if is_first:

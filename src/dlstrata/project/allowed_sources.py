@@ -14,6 +14,9 @@ from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Evidence, Facts, Index
 from dlstrata.stacks.schema import GIT_SOURCE
 
+# These hosts serve a public repository over https at the same path, with no key.
+_PUBLIC_OVER_SSH = re.compile(r"^ssh://git@(github\.com|gitlab\.com|bitbucket\.org)/")
+
 
 def screen(project: Path, facts: Facts) -> None:
     foreign: dict[tuple[str, int], Index] = {}
@@ -52,6 +55,7 @@ def _screened(project: Path, one: Declared, index: Index | None) -> Declared:
     if one.refusal:
         return one
     if "://" in one.origin:
+        one = replace(one, origin=_PUBLIC_OVER_SSH.sub(r"https://\1/", one.origin))
         problem = git_problem(one.origin)
         return _refused(one, problem, git_option(one.name, one.origin)) if problem else one
     if one.origin:

@@ -22,6 +22,9 @@ class Idiom:
     pattern: re.Pattern[str]
     until: date | None
     beside: str  # The package that a file must import for it to count.
+    in_strings: bool  # Whether the pattern also looks at the text of strings.
+    only_with: re.Pattern[str]  # The file's text must match it.
+    unless: re.Pattern[str]  # It must not match this one.
 
 
 def _by_name(table: dict[str, dict[str, list[str]]]) -> dict[str, Demand]:
@@ -33,9 +36,18 @@ def _by_name(table: dict[str, dict[str, list[str]]]) -> dict[str, Demand]:
     }
 
 
-def _idiom(name: str, needs: str, pattern: str, until: date | None = None, beside: str = "") -> Idiom:
-    package = re.split("[<>]", needs)[0]
-    return Idiom(name, (package, needs.removeprefix(package)), re.compile(pattern), until, beside or package)
+def _idiom(name: str, entry: dict[str, Any]) -> Idiom:
+    package = re.split("[<>]", entry["needs"])[0]
+    return Idiom(
+        name,
+        (package, entry["needs"].removeprefix(package)),
+        re.compile(entry["pattern"]),
+        entry.get("until"),
+        entry.get("beside", package),
+        entry.get("in_strings", False),
+        re.compile(entry.get("only_with", "")),
+        re.compile(entry.get("unless", "(?!)")),
+    )
 
 
 LASAGNE_SOURCE: str = _DATA["unreleased"]["lasagne"]["source"]
@@ -45,7 +57,7 @@ NAMES = _by_name(_DATA["names"]) | dict.fromkeys(
 )
 _RESTORED = frozenset(_DATA["restored"]["names"])
 CALLS = _by_name(_DATA["calls"])
-IDIOMS = {name: _idiom(name, **entry) for name, entry in _DATA["idioms"].items()}
+IDIOMS = {name: _idiom(name, entry) for name, entry in _DATA["idioms"].items()}
 IMPLIED = frozenset(_DATA["implied"])
 SIGNS: dict[str, str] = {
     name: sign for sign, names in (_DATA["signs"] | _DATA["implied"]).items() for name in names

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from dlstrata import confinement, files
-from dlstrata.project import allowed_sources, walk
+from dlstrata.project import allowed_sources, saved_models, walk
 from dlstrata.project.facts import Facts
 from dlstrata.project.readers import includes, pipfile
 from dlstrata.project.readers.base import Include
@@ -29,4 +29,5 @@ def scan(project: Path) -> Facts:
     facts.declared.sort(key=lambda one: walk.nearest_first(one.evidence.file))
     facts.declared = pipfile.with_locks(facts.declared)
     allowed_sources.screen(project, facts)
+    saved_models.add_demands(project, facts)
     return facts

@@ -183,7 +183,8 @@ class _Locker:
             why = (
                 f" That one {self._record.causes[package.name]}." if package.name in self.unreachable else ""
             )
-            raise BadInput(f"A package {cause}.{why} To take the index's instead: --packages {package.name}")
+            cure = f"To take the index's instead: --packages {package.name}"
+            raise BadInput(f"The stack or a package {cause}.{why} {cure}")
         for name in needing:
             self._relax(name, None, cause)
             self._record.causes[name] = cause

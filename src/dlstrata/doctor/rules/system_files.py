@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from dlstrata.doctor.explanation import Context, Failure, derived
@@ -93,7 +94,7 @@ def missing_program(error: Error, context: Context) -> Failure | None:
         if PurePosixPath(name).name == "nvcc":
             return derived("missing-program", "The image has no nvcc.", "Add `--extras nvcc`.")
         if failure := _add("missing-program", f"program {name}", system.for_program(name)):
-            return failure
+            return replace(failure, inferred=error.is_aside)  # The code went on, and may not have needed it.
     return None
 
 

@@ -21,6 +21,7 @@ _DEFINES = re.compile(r"\w+\s+(\w+)\s*(?:\(\s*(?:object\s*)?\))?\s*(\()?")
 _MAIN = re.compile(r"if\s*\(?\s*__name__\s*==")
 _FINDS_CODE = {"import_module", "__import__", "load_source", "spec_from_file_location", "execfile", "runpy"}
 _FINDS_NAMES = {"getattr", "globals", "locals", "eval", "Fire", *_FINDS_CODE}
+_RUNS_MAIN = re.compile(r"app\.run\(")  # TensorFlow's calls the script's `main`, and need not be given it.
 _STARTS_PROGRAMS = {"subprocess", "system", "Popen"}
 _STARTED_SCRIPT = re.compile(r"""['"]python[\d.]*\b[^\n]{0,200}?(\w+\.py)\b""")
 _QUOTED_NAME = re.compile(r"""['"]([\w./-]{1,100})['"]""")
@@ -95,6 +96,8 @@ class _Search:
             self._reach.parts[path] += parts
             for part in parts:
                 self._mention(_MENTION.findall(source.code, *part))
+                if _RUNS_MAIN.search(source.code, *part):
+                    self._mention(["main"])
             for part in parts:
                 first, last = (bisect_left(source.imports, end, key=lambda one: one.position) for end in part)
                 self._follow(path, source.imports[first:last])

@@ -14,6 +14,8 @@ LARGEST_NOTEBOOK = 50_000_000  # Most of a notebook is output.
 LARGEST_CODE = 5_000_000
 _FARTHEST = 5_000_000  # The most output that is searched for the next line of code.
 _PYTHON_CELLS = ("%%time", "%%capture", "%%prun")
+_IN_A_SHELL = re.compile(r"(\w{1,80} ?= ?)?!")
+_PROGRAM = re.compile(r"(?:!|&&|[;|]) {0,9}([\w.+-]{1,40})(?= |$)")
 
 
 @dataclass
@@ -70,6 +72,9 @@ def _lines(cells: list[dict[str, Any]]) -> Iterator[tuple[str, bool]]:
 def _read(path: str, text: str, facts: Facts) -> list[Include]:
     cells = read(text)
     facts.sources[path] = python.read(path, "\n".join(cells.code), cells.numbers)
+    for number, line in cells.magics:
+        for program in _PROGRAM.findall(line) if _IN_A_SHELL.match(line) else ():
+            facts.sources[path].programs.setdefault(program, Evidence(path, number, f"runs {program}"))
     includes = readme.read_commands(path, cells.magics, facts)
     if major := re.match(r"[23]\b", cells.python):
         facts.declared.append(

@@ -110,9 +110,13 @@ class _Reading:
 
     def idioms(self) -> None:
         imported = {one.name.partition(".")[0] for one in self.source.imports}
-        for idiom in knowledge.IDIOMS.values():
-            for match in idiom.pattern.finditer(self.source.code) if idiom.beside in imported else ():
-                self.demand(idiom.demand, idiom.name, match.start())
+        text, code = self.source.text, self.source.code
+        for idiom in (one for one in knowledge.IDIOMS.values() if one.beside in imported):
+            starts = [match.start() for match in idiom.pattern.finditer(text if idiom.in_strings else code)]
+            if starts and idiom.only_with.search(text) and not idiom.unless.search(text):
+                for start in starts:
+                    if code[start] != " ":  # Otherwise it is in a comment or a docstring.
+                        self.demand(idiom.demand, idiom.name, start)
 
 
 def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:

@@ -272,6 +272,7 @@ def _source(location: str) -> tuple[str, str] | None:
         return wheel[2], wheel[1].replace("\\", "/")
     if archive := _ARCHIVE.fullmatch(location):
         location = f"git+{archive[1]}@{archive[2]}{archive[3] or ''}"
+    location = re.sub(r"^git\+(git@[\w.-]+):", r"git+ssh://\1/", location)  # As old pip's `freeze` wrote it.
     if not (git := _GIT.fullmatch(location)) or "subdirectory=" in (git[3] or ""):
         return None
     egg = _EGG.match(git[3] or "")

@@ -202,7 +202,7 @@ def an_rnn_takes_its_batch_first():
     )
 
 
-@case((0, 12), (1, 8))
+@case((0, 12), (1, 14))
 def pooling_counts_its_places_within_each_image():
     x = tf.constant(np.float32([[-3, -1, -5, -1, -2, -4], [1, 0, 7, 0, 2, 7]]).reshape(2, 2, 3, 1))
     largest, places = tf.nn.max_pool_with_argmax(x, [1, 2, 2, 1], [1, 2, 2, 1], "SAME")
