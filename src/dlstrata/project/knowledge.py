@@ -43,7 +43,7 @@ def _idiom(name: str, entry: dict[str, Any]) -> Idiom:
         (package, entry["needs"].removeprefix(package)),
         re.compile(entry["pattern"]),
         entry.get("until"),
-        entry.get("beside", package),
+        entry.get("beside") or package,
         entry.get("in_strings", False),
         re.compile(entry.get("only_with", "")),
         re.compile(entry.get("unless", "(?!)")),
