@@ -107,13 +107,22 @@ def test_the_generator_reads_only_the_public_modules_of_a_wheel(generator, tmp_p
 
 @pytest.mark.parametrize(
     ("module", "package"),
-    [("isoweek", "isoweek"), ("gffutils", "gffutils"), ("radiomics", "pyradiomics"), ("BCBio", "bcbio-gff")],
+    [
+        *(("isoweek", "isoweek"), ("gffutils", "gffutils"), ("BCBio", "bcbio-gff")),
+        *(("radiomics", "pyradiomics"), ("segpy", "segpy"), ("canton", "canton"), ("PyEMD", "emd-signal")),
+    ],
 )
 def test_a_rare_import_names_its_package(module, package):
     assert (imports.package(module), imports.rare_package(module)) == (None, package)
 
 
-@pytest.mark.parametrize("module", ["loader", "dataset", "test_server", "word2vec", "genpy", "utils", "#"])
+@pytest.mark.parametrize(
+    "module",
+    [
+        *("loader", "dataset", "test_server", "word2vec", "genpy", "utils", "#", "resnet", "unet", "metrics"),
+        *("capsule", "inputs", "noise", "bbox", "tsne", "saliency", "focal_loss", "control", "stft"),
+    ],
+)
 def test_a_module_that_a_project_may_lack_brings_nothing(module):
     assert imports.rare_package(module) is None
 
@@ -122,7 +131,7 @@ def test_the_tables_of_rare_modules_agree():
     lines = (imports.RARE.read_text() + imports.RESEARCH.read_text()).splitlines()
     rows = [line.split() for line in lines if not line.startswith("#")]
     modules = [module for _, *given in rows for module in given]
-    assert len(rows) > 2000 and len(modules) == len(set(modules))
+    assert len(rows) > 4000 and len(modules) == len(set(modules))
     assert [name for name, *given in rows if name != canonicalize_name(name) or not given] == []
     assert [m for m in modules if imports.package(m) or m in sys.stdlib_module_names] == []
 
