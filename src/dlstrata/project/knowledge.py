@@ -58,10 +58,13 @@ NAMES = _by_name(_DATA["names"]) | dict.fromkeys(
 _RESTORED = frozenset(_DATA["restored"]["names"])
 CALLS = _by_name(_DATA["calls"])
 IDIOMS = {name: _idiom(name, entry) for name, entry in _DATA["idioms"].items()}
-IMPLIED = frozenset(_DATA["implied"])
-SIGNS: dict[str, str] = {
-    name: sign for sign, names in (_DATA["signs"] | _DATA["implied"]).items() for name in names
-}
+IMPLIED_BY_TEXT = [
+    (beside, package, re.compile(pattern))
+    for beside, patterns in _DATA["implied_by_text"].items()
+    for package, pattern in patterns.items()
+]
+IMPLIED = frozenset([*_DATA["implied"], *(package for _, package, _ in IMPLIED_BY_TEXT)])
+SIGNS: dict[str, list[str]] = _DATA["signs"] | _DATA["implied"]  # Each with the names that show it.
 PROGRAMS: dict[str, str] = _DATA["programs"]
 UNSERVED: dict[str, str] = _DATA["unserved"]
 PACKAGES = api.PACKAGES  # Import -> package, for those whose names have a measured table.

@@ -91,3 +91,17 @@ def test_a_notebook_gets_the_programs_that_it_starts(selected):
 def test_a_public_hosts_ssh_address_is_cloned_over_https(selected, address):
     files = {"main.py": KERAS + "import thing", "requirements.txt": f"-e git+{address}@v1#egg=thing"}
     assert [one.origin for one in selected(files, None).packages] == ["https://github.com/a/thing.git@v1"]
+
+
+@pytest.mark.parametrize(
+    ("code", "day", "expected"),
+    [
+        ("import pandas\npandas.read_excel(name)", "2020-12-30", {"pandas", "openpyxl", "xlrd<2"}),
+        ("import pandas\npandas.read_excel(name)", "2022-12-30", {"pandas", "openpyxl", "xlrd"}),
+        ("import pandas\ntable.to_hdf(name)\n# table.plot()", "2019-01-01", {"pandas", "tables"}),
+        ("import bs4\nbs4.BeautifulSoup(page, 'lxml')", "2019-01-01", {"beautifulsoup4", "lxml"}),
+        ("table.to_excel(name)", "2019-01-01", set()),
+    ],
+)
+def test_a_method_brings_the_package_that_it_loads(selected, code, day, expected):
+    assert {one.name + one.specifier for one in selected(KERAS + code, day).packages} == expected

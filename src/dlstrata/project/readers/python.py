@@ -117,6 +117,10 @@ class _Reading:
                 for start in starts:
                     if code[start] != " ":  # Otherwise it is in a comment or a docstring.
                         self.demand(idiom.demand, idiom.name, start)
+        for beside, package, pattern in knowledge.IMPLIED_BY_TEXT:
+            matches = pattern.finditer(text) if beside in imported else ()
+            if match := next((one for one in matches if code[one.start()] != " "), None):
+                self.source.signs.setdefault(package, self.place(match.start(), f"{beside} with {package}"))
 
 
 def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
@@ -125,7 +129,7 @@ def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
     source, text, code = reading.source, reading.source.text, reading.source.code
     if aliases := reading.imports():
         reading.names(aliases)
-        reading.idioms()
+    reading.idioms()
     for position, range_, what in python_syntax.idioms(code):
         reading.demand(("python", range_), what, position)
     if not lines and python_syntax.lacks_coding_line(text):
@@ -160,7 +164,8 @@ def literals(source: Source) -> Iterator[re.Match[str]]:
 
 @cache
 def _signs(name: str) -> list[tuple[str, str]]:
-    return [(knowledge.SIGNS[start], start) for start in knowledge.prefixes(name) if start in knowledge.SIGNS]
+    starts = knowledge.prefixes(name)
+    return [(sign, start) for sign, names in knowledge.SIGNS.items() for start in starts if start in names]
 
 
 def _keywords(code: str, start: int) -> Iterator[str]:
