@@ -20,7 +20,9 @@ from dlstrata.errors import BadInput
 _DESCRIPTION = re.compile(
     r"[^/]+/(METADATA|PKG-INFO|setup\.(py|cfg)|pyproject\.toml|(?:[^/]+/)?[^/]+\.egg-info/requires\.txt)"
 )
+_PYTHON = re.compile(r".*\.py")
 LARGEST_DESCRIPTION = 2_000_000
+_LARGEST_CODE = 30_000_000
 _LARGEST_HEADER = 100_000
 # What the standard library raises for a damaged archive, besides OSError.
 DAMAGE = (
@@ -83,15 +85,24 @@ def requirements(archive: Path, filename: str) -> list[str]:
 
 def descriptions(archive: Path, filename: str) -> dict[str, str]:
     """Return the files in which a package describes itself, by their base names."""
-    found, left = {}, LARGEST_DESCRIPTION
+    texts = _texts(archive, filename, _DESCRIPTION, "metadata", LARGEST_DESCRIPTION)
+    return {PurePosixPath(name).name: text for name, text in texts.items()}
+
+
+def python_files(archive: Path, filename: str) -> dict[str, str]:
+    return _texts(archive, filename, _PYTHON, "code", _LARGEST_CODE)
+
+
+def _texts(archive: Path, filename: str, wanted: re.Pattern[str], what: str, largest: int) -> dict[str, str]:
+    found, left = {}, largest
     with _readable(filename):
         for name, opened in _members(archive):
-            if _DESCRIPTION.fullmatch(name) and (stream := opened()):
+            if wanted.fullmatch(name) and (stream := opened()):
                 with stream:
                     content = stream.read(left + 1)
                 if (left := left - len(content)) < 0:
-                    raise ValueError(f"its metadata has over {LARGEST_DESCRIPTION:,} bytes")
-                found[PurePosixPath(name).name] = files.decode(content)
+                    raise ValueError(f"its {what} has over {largest:,} bytes")
+                found[name] = files.decode(content)
     return found
 
 

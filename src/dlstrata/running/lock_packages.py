@@ -8,8 +8,9 @@ from pathlib import Path
 import tomli_w
 from packaging.version import Version
 
-from dlstrata import files
+from dlstrata import files, paths
 from dlstrata.downloads import mirrors
+from dlstrata.downloads.store import Store
 from dlstrata.ecosystem import compatibility
 from dlstrata.ecosystem.conda import FROM_CONDA_FORGE
 from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
@@ -22,7 +23,7 @@ from dlstrata.planning.plan import Selection, requirement
 from dlstrata.progress import Progress
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.redaction import without_login
-from dlstrata.running import stack_table
+from dlstrata.running import stack_table, unstated_imports
 from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Package, without_device
@@ -41,6 +42,8 @@ class _Record:
     unbuildable: list[str] = field(default_factory=list)  # Files.
     unlisted: list[str] = field(default_factory=list)  # The packages of which the index had no file.
     without_extras: dict[str, str] = field(default_factory=dict)  # Package -> the file that does not build.
+    unstated: dict[str, str] = field(default_factory=dict)  # Package -> the one that imports it.
+    examined: list[str] = field(default_factory=list)  # The files whose imports were read.
     index: str = ""  # The one that was asked.
 
 
@@ -69,6 +72,8 @@ def lock(
             progress.note(f"{asked} {cause}, and {name}{instead or ' of any version'} takes its place.")
     for name, unbuilt in record.without_extras.items():
         progress.note(f"{name} is taken without its extras, since {unbuilt} does not build.")
+    for name in sorted(record.unstated.keys() - record.causes.keys()):
+        progress.note(f"Adding {name}, which {record.unstated[name]} imports and does not declare.")
     requests = locker.requests()
     for name in locker.unreachable:  # The network may be back next time.
         del record.instead[name], record.causes[name]
@@ -104,6 +109,8 @@ class _Locker:
             one.name: replace(one, extras=()) if one.name in plain else one
             for one in self._selection.packages
         }
+        for name, user in self._record.unstated.items():
+            asked.setdefault(name, Declared(name, "", Evidence(user, 0, f"imports {name}")))
         for name, range_ in self._record.instead.items():
             one = asked.pop(name, Declared(name, "", Evidence("a dependency", 0, name)))
             asked |= {} if range_ is None else {name: replace(one, specifier=range_)}
@@ -125,11 +132,24 @@ class _Locker:
                 self.unreachable.append(error.package)
             else:
                 packages = file.lock().packages
-                if not any(
+                avoided = (
                     self._avoid_namesake(p, file) or self._avoid_source_build(p, file) for p in packages
-                ):
+                )
+                if not (any(avoided) or self._add_unstated(packages, progress)):
                     return file
             is_first = False
+
+    def _add_unstated(self, packages: list[Package], progress: Progress) -> bool:
+        """Ask for what the packages import and do not declare. Tell whether to lock again."""
+        record, store = self._record, Store(paths.cache(), progress)
+        before, unwanted = len(record.unstated), {*self._selection.left_out, *self._sourced}
+        for package in filter(unstated_imports.is_readable, packages):
+            if package.file not in record.examined:
+                record.examined.append(package.file)
+                with suppress(BadInput):  # The build says what is wrong with a damaged one.
+                    for name in set(unstated_imports.of(package, packages, store)) - unwanted:
+                        record.unstated.setdefault(name, package.name)
+        return len(record.unstated) > before
 
     def _may_relax(self, name: str) -> bool:
         # Another version would be a file that the project's hashes do not allow.

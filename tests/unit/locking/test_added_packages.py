@@ -504,3 +504,20 @@ def test_an_extra_that_does_not_build_does_not_take_its_package_along(release, t
     (games,) = (p.file for p in locked.image.file.lock().packages if p.name == "games")
     names = {p.name for p in lock_plan.without(locked, games, Progress()).image.file.lock().packages}
     assert names & {"world", "games"} == {"world"}
+
+
+@pytest.mark.parametrize("is_source", [False, True])
+def test_what_a_package_imports_and_does_not_declare_comes_with_it(release, tmp_path, is_source):
+    code = "import numpy, json, yaml, unheard_of\nfrom tabulate import x\ntry:\n import cv2\nexcept: pass"
+    members = {"setup_py": "", "lib_py": "import more", "more_py": code, "example_py": "import cv2"}
+    path = source(tmp_path, "lib", **members) if is_source else wheel(tmp_path, "lib", "1", code=code)
+    release("lib", "1", path=path)
+    release("tabulate", "1", path=wheel(tmp_path, "tabulate", "1", code="import toolz, tqdm"))
+    release("toolz", "1")
+    release("opencv-python-headless", "1")
+    project = write(tmp_path / "p", {"a.py": "import theano, lib", "requirements.txt": "lib"})
+    for _ in ("solved", "remembered"):
+        locked = lock_plan.lock(planner.make(inputs.read(Request(project), Gpus())), Progress())
+        packages = locked.image.file.lock().packages
+        added = {p.name for p in packages if p.layers == ["packages"] and p.use == "install"}
+        assert added == {"lib", "tabulate", "toolz"}  # The index has no tqdm, and the run goes on.
