@@ -28,6 +28,12 @@ def has_own_fallback(error, *libraries):
     between = ("dlstrata_runtime", "contextlib", "importlib", "_frozen_importlib") + libraries
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in between:
         frame = frame.f_back
+    return catches(frame, error)
+
+
+def catches(frame, error):
+    # type: (Any, str) -> bool
+    """Tell whether a frame is within a `try` that handles the error."""
     try:
         tree = ast.parse("".join(linecache.getlines(frame.f_code.co_filename, frame.f_globals)))
     except SyntaxError:

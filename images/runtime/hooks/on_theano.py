@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from .. import MYPY, manifest, paths
 from ..devices import settings
 from ..process import cache
-from . import guard, parallel_compile, theano_cudnn, theano_gpu, theano_old_cuda
+from . import guard, parallel_compile, theano_cudnn, theano_floats, theano_gpu, theano_old_cuda
 
 if MYPY:
     from typing import Iterator, List  # noqa: F401
@@ -87,6 +87,7 @@ def theano():
     if sys.modules["theano"].__version__.startswith("1.0."):
         parallel_compile.install(sys.modules["theano"])
         theano_old_cuda.install()
+        theano_floats.install(sys.modules["theano"])
     _restore_scipy_names()
     __import__("theano.ifelse")  # Theano imported this itself up to 0.9, and Keras 1 relies on that.
     if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):

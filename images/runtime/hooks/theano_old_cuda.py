@@ -3,6 +3,7 @@
 The graphs are Theano's portable ones, which its optimizer moves to the GPU and to cuDNN in those modes.
 """
 
+import opcode
 import sys
 import types
 from contextlib import contextmanager
@@ -12,7 +13,7 @@ from .. import MYPY
 from . import no_gpu, theano_cudnn
 
 if MYPY:
-    from typing import Any, Iterator  # noqa: F401
+    from typing import Any, Iterator, Optional  # noqa: F401
 
 _NAME = "theano.sandbox.cuda"
 
@@ -45,11 +46,51 @@ def _same(value):
 def install():
     # type: () -> None
     # Code that asks first then takes its portable path, which reaches the GPU too.
-    _module(_NAME, use=use, cuda_available=False, cuda_enabled=False, __path__=[])
+    _module(_NAME, use=use, cuda_available=False, cuda_enabled=False)
     functions = {name: one for name, one in theano_cudnn.PORTABLE.items() if "_grad" not in name}
     functions.update(dnn_conv=dnn_conv, dnn_conv3d=dnn_conv3d, dnn_available=lambda: False)
     _module(_NAME + ".dnn", **functions)
     _module(_NAME + ".basic_ops", gpu_contiguous=_same, gpu_from_host=_same, host_from_gpu=_same)
+    sys.meta_path.append(_StandIns())  # type: ignore[arg-type]
+
+
+class _StandIns(object):
+    """Lets code import the rest of the old back end, which it often does and then never uses."""
+
+    def find_module(self, name, path=None):
+        # type: (str, Any) -> Optional[_StandIns]
+        if not name.startswith(_NAME + "."):
+            return None
+        frames = [frame for frame in _callers() if "importlib" not in frame.f_code.co_filename]
+        # A pickle must not be given one, and Theano's own code asks in order to learn what there is.
+        if not _is_importing(frames[0]) or frames[0].f_globals.get("__name__", "").startswith("theano."):
+            return None
+        has_fallback = any(_is_importing(one) and no_gpu.catches(one, "ImportError") for one in frames)
+        return None if has_fallback else self
+
+    def load_module(self, name):
+        # type: (str) -> Any
+        def refuse(*arguments, **options):
+            # type: (*Any, **Any) -> None
+            raise NotImplementedError("%s is part of the old GPU back end, which Theano 1.0 removed." % name)
+
+        # A class can also be a base class, or the second argument of isinstance.
+        stand_in = type(name, (object,), {"__new__": refuse, "__path__": []})  # type: Any
+        return sys.modules.setdefault(name, stand_in)
+
+
+def _callers():
+    # type: () -> Iterator[Any]
+    frame = sys._getframe()  # type: Any
+    while frame:
+        if not frame.f_globals.get("__name__", "").startswith("dlstrata_runtime"):
+            yield frame
+        frame = frame.f_back
+
+
+def _is_importing(frame):
+    # type: (Any) -> bool
+    return opcode.opname[bytearray(frame.f_code.co_code)[int(frame.f_lasti)]] == "IMPORT_NAME"
 
 
 @contextmanager
@@ -78,6 +119,6 @@ def lasagne():
 def _module(name, **members):
     # type: (str, **Any) -> None
     module = sys.modules[name] = types.ModuleType(name)
-    vars(module).update(members)
+    vars(module).update(members, __path__=[])
     parent, _, last = name.rpartition(".")
     setattr(import_module(parent), last, module)

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -20,6 +21,7 @@ _DEFINES_A_FLAG = re.compile(r"DEFINE_\w{1,40}\(\s{0,200}(?:\w{1,40} {0,40}= {0,
 _TRAINS = re.compile(
     r"\.(minimize|apply_gradients|fit|fit_generator|train_on_batch|predict)\(|theano\.function"
 )
+_WORD = re.compile(r"\w+")
 _COMMENT_LINE = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 _TF_KERAS = re.compile(r"\b(?:tf|tensorflow)(?:\.| import )keras\b")
 _QUOTED_WORD = re.compile(r"""['"]([\w.+-]+)(?=[ '"])""")
@@ -208,7 +210,12 @@ class Needs:
         for one in source.imports:
             if one.position in live:
                 self._add_import(source, one, one.optional and one.position in guarded, is_absolute)
+        stand_ins = {use.stand_in for use in source.uses if use.stand_in} if self._reach else set()
+        words = _WORD.finditer(source.code) if stand_ins else ()
+        mentions = Counter(word[0] for word in words if word[0] in stand_ins and word.start() in live)
         for use in filter(self._counts, source.uses):
+            if mentions[use.stand_in] == 1:  # Only its import names it.
+                continue
             if use.on_load or use.position in live:
                 self._demand(use.demand, use.evidence, use.on_load)
             else:

@@ -38,6 +38,7 @@ class Use:
     evidence: Evidence
     position: int
     on_load: bool  # Whether the file cannot even be loaded otherwise.
+    stand_in: str = ""  # The name that this import binds, if the images let it pass until that name is used.
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ from support.projects import notebook, write
 
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import inputs, planner
+from dlstrata.planning.plan import NoStack
 from dlstrata.planning.request import Request
 from dlstrata.stacks import lockfile
 
@@ -105,3 +106,10 @@ def test_a_public_hosts_ssh_address_is_cloned_over_https(selected, address):
 )
 def test_a_method_brings_the_package_that_it_loads(selected, code, day, expected):
     assert {one.name + one.specifier for one in selected(KERAS + code, day).packages} == expected
+
+
+def test_theanos_old_back_end_is_refused_only_where_it_is_used(selected):
+    code = "from theano.sandbox.cuda.fftconv import conv2d_fft\ndef layer(x):\n    return conv2d_fft(x)\n"
+    assert not selected(code, None).warnings
+    with pytest.raises(NoStack):
+        selected(code + "layer(1)", None)

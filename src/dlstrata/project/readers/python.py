@@ -52,12 +52,14 @@ class _Reading:
         self.source = Source(path, text=text, code=_TEXT.sub(_blank, text), lines=lines)
         self.place = self.source.place
 
-    def demand(self, demand: Demand, what: str, position: int, on_load: bool = False) -> None:
-        self.source.uses.append(Use(demand, self.place(position, what), position, on_load))
+    def demand(
+        self, demand: Demand, what: str, position: int, on_load: bool = False, stand_in: str = ""
+    ) -> None:
+        self.source.uses.append(Use(demand, self.place(position, what), position, on_load, stand_in))
 
-    def name(self, name: str, position: int, on_load: bool = False) -> None:
+    def name(self, name: str, position: int, on_load: bool = False, stand_in: str = "") -> None:
         if known := knowledge.demand_of(name):
-            self.demand(*known, position, on_load)
+            self.demand(*known, position, on_load, stand_in)
         for sign, shown in _signs(name):
             if sign not in self.source.signs:
                 self.source.signs[sign] = self.place(position, shown)
@@ -74,7 +76,8 @@ class _Reading:
                 )  # Many of Python 3's modules have a backport.
                 self.demand(("python", range_), f"import {name}", position, is_sure)
             if name.partition(".")[0] in _FOLLOWED:
-                self.name(name, position, not optional)
+                has_stand_in = name.startswith(knowledge.WITH_STAND_INS) and meaning == name
+                self.name(name, position, not optional, alias if has_stand_in and alias != "*" else "")
                 if alias == "*":
                     calls = (call.rpartition(".") for call in knowledge.CALLS)
                     aliases |= {last: f"{name}.{last}" for module, _, last in calls if module == name}
