@@ -26,7 +26,8 @@ import json, numpy, theano, theano.tensor as T
 count, total = T.lscalar(), theano.shared(numpy.float32(1))
 step = lambda state: ([state + 1.0 / count, state * count], theano.scan_module.until(state > 1.4))
 (states, products), _ = theano.scan(step, None, [total, None], n_steps=9)
-run = theano.function([count], [states, products], updates={total: total / count})
+(_, quarters), _ = theano.scan(lambda a, b: (a / count, b / count), None, [total, total], n_steps=1)
+run = theano.function([count], [states, products, quarters], updates={total: total / count})
 found = run(4)
 print(json.dumps([[one.tolist(), one.dtype.name] for one in found + [total.get_value()]]))
 """
@@ -42,7 +43,9 @@ def check(containers, image, folder):
     done = containers.run(image, "theano-cpu", "python", "unused.py", mounts=mounts)
     assert done.expect(1, "conv2d_fft is part of the old GPU back end").out == "its own way\nFalse\n"
     done = containers.run(image, "theano-cpu", "python", "mixed.py", mounts=mounts).expect(0)
-    assert done.json == [[[1.25, 1.5, 1.75], "float32"], [[4, 5, 6], "float64"], [0.25, "float32"]]
+    values, kinds = zip(*done.json, strict=True)
+    assert values == ([1.25, 1.5, 1.75], [4, 5, 6], [0.25], 0.25)
+    assert kinds == ("float32", "float64", "float32", "float32")
     assert done.err.count("they are rounded") == 1
 
 

@@ -79,8 +79,12 @@ def _with_rounded_states(theano, original):
             condition, outputs, updates = theano.scan_module.scan_utils.get_updates_and_outputs(result)
             if len(outputs) != len(states) or not any(map(_is_wider, outputs, states)):
                 return result
-            ending = [] if condition is None else [theano.scan_module.until(condition)]
-            return [list(map(_rounded, outputs, states))] + ([updates] if updates else []) + ending
+            rest = [updates] if updates else []
+            rest += [] if condition is None else [theano.scan_module.until(condition)]
+            rounded = list(map(_rounded, outputs, states))
+            return (
+                [rounded] + rest if rest else rounded
+            )  # Two outputs in a list of their own read as an update.
 
         return original(step, sequences, outputs_info, *arguments, **options)
 
