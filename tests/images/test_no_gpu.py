@@ -141,3 +141,20 @@ def test_theano_flags_that_the_code_sets_give_way_where_there_is_no_gpu(containe
     script = ["sh", "-c", f"THEANO_FLAGS=device=gpu python -c '{shows}'"]
     containers.run(image, *script).expect(3, "use the mode theano-cpu")
     assert containers.run(image, "theano-cpu", *script).expect(0, "overrides").out == "cpu\n"
+
+
+def test_tensorflow_stands_in_for_plaidml(containers, image, tmp_path):
+    script = """
+try:
+    import plaidml
+except ImportError:
+    print("its own way")
+import plaidml.keras, os
+plaidml.keras.install_backend()
+os.environ["KERAS_BACKEND"] = "plaidml.keras.backend"
+import keras
+print(keras.backend.backend())
+"""
+    (tmp_path / "main.py").write_text(script)
+    done = containers.run(image, "python", "main.py", mounts={"/work": tmp_path}).expect(0)
+    assert (done.out, done.err.count("asks for PlaidML")) == ("its own way\ntensorflow\n", 1)

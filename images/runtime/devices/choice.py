@@ -22,6 +22,8 @@ if MYPY:
 _DEVICE_FLAGS = ("device", "init_gpu_device", "contexts")
 _KINDS = {"cpu": "the CPU", "gpu": "a CUDA GPU", "opencl": "an OpenCL device"}
 
+NO_PLAIDML = "The code asks for PlaidML, which no image has. Keras computes on its usual backend."
+
 
 class Choice(object):
     def __init__(self, backend, device, asker):
@@ -131,6 +133,9 @@ def _is_only_the_codes_wish(env, probe):
 def _backend(manifest, env, mode, notices):
     # type: (Manifest, Mapping[str, str], Optional[modes.Mode], List[str]) -> Optional[str]
     from_env = env.get("KERAS_BACKEND", "").strip().lower()
+    if from_env.startswith("plaidml"):
+        notices.append(NO_PLAIDML)
+        from_env = ""
     from_file = settings.keras_json(env).get("backend")  # type: Optional[str]
     if mode and from_env and from_env != mode.backend:
         raise Refusal(

@@ -112,11 +112,32 @@ class _ColabFinder(object):
         return sys.modules.setdefault(name, make(name))
 
 
+class _PlaidFinder(object):
+    """Serves `plaidml.keras.install_backend()`, by which code took PlaidML as the backend of Keras."""
+
+    def find_module(self, name, path=None):
+        # type: (str, Any) -> Optional[_PlaidFinder]
+        if name not in ("plaidml", "plaidml.keras"):
+            return None
+        from .colab import is_unconditional
+
+        return self if is_unconditional(r"(from|import) +plaidml\b") else None
+
+    def load_module(self, name):
+        # type: (str) -> Any
+        from .. import notices
+        from ..devices.choice import NO_PLAIDML
+
+        module = sys.modules.setdefault(name, type(sys)(name))
+        vars(module).update(__path__=[], install_backend=lambda *_, **__: notices.announce([NO_PLAIDML]))
+        return module
+
+
 def install():
     # type: () -> None
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
-        sys.meta_path.append(_ColabFinder())  # type: ignore[arg-type]
+        sys.meta_path.extend([_ColabFinder(), _PlaidFinder()])  # type: ignore[list-item]
         _put_home_last()
         if os.getuid():
             from . import user_name

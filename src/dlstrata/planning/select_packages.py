@@ -302,7 +302,7 @@ def _imported(needs: Needs, python: str, own: Collection[str]) -> dict[str, _Imp
         if (
             is_standard
             or root in own
-            or module.startswith("google.colab")  # The image has it.
+            or module.startswith(("google.colab", "plaidml"))  # The image stands in for them.
             or not root.isidentifier()
             or (re.match(r"docs?/", place.file) and not needs.started)
         ):

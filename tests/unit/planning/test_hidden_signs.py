@@ -113,3 +113,9 @@ def test_theanos_old_back_end_is_refused_only_where_it_is_used(selected):
     assert not selected(code, None).warnings
     with pytest.raises(NoStack):
         selected(code + "layer(1)", None)
+
+
+def test_tensorflow_stands_in_for_plaidml(selected):
+    code = "import plaidml.keras\nos.environ['KERAS_BACKEND'] = 'plaidml.keras.backend'\n" + KERAS
+    selection = selected({"main.py": code, "requirements.txt": "plaidml-keras\ncntk"}, None)
+    assert (selection.backend, selection.packages, selection.warnings) == ("tensorflow", (), ())

@@ -26,6 +26,7 @@ _IMPORT = re.compile(
     r"|import[ \t]+((?:\\\n|[^\n;])*))"
 )
 _BACKEND = re.compile(rf"""KERAS_BACKEND['"]\s*(?:\]\s*=|,)\s*['"]({"|".join(KERAS_BACKENDS)})['"]""")
+_PLAIDML = re.compile(r"""KERAS_BACKEND['"]\s*(?:\]\s*=|,)\s*['"]plaidml""")
 _NVCC = re.compile(r"""['"]nvcc[ '"]""")
 _STARTS = re.compile(r"""(?:system|[pP]open|call|check_output|\.run)\(\s*(?:\[\s*)?f?['"]([\w.+-]+)[ '"]""")
 _ARGUMENT = re.compile(r"[(\[{]|[)\]}]|\b(\w+)\s*=(?!=)")
@@ -147,6 +148,11 @@ def read(path: str, text: str, lines: Sequence[int] | None = None) -> Source:
         reading.demand(("nvcc", ""), "runs nvcc", called.start(), on_load=True)
     if "KERAS_BACKEND" in text and (chosen := _in_code(_BACKEND, text, code, -1)):
         source.backend = chosen[1], reading.place(chosen.start(), f"KERAS_BACKEND={chosen[1]}")
+    elif "plaidml" in text and (chosen := _in_code(_PLAIDML, text, code, -1)):
+        source.backend = (
+            "tensorflow",
+            reading.place(chosen.start(), "PlaidML, for which TensorFlow stands in"),
+        )
     for match in _STARTS.finditer(text) if "subprocess" in code or "os." in code else ():
         if code[match.start()] != " ":
             source.programs.setdefault(match[1], reading.place(match.start(), f"runs {match[1]}"))
