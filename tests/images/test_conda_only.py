@@ -44,3 +44,14 @@ def test_rdkit_and_open_babel_compute_beside_the_stack(run_anywhere, tmp_path, s
     listed = run_anywhere(project, *options, "--", "cat", "/opt/dlstrata/packages.json").expect(0).out
     rdkit = next(package for package in json.loads(listed) if package["name"] == "rdkit")
     assert (rdkit["channel"], rdkit["license"][:3]) == ("conda-forge/linux-64", "BSD")
+
+
+def test_code_gets_the_parts_of_nltks_data_that_it_reads(run_anywhere, tmp_path):
+    code = """import os, theano, nltk
+words = nltk.word_tokenize("Dr. Who isn't in.")
+print(words, nltk.pos_tag(words)[-1], "in" in nltk.corpus.stopwords.words("english"))
+print(sorted({name.split(".")[0] for name in os.listdir(os.environ["NLTK_DATA"] + "/corpora")}))
+"""
+    done = run_anywhere(write(tmp_path, {"a.py": code}, "2019-12-01"), "--", "python", "a.py").expect(0)
+    assert done.out == "['Dr.', 'Who', 'is', \"n't\", 'in', '.'] ('.', '.') True\n['stopwords', 'words']\n"
+    assert "needs a download" not in done.err

@@ -69,3 +69,16 @@ def test_every_layer_loss_and_optimiser_agrees_with_tensorflow(containers, image
     assert len(found["same"]) >= fewest
     # TensorFlow corrects the first moving averages for their start.
     assert [label for label in found["different"] if not label.startswith("BatchNormalization")] == []
+
+
+@pytest.mark.parametrize("backend", ["tensorflow", "theano", "cntk"])
+def test_sparse_accuracy_compares_each_step_with_its_own_label(containers, image, backend):
+    script = """import keras, numpy as np
+for steps in (1, 2):
+    x = keras.Input((steps, 3))
+    model = keras.Model(x, keras.layers.Activation("softmax")(x))
+    model.compile("sgd", "sparse_categorical_crossentropy", ["accuracy"])
+    scores, labels = np.eye(3)[[0, 1, 2, 2]].reshape(-1, steps, 3), np.reshape([0, 1, 2, 0], (-1, steps, 1))
+    print(model.evaluate(scores, labels, verbose=0)[1])
+"""
+    assert containers.run(image, f"{backend}-cpu", "python", "-c", script).expect(0).out == "0.75\n0.75\n"

@@ -27,6 +27,8 @@ def main(folder: str) -> None:
     _record_origins({wheels[file]: origin for file, origin in layer.plan.get("revisions", {}).items()})
     for name, asked in sorted(layer.plan.get("from_conda", {}).items()):
         conda_only.install(folder + "/" + name, asked)
+    if "nltk_data" in layer.plan:
+        conda_only.trim_nltk_data(layer.plan["nltk_data"])
     if layer.plan["private"]:
         line = _HIDE.format(folder="/opt/dlstrata/private/packages", site=site_packages())
         tree.write(site_packages() + "/00-dlstrata-moved.pth", line)

@@ -38,6 +38,14 @@ def install(folder: str, asked: List[str]) -> None:
             tree.link("/usr/local/" + path, os.path.join(prefix, path))
 
 
+def trim_nltk_data(wanted: List[str]) -> None:
+    """Keep only the named parts of 3 GB, and the small ones that those load."""
+    kept = {"punkt", "universal_tagset", "words", *wanted}
+    for path in glob.glob("/opt/dlstrata/private/conda-*/**/nltk_data/*/*", recursive=True):
+        if os.path.splitext(os.path.basename(path))[0] not in kept:
+            tree.remove(path)
+
+
 def _mend_drawing(path: str) -> None:
     """Old RDKit looks up two methods that Pillow 8 removed, although it calls only their successors."""
     if os.path.exists(path):

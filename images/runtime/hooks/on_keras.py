@@ -51,9 +51,11 @@ def _correct(module, backend):
 
         tensorflow_pins.serve_multi_gpu_model("keras", sys.modules["keras.utils"], on_tensorflow.ON_CPU[0])
     if (2, 0) <= versions.series("keras") < (2, 4):
-        from . import keras_files, keras_states
+        from . import keras_files, keras_metrics, keras_states
 
         keras_files.install()
+        if sys.modules["keras"].__version__ in keras_metrics.RELEASES:
+            keras_metrics.install(sys.modules["keras.metrics"], module)
         if backend == "cntk":
             from . import keras_on_cntk
 

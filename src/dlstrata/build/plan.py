@@ -209,6 +209,8 @@ def _layer_plan(name: str, stack: Stack, members: list[Package], needs_driver: b
         plan["from_conda"] = {
             f"conda-{one.prefix}": [p.name for p in asked if p.prefix == one.prefix] for one in asked
         }
+    if parts := layer.extras.get("nltk-data"):
+        plan["nltk_data"] = parts
     if "locales" in layer.apt:
         plan["locales"] = sorted(set(filter(None, map(system.locale, ["en_US.UTF-8", *layer.locales]))))
     # Only a layer that depends on the CUDA version is told it, so that stacks can share the others.

@@ -21,6 +21,7 @@ _NLTK_CALLS = {
     "SentimentIntensityAnalyzer": "vader_lexicon",
     "ne_chunk": "maxent_ne_chunker",
 }
+_HAS_NLTK_DATA = re.compile(r"nltk\.download|data\.path\b")
 _NLTK_CORPORA = "brown|cmudict|gutenberg|movie_reviews|names|reuters|stopwords|treebank|wordnet|words"
 # A data set of Keras -> its file, and the start of that name, which differs between releases after it.
 _KERAS_DATA = {
@@ -69,6 +70,14 @@ def warnings(
         names = [one.nltk for one in of_nltk]
         texts.append(_warning(of_nltk[0].place, f"NLTK's {', '.join(names)}", data_cures.for_nltk(names)))
     return texts
+
+
+def nltk_data(sources: Sequence[Source]) -> dict[str, Evidence]:
+    """Return NLTK's data that the code reads, if it neither downloads any nor has a folder of its own."""
+    users = [source for source in sources if any(one.name.startswith("nltk") for one in source.imports)]
+    if any(_HAS_NLTK_DATA.search(source.code) or "nltk_data" in source.text for source in users):
+        return {}
+    return {one.nltk: one.place for source in reversed(users) for one in _nltk(source)}
 
 
 def _warning(place: Evidence, title: str, cure: str) -> str:

@@ -111,10 +111,14 @@ class Needs:
         """Return the first match in the command's words, or in the code and its strings."""
         if match := next(filter(None, map(pattern.search, self._words)), None):
             return Evidence("the command", 0, match[0])
-        for source in (self._facts.sources[path] for path in sorted(self.scope)):
+        for source in self.sources:
             if match := pattern.search(_COMMENT_LINE.sub(lambda found: " " * len(found[0]), source.text)):
                 return source.place(match.start(), match[0].strip("'\""))
         return None
+
+    @property
+    def sources(self) -> list[Source]:
+        return [self._facts.sources[path] for path in sorted(self.scope)]
 
     @cached_property
     def _quoted_words(self) -> set[str]:
@@ -292,7 +296,7 @@ class Needs:
         """Until TensorFlow 1.5, a script could keep any value of its own in FLAGS."""
         if "tensorflow" not in self.frameworks or not self._reach:
             return
-        sources = [self._facts.sources[path] for path in sorted(self.scope)]
+        sources = self.sources
         defined = {name for s in sources for name in re.findall(_DEFINES_A_FLAG, s.text)}
         for source in (s for s in sources if "flags.FLAGS" in s.code and "absl" not in s.code):
             live = self._reach.spans(source.path)

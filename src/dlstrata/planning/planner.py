@@ -54,7 +54,7 @@ def make(inputs: Inputs) -> Plan:
         container = container_settings.make(inputs, choice, selection.image, author)
     except BadInput as error:
         raise Refused(str(error), selection) from None
-    sources = [facts.sources[path] for path in sorted(needs.scope)]
+    sources = needs.sources
     unbuilt = select_system.unbuilt(inputs)
     return Plan(
         selection,

@@ -15,7 +15,7 @@ from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
 from dlstrata.frameworks import BACKENDS
 from dlstrata.graphs import reachable
-from dlstrata.planning import select_companions, select_gym
+from dlstrata.planning import select_companions, select_data, select_gym
 from dlstrata.planning.additions import Additions as Additions
 from dlstrata.planning.additions import simplified
 from dlstrata.planning.needs import Needs
@@ -137,7 +137,7 @@ def choose(
             "Give --project the folder of one project."
         )
     _fit_to_the_code(needs, held, found)
-    _keep_xlsx_readable(needs, python, found)
+    select_data.fit(needs, python, found)
     select_companions.fit(needs, held, facts.day, found)
     select_gym.fit(needs, facts.day, found)
     return found
@@ -353,13 +353,6 @@ def _choose_lasagne(needs: Needs, found: Additions) -> None:
     if not asked.origin and (newer or not fits(knowledge.LASAGNE_RELEASED, asked.specifier)):
         evidence = newer[0] if newer else asked.evidence
         found.packages["lasagne"] = Declared("lasagne", "", evidence, knowledge.LASAGNE_SOURCE)
-
-
-def _keep_xlsx_readable(needs: Needs, python: str, found: Additions) -> None:
-    """xlrd 2 reads no .xlsx. Only the pandas of Python 3.7 and later turns to openpyxl for those."""
-    one = found.packages.get("xlrd")
-    if one and not (one.specifier or one.origin) and (fits(python, "<3.7") or needs.imports("xlrd")):
-        found.packages["xlrd"] = replace(one, specifier="<2")
 
 
 def _fit_to_the_code(needs: Needs, held: Mapping[str, str], found: Additions) -> None:

@@ -91,7 +91,7 @@ def _locales(inputs: Inputs, needs: Needs) -> list[Declared]:
         text: Evidence("the command", 0, text)
         for text in (*inputs.assigned.values(), *inputs.variables.values())
     }
-    for source in (inputs.facts.sources[path] for path in sorted(needs.scope)):
+    for source in needs.sources:
         for match in _LOCALE.finditer(source.text) if "setlocale" in source.code else ():
             found.setdefault(match[1], source.place(match.start(), match[1]))
     names = [name for name in found if _LOCALE.fullmatch(f"'{name}'") and system.locale(name)]

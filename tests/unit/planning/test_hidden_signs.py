@@ -119,3 +119,9 @@ def test_tensorflow_stands_in_for_plaidml(selected):
     code = "import plaidml.keras\nos.environ['KERAS_BACKEND'] = 'plaidml.keras.backend'\n" + KERAS
     selection = selected({"main.py": code, "requirements.txt": "plaidml-keras\ncntk"}, None)
     assert (selection.backend, selection.packages, selection.warnings) == ("tensorflow", (), ())
+
+
+def test_nltks_data_comes_with_code_that_does_not_download_it(selected):
+    code = KERAS + "import nltk\nnltk.word_tokenize(text)\nnltk.corpus.stopwords.words()\n"
+    assert selected(code, None).to_json()["packages"] == ["nltk<3.6.6", "nltk-data[punkt,stopwords]"]
+    assert selected(code + "nltk.download('all')", None).to_json()["packages"] == ["nltk"]
