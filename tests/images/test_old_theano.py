@@ -28,7 +28,13 @@ step = lambda state: ([state + 1.0 / count, state * count], theano.scan_module.u
 (states, products), _ = theano.scan(step, None, [total, None], n_steps=9)
 (_, quarters), _ = theano.scan(lambda a, b: (a / count, b / count), None, [total, total], n_steps=1)
 run = theano.function([count], [states, products, quarters], updates={total: total / count})
-found = run(4)
+x = T.vector()
+total.set_value(numpy.float64(1))
+assert theano.function([x], x.sum())(numpy.array([0.1, 0.2])) == numpy.float32(0.1) + numpy.float32(0.2)
+try:
+    theano.function([x], x, allow_input_downcast=False)(numpy.array([0.1]))
+except TypeError:
+    found = run(4)
 print(json.dumps([[one.tolist(), one.dtype.name] for one in found + [total.get_value()]]))
 """
 

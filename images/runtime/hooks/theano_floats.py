@@ -1,12 +1,13 @@
-"""Lets code that was only ever run with Theano's own default, float64, build its graphs in float32.
+"""Lets code that was only ever run with Theano's own default, float64, run in float32.
 
 Such code promotes to float64 by accident, as by dividing by an int64. Theano then refuses to put that value
-into a float32 state. Only graphs that it would refuse are changed.
+into a float32 state. Only what it would refuse is changed.
 """
 
 from __future__ import absolute_import
 
 import functools
+import sys
 
 from .. import MYPY, notices
 
@@ -19,6 +20,41 @@ def install(theano):
     if theano.config.floatX == "float32":
         theano.function = _with_rounded_pairs(theano.function)
         theano.scan = _with_rounded_states(theano, theano.scan)
+        _round_data(theano.tensor.TensorType, "filter")
+        if "theano.gpuarray.type" in sys.modules:
+            _round_data(sys.modules["theano.gpuarray.type"].GpuArrayType, "filter_inplace")
+
+
+def _announce():
+    # type: () -> None
+    notices.announce(
+        [
+            "The code puts float64 values into float32 variables, and they are rounded. "
+            "To compute in float64, set THEANO_FLAGS=floatX=float64."
+        ]
+    )
+
+
+def _round_data(kind, name):
+    # type: (Any, str) -> None
+    """Let a function's input and `set_value` take float64, unless the code has ruled that out."""
+    original = getattr(kind, name)
+
+    @functools.wraps(original)
+    def accept(self, data, *more, **options):
+        # type: (Any, Any, *Any, **Any) -> Any
+        try:
+            return original(self, data, *more, **options)
+        except TypeError:
+            is_open = options.get("allow_downcast") is None and not options.get("strict")
+            is_open = is_open and not any(isinstance(one, bool) for one in more)
+            if not (is_open and self.dtype == "float32" and getattr(data, "dtype", "") == "float64"):
+                raise
+        result = original(self, data, *more, **dict(options, allow_downcast=True))
+        _announce()
+        return result
+
+    setattr(kind, name, accept)
 
 
 def _is_wider(value, target):
@@ -34,12 +70,7 @@ def _rounded(value, target):
     # type: (Any, Any) -> Any
     if not _is_wider(value, target):
         return value
-    notices.announce(
-        [
-            "The code puts float64 values into float32 variables, and they are rounded. "
-            "To compute in float64, set THEANO_FLAGS=floatX=float64."
-        ]
-    )
+    _announce()
     return value.astype("float32")
 
 

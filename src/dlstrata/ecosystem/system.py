@@ -13,6 +13,7 @@ from dlstrata import files
 
 NEEDS = Path(__file__).with_suffix(".toml")
 FILES = Path(__file__).with_name("debian_files.toml")
+FOR_TK = "libx11-6"
 _SLIM = Path(__file__).with_name("slim.txt")
 _LOCALES = Path(__file__).with_name("locales.txt")
 
@@ -111,7 +112,8 @@ def for_package(name: str, version: str) -> list[str]:
 
 def is_added(name: str) -> bool:
     """Tell whether a package of Debian is among those that other things bring in unasked."""
-    return name in _table(FILES)["programs"].values() or any(name in needs for _, needs in _run_needs())
+    named = (*_table(FILES)["programs"].values(), FOR_TK)
+    return name in named or any(name in needs for _, needs in _run_needs())
 
 
 def to_build(name: str) -> list[str]:

@@ -133,7 +133,7 @@ def _query(
 
 def _stand_in(name: str, package: Package) -> rattler.RepoDataRecord:
     """Return a record that tells the solver of a package that is there, and needs nothing."""
-    version = "0" if package.source == "git" else package.version
+    version = "0" if package.source == "git" else package.version.replace("-", "_")  # As in 3.2.3-2.
     record = rattler.PackageRecord(name, version, rattler.BuildString(package.build or "0"), 0, "linux-64")
     return rattler.RepoDataRecord(record, f"{name}-0-0.conda", f"file:///{name}-0-0.conda", "file:///")
 

@@ -23,6 +23,9 @@ _MOST_FOR_ONE_PROJECT = 15  # A longer list sets up a whole workstation.
 _IN_EVERY_IMAGE = {"gzip", "gunzip", "xz", "time", "nm"}
 _SCREEN = ("xvfb", "libgl1", "libgl1-mesa-dri", "libglu1-mesa")
 _RENDERS = re.compile(r"\._?render\(|\bMonitor\(|\.monitor\.start\(|\bvisualize ?= ?(?!False)|\brendering\b")
+_LOADS_TK = re.compile(
+    r"([tT]kinter|tk[A-Z]\w+|ttk|turtle|PIL\.ImageTk|matplotlib\.backends\.backend_tkagg)\b"
+)
 _BOX_2D = re.compile(knowledge.GYM["extras"]["box2d"])
 _LOCALE = re.compile(r"""['"]([a-z]{2,3}_[A-Z]{2}(?:\.[\w-]{1,20})?(?:@\w{1,20})?)['"]""")
 
@@ -58,6 +61,9 @@ def choose(inputs: Inputs, needs: Needs, image: Variant, added: Additions) -> To
             wanted.setdefault(name, Declared(name, "", place))
     if drawing := _renders(needs, facts):
         wanted = {name: Declared(name, "", drawing) for name in _SCREEN} | wanted
+    for module, place, _ in needs.foreign:
+        if _LOADS_TK.match(module):
+            wanted.setdefault(system.FOR_TK, Declared(system.FOR_TK, "", place))
     wanted |= {one.name: one for one in _locales(inputs, needs)}
     held = stack.layers.get("system", Layer()).apt
     wanted = {name: one for name, one in wanted.items() if name not in (*held, *inputs.request.without)}

@@ -179,6 +179,7 @@ def test_each_kind_of_failure_names_its_cure(log, cure):
         traceback("from ops import Merge", "ImportError: cannot import name 'Merge'"),
         traceback("np.arrray(x)", "AttributeError: module 'numpy' has no attribute 'arrray'"),
         traceback("net = Net(n_iter=3)", "TypeError: __init__() got an unexpected keyword argument 'n_iter'"),
+        "/lib/site-packages/lasagne/noise.py in __init__(self)\n---> 56 super().__init__(**kwargs)\nTypeError: __init__() got an unexpected keyword argument 'shared_axes'",
         traceback("trainer.fit(epochs=3)", "TypeError: fit() got an unexpected keyword argument 'epochs'"),
         traceback("open('data/train.csv')", "FileNotFoundError: [Errno 2] No such file or directory: 'data/train.csv'"),
         traceback("os.listdir('flac')", "FileNotFoundError: [Errno 2] No such file or directory: 'flac'"),

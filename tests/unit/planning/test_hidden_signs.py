@@ -125,3 +125,20 @@ def test_nltks_data_comes_with_code_that_does_not_download_it(selected):
     code = KERAS + "import nltk\nnltk.word_tokenize(text)\nnltk.corpus.stopwords.words()\n"
     assert selected(code, None).to_json()["packages"] == ["nltk<3.6.6", "nltk-data[punkt,stopwords]"]
     assert selected(code + "nltk.download('all')", None).to_json()["packages"] == ["nltk"]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_from_git"),
+    [
+        ("import lasagne\nlasagne.layers.LSTMLayer(x, 1, only_return_final=True)", True),
+        ("from lasagne.layers import *\nbatch_norm(x)", True),
+        ("from lasagne.layers import *\nDenseLayer(x, 1)", False),
+    ],
+)
+def test_lasagne_comes_from_git_for_a_later_keyword_or_name(selected, code, is_from_git):
+    (lasagne,) = (one for one in selected(code, "2019-01-01").packages if one.name == "lasagne")
+    assert bool(lasagne.origin) == is_from_git
+
+
+def test_tkinter_gets_its_library(selected):
+    assert [one.name for one in selected(KERAS + "from tkinter import *", None).system] == ["libx11-6"]

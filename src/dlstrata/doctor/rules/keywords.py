@@ -38,6 +38,8 @@ def explain(error: Error, context: Context) -> Failure | None:
     called = [] if is_loading else _called(spans, error)
     if function and not called and not is_loading and not _may_be_a_package(function, keyword, error):
         return None
+    if function == "__init__" and not called and (inside := _packages_in(error)):
+        spans = [span for span in spans if span.name.partition(".")[0] in inside]
     left = releases.lacking(called or spans, context)
     if not left:
         return None
@@ -73,7 +75,7 @@ def _called(spans: list[Span], error: Error) -> list[Span]:
 
 def _packages_in(error: Error) -> list[str]:
     """Return the installed package in which the error was raised, if it was in one."""
-    frames = [line for line in error.traceback if line.startswith("File ")]
+    frames = [line for line in error.traceback if line.startswith(("File ", "/"))]  # IPython omits the word.
     return re.findall(r"-packages/(\w+?)(?:_core)?/", frames[-1]) if frames else []
 
 
