@@ -7,5 +7,5 @@ from dlstrata import files
 TABLE = Path(__file__).with_suffix(".toml")
 _DATA = files.parse_toml(TABLE.read_text(encoding="utf-8"))
 FROM_CONDA_FORGE: frozenset[str] = frozenset(_DATA["from-conda-forge"])
-WITH_ANY_NUMPY: frozenset[str] = frozenset(_DATA["with-any-numpy"])
+WITH_ANY: dict[str, str] = _DATA["with-any"]
 FROM_DEBIAN: dict[str, str] = _DATA["from-debian"]

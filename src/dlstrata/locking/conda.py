@@ -15,7 +15,7 @@ import rattler
 from rattler import exceptions
 
 from dlstrata.downloads import mirrors
-from dlstrata.ecosystem.conda import WITH_ANY_NUMPY
+from dlstrata.ecosystem.conda import WITH_ANY
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.schema import Stack
@@ -48,9 +48,10 @@ def solve_beside(
     """Return what must be added to the packages that are present. No build that needs a GPU is taken."""
     pins = [_stand_in(name, package) for name, package in present.items()]
     others = [package for package in preferred if package.name not in present]
-    loosened = _query([spec for spec in wanted if _name(spec) in WITH_ANY_NUMPY], _SUBDIRS, cache)
+    loosened = _query([spec for spec in wanted if _name(spec) in WITH_ANY], _SUBDIRS, cache)
     for record in loosened:
-        record.depends = ["numpy" if _name(need) == "numpy" else need for need in record.depends]
+        loose = WITH_ANY[record.name.normalized]
+        record.depends = [loose if _name(need) == loose else need for need in record.depends]
     wanted = [*wanted, *present]  # A package's `constrains` bind only what is in the solution.
     more = {"pinned_packages": pins, "additional_packages": loosened}
     records = _solved(stack, wanted, others, cache, {}, constraints=limits, **more)

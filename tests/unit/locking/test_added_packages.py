@@ -453,6 +453,13 @@ class TestFromCondaForge:
         )
         assert added('layers.packages.pypi.rdkit = "*"') == {"rdkit": "2018", "boost": "1.68"}
 
+    def test_nltks_data_fits_an_older_nltk_with_any_spelling_of_its_version(self, release, added, tmp_path):
+        release("nltk", "3.2-2", path=source(tmp_path, "nltk", "3.2-2", setup_py=""))
+        data = record("nltk_data", "2019", [*PY36, "nltk >=3.4"])
+        release.on_conda(data, record("nltk", "3.4", PY36), record("numpy", "1.19", PY36))
+        found = added('layers.packages.pypi = { nltk = "*", nltk-data = "*" }')
+        assert found == {"nltk": "3.2-2", "nltk_data": "2019"}
+
     def test_a_model_fits_the_package_that_it_only_constrains(self, release, added):
         release("spacy", "2.1")
         models = [record("model", f"{n}.1", PY36) | {"constrains": [f"spacy {n}.*"]} for n in (2, 3)]
