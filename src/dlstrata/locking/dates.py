@@ -7,9 +7,16 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from dlstrata.locking.pypi import Release
+from dlstrata.stacks.schema import Stack
 from dlstrata.versions import exact_pin
 
 _YEAR = timedelta(days=365)
+# Later releases often have Python 3's syntax, while their metadata does not rule out Python 2.
+_END_OF_PYTHON_2 = date(2019, 12, 31)
+
+
+def of_stack(stack: Stack) -> date | None:
+    return min(stack.as_of or date.max, _END_OF_PYTHON_2) if stack.python.startswith("2.") else stack.as_of
 
 
 class Days:
@@ -25,7 +32,7 @@ class Days:
 
     def pass_on(self, parent: str, released: date, name: str) -> None:
         """Give a release that is far from the stack's date the dependencies of its own day."""
-        if self._as_of and released > self._as_of:
+        if self._as_of and released > self._as_of and name not in self._exempt:
             self._later[name] = max(released, self._later.get(name, released))
         day = released + _YEAR if parent in self._pins else self._earlier.get(parent)
         if day and name not in self._exempt:

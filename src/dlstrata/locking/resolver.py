@@ -62,7 +62,9 @@ def resolve(
     }
     aliases = {alias: asked.get(name, name) for alias, name in compatibility.ALIASES.items()} | asked
     pins = [canonicalize_name(r.name) for r in wanted if exact_pin(str(r.specifier))]
-    days = dates.Days(stack.as_of, asked.values(), pins if stack.layers["packages"].dated_pins else ())
+    days = dates.Days(
+        dates.of_stack(stack), asked.values(), pins if stack.layers["packages"].dated_pins else ()
+    )
     provider = _Provider(
         stack,
         python,

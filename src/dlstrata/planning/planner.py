@@ -132,7 +132,8 @@ def _wanted(
 
     @cache
     def of(needs: Needs) -> Additions:
-        return select_packages.choose(inputs.facts, needs.graph, held, python, needs, reached)
+        started = (scopes.started or scopes.main) if needs is scopes.whole else None
+        return select_packages.choose(inputs.facts, needs.graph, held, python, needs, reached, started)
 
     try:
         usual = of(scopes.whole)

@@ -53,16 +53,18 @@ def choose(
     python: str,
     needs: Needs | None = None,
     reached: Needs | None = None,
+    started: Needs | None = None,
 ) -> Additions:
     """Return the packages to add. `held` gives the versions of those that the stack has.
 
     `needs` are those of the code that will run. By default that is the whole project. A package that is slow
-    to compile is added only for the code of `reached`, if that is given.
+    to compile is added only for the code of `reached`, if that is given. `started` shows which imports under
+    `if` or `def` are run, which the whole project's needs cannot.
     """
     needs, found = needs or Needs(facts, graph, None), Additions()
     declared = _declared(facts, needs, python, found.warnings)
     extensions = {PurePosixPath(path).stem for path in facts.extensions if path.endswith(".pyx")}
-    imported = _imported(needs, python, extensions)
+    imported = _imported(needs, started, python, extensions)
     for name in sorted(knowledge.IMPLIED.intersection(needs.signs)):
         imported[name] = _Import(needs.signs[name], is_required=True, is_known=True)
     if not fits(held.get("pymc3", "0"), "<3.7"):  # It draws its plots with ArviZ, and does not require it.
@@ -291,10 +293,10 @@ class _Import:
     is_known: bool  # Whether a table or a declaration names its package. Otherwise the name is a guess.
 
 
-def _imported(needs: Needs, python: str, own: Collection[str]) -> dict[str, _Import]:
+def _imported(needs: Needs, started: Needs | None, python: str, own: Collection[str]) -> dict[str, _Import]:
     """Return the packages that the code imports, each with its first import."""
     found: dict[str, _Import] = {}
-    for module, place, is_optional in needs.foreign:
+    for module, place, is_optional in (*needs.foreign, *(started.foreign if started else ())):
         root = module.partition(".")[0]
         known = needs.package_of(module)
         is_backport = (python.startswith("2.") and root in sys.stdlib_module_names) or root == "dataclasses"

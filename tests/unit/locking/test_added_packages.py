@@ -73,6 +73,22 @@ def test_versions_are_as_of_the_date_and_later_only_where_they_must_be(release, 
     assert added('layers.packages.pypi.old = "*"') == {"old": "3", "young": "2"}
 
 
+def test_python_2_gets_no_release_from_after_its_end_unless_it_is_asked_for(release, added):
+    release("lib", "1", "2019-08-01")
+    release("lib", "2", "2020-04-01")
+    for specifier, version in (("*", "1"), (">1", "2")):
+        text = f'layers.packages.pypi = {{ lib = "{specifier}", lasagne = false }}'
+        assert added(text, "cuda10.0-cudnn7-py27") == {"lib": version}
+
+
+def test_a_later_package_does_not_redate_one_that_the_code_itself_uses(release, added):
+    release("late", "1", "2024-01-01", ["table"])
+    release("table", "1", "2017-01-01")
+    release("table", "2", "2023-01-01")
+    found = added('as_of = 2018-01-01\nlayers.packages.pypi = { late = "*", table = "*" }')
+    assert found == {"late": "1", "table": "1"}
+
+
 def test_an_index_with_no_dates_gives_the_newest_that_fits_the_pins(release, added):
     for version, needs in (("1", []), ("2", ["six"]), ("3", ["numpy>=1.20"])):
         release("lib", version, needs=needs)

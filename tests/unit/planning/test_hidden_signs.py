@@ -142,3 +142,8 @@ def test_lasagne_comes_from_git_for_a_later_keyword_or_name(selected, code, is_f
 
 def test_tkinter_gets_its_library(selected):
     assert [one.name for one in selected(KERAS + "from tkinter import *", None).system] == ["libx11-6"]
+
+
+def test_an_import_in_a_function_counts_where_other_names_are_computed(selected):
+    code = KERAS + "def main():\n    import pandas\n    importlib.import_module(name)\nmain()"
+    assert [one.name for one in selected(code, None).packages] == ["pandas"]
