@@ -67,7 +67,7 @@ def test_a_failure_keeps_its_status_and_is_explained(run, plain):
     run(plain, "--", "sh", "-c", "echo bad marshal data >&2; exit 42").expect(
         42, "Likely cause: Another version"
     )
-    write(plain, {"a.py": "import theano.sandbox.cuda.blas"})
+    write(plain, {"a.py": "from theano.sandbox.cuda import blas\nblas.GpuCorrMM()"})
     run(plain, "--", "python", "a.py").expect(3, "No stack serves this code", "--cuda X")
     run(plain, "--cuda", "9.2", "--", "sh", "-c", "python a.py 2>&1").expect(1, "Cure: Port the code")
 
