@@ -37,6 +37,10 @@ _HOOKS = {
     "tensorflow.python.training.checkpoint_management": ("checkpoints", "state_reader"),
     "IPython.core.interactiveshell": ("colab", "ipython"),
 }
+# module -> (file whose `make` stands in for it, pattern of the line that imports it)
+_COLAB = ("colab_module", r"(from|import) +google(\.| +import +)colab\b")
+_PLAIDML = ("plaidml_module", r"(from|import) +plaidml\b")
+_STAND_INS = {"google": _COLAB, "google.colab": _COLAB, "plaidml": _PLAIDML, "plaidml.keras": _PLAIDML}
 
 
 class _Finder(object):
@@ -94,50 +98,29 @@ class _Finder(object):
         return sys.modules[name]
 
 
-class _ColabFinder(object):
+class _StandInFinder(object):
     """It comes last, so it serves only what nothing else has."""
 
     def find_module(self, name, path=None):
-        # type: (str, Any) -> Optional[_ColabFinder]
-        if name not in ("google", "google.colab"):
+        # type: (str, Any) -> Optional[_StandInFinder]
+        if name not in _STAND_INS:
             return None
         from .colab import is_unconditional
 
-        return self if is_unconditional(r"(from|import) +google(\.| +import +)colab\b") else None
+        return self if is_unconditional(_STAND_INS[name][1]) else None
 
     def load_module(self, name):
         # type: (str) -> Any
-        from .colab_module import make
+        from importlib import import_module
 
-        return sys.modules.setdefault(name, make(name))
-
-
-class _PlaidFinder(object):
-    """Serves `plaidml.keras.install_backend()`, by which code took PlaidML as the backend of Keras."""
-
-    def find_module(self, name, path=None):
-        # type: (str, Any) -> Optional[_PlaidFinder]
-        if name not in ("plaidml", "plaidml.keras"):
-            return None
-        from .colab import is_unconditional
-
-        return self if is_unconditional(r"(from|import) +plaidml\b") else None
-
-    def load_module(self, name):
-        # type: (str) -> Any
-        from .. import notices
-        from ..devices.choice import NO_PLAIDML
-
-        module = sys.modules.setdefault(name, type(sys)(name))
-        vars(module).update(__path__=[], install_backend=lambda *_, **__: notices.announce([NO_PLAIDML]))
-        return module
+        return sys.modules.setdefault(name, import_module("." + _STAND_INS[name][0], __name__).make(name))
 
 
 def install():
     # type: () -> None
     if not any(isinstance(finder, _Finder) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Finder())
-        sys.meta_path.extend([_ColabFinder(), _PlaidFinder()])  # type: ignore[list-item]
+        sys.meta_path.append(_StandInFinder())  # type: ignore[arg-type]
         _put_home_last()
         if os.getuid():
             from . import user_name

@@ -113,9 +113,8 @@ def _with_rounded_states(theano, original):
             rest = [updates] if updates else []
             rest += [] if condition is None else [theano.scan_module.until(condition)]
             rounded = list(map(_rounded, outputs, states))
-            return (
-                [rounded] + rest if rest else rounded
-            )  # Two outputs in a list of their own read as an update.
+            # Two outputs in a list of their own would read as an update.
+            return [rounded] + rest if rest else rounded
 
         return original(step, sequences, outputs_info, *arguments, **options)
 

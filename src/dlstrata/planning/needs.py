@@ -116,7 +116,7 @@ class Needs:
                 return source.place(match.start(), match[0].strip("'\""))
         return None
 
-    @property
+    @cached_property
     def sources(self) -> list[Source]:
         return [self._facts.sources[path] for path in sorted(self.scope)]
 
@@ -296,9 +296,8 @@ class Needs:
         """Until TensorFlow 1.5, a script could keep any value of its own in FLAGS."""
         if "tensorflow" not in self.frameworks or not self._reach:
             return
-        sources = self.sources
-        defined = {name for s in sources for name in re.findall(_DEFINES_A_FLAG, s.text)}
-        for source in (s for s in sources if "flags.FLAGS" in s.code and "absl" not in s.code):
+        defined = {name for s in self.sources for name in re.findall(_DEFINES_A_FLAG, s.text)}
+        for source in (s for s in self.sources if "flags.FLAGS" in s.code and "absl" not in s.code):
             live = self._reach.spans(source.path)
             for match in _SETS_A_FLAG.finditer(source.code):
                 if match[1] not in defined and match.start() in live:
