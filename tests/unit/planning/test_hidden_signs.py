@@ -48,6 +48,8 @@ def test_app_run_reaches_main(selected, start, expected):
         (KERAS + COMPILES + "ModelCheckpoint('a', monitor='val_acc')", "2021-01-01", "keras", "2.2"),
         (KERAS + "model.compile(metrics=['acc'])\nh.history['val_acc']", "2021-01-01", "keras", "2.14"),
         (KERAS + COMPILES + "ModelCheckpoint('a', monitor='val_accuracy')", "2019-01-01", "keras", "2.3"),
+        (TF_KERAS + COMPILES + "ModelCheckpoint('a', monitor='val_acc')", "2021-01-01", "tensorflow", "1.15"),
+        (TF_KERAS + COMPILES + "f(monitor='val_acc')\nx.numpy()", "2021-01-01", "tensorflow", "2."),
         (TF_KERAS + COMPILES + "h.history['acc']", "2021-01-01", "tensorflow", "1.15"),
         (TF_KERAS + COMPILES + "h.history['accuracy']", "2019-01-01", "tensorflow", "2."),
     ],
