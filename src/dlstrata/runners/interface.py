@@ -52,6 +52,7 @@ class Session:
     relayed: Mapping[int, int] = field(default_factory=dict)  # This machine's ports, to the container's.
     writable: Mapping[str, int] = field(default_factory=dict)  # Folders of the image, with their new modes.
     cache_volume: str | None = None
+    on_output: Callable[[bytes], None] = lambda data: None  # It gets a copy of both streams.
 
     def is_mounted(self, path: str) -> bool:
         return any(PurePosixPath(path).is_relative_to(target) for _, target, _ in self.folders)

@@ -12,14 +12,17 @@ import requests
 from docker.errors import APIError, NotFound
 
 from dlstrata.engine import Engine
+from dlstrata.engine.connection import client_program
 from dlstrata.errors import Unavailable
-from dlstrata.runners.docker import attachment, remapped
+from dlstrata.runners import attachment
+from dlstrata.runners.docker import remapped
 from dlstrata.runners.docker.ports import relayed
 from dlstrata.runners.interface import CACHE, Change, Session
 
 _CHANGES: tuple[Change, ...] = ("changed", "added", "deleted")
 _PERMISSIONS = 0o777
 _SPECIAL_BITS = 1 << 23 | 1 << 22 | 1 << 20  # Go's setuid, setgid and sticky. Its other high bits are kinds.
+_DETACH_KEYS = "ctrl-@,ctrl-^,ctrl-_"  # The default holds back Ctrl-P, which a shell needs.
 _LAST_WAIT = 30  # In seconds, for the engine to report a command that has ended.
 
 
@@ -28,8 +31,9 @@ class DockerContainer:
         self._engine, self._api, self.name = engine, engine.api, name
 
     def run(self, session: Session) -> tuple[int, str]:
+        start = [client_program(), "start", "--attach", "--interactive", f"--detach-keys={_DETACH_KEYS}"]
         with relayed(self.name, session.relayed):
-            forced = attachment.attach(self.name, session.terminal, session.interactive, self._signal)
+            forced = attachment.attach([*start, self.name], session, self._signal)
             return self._outcome() if forced is None else (forced, "")
 
     def _signal(self, signal: str) -> bool:

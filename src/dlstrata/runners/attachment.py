@@ -1,4 +1,4 @@
-"""Starts a container and ties it to this process, so that pipes and signals act as on a local command."""
+"""Ties a container's client to this process, so that pipes and signals act as on a local command."""
 
 import os
 import select
@@ -6,12 +6,14 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
 
 from dlstrata import errors
-from dlstrata.engine.connection import client_program
+from dlstrata.runners.interface import Session
+
+Client = subprocess.Popen[bytes]
 
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _PASSED_ON = (*_ENDING, "SIGUSR1", "SIGUSR2")  # Job schedulers announce the time limit with the last two.
@@ -19,37 +21,47 @@ _PASSED_ON = (*_ENDING, "SIGUSR1", "SIGUSR2")  # Job schedulers announce the tim
 _TICK = 0.02
 _ECHO = 0.05  # `timeout` signals a process and then its group, which counts as once.
 _UNTIL_TERM, _UNTIL_KILL = 1, 10  # After the output has failed. Python ignores SIGPIPE.
-_DETACH_KEYS = "ctrl-@,ctrl-^,ctrl-_"  # The default holds back Ctrl-P, which a shell needs.
 
 
-def attach(name: str, terminal: bool, interactive: bool, send: Callable[[str], bool]) -> int | None:
-    """Run the container. Return an exit status if it has to be removed by force, and None if it ended.
+def attach(
+    command: Sequence[str],
+    session: Session,
+    send: Callable[[str], bool],
+    on_start: Callable[[Client], None] = lambda client: None,
+    **options: Any,
+) -> int | None:
+    """Run the client. Return an exit status if the container has to be removed by force, or None if it ended.
 
-    `send` signals the command, and tells whether it was running.
+    `send` signals the command, and tells whether it was running. The options are those of Popen.
     """
-    command = [client_program(), "start", "--attach", "--interactive", f"--detach-keys={_DETACH_KEYS}", name]
-    # One pipe for both streams keeps their order.
-    is_merged = not interactive or os.path.sameopenfile(1, 2)
-    pipes: dict[str, Any] = {"stdout": subprocess.PIPE}
-    pipes["stderr"] = subprocess.STDOUT if is_merged else subprocess.PIPE
-    with _received() as signals:
-        client = subprocess.Popen(
-            command,
-            stdin=None if interactive else subprocess.DEVNULL,
-            # The client gets its own process session, or else the command would receive Ctrl-C twice.
-            start_new_session=not terminal,
-            **({} if terminal else pipes),
-        )
+    with _received() as signals, ExitStack() as stack:
+        # The client gets its own process session, or else the command would receive Ctrl-C twice.
+        if session.terminal:
+            from dlstrata.runners import terminal  # It needs modules that Windows lacks.
+
+            client, screen = stack.enter_context(terminal.started(command, **options))
+            sources = [(screen, 1)]
+        else:
+            # One pipe for both streams keeps their order.
+            is_merged = not session.interactive or os.path.sameopenfile(1, 2)
+            client = subprocess.Popen(
+                command,
+                stdin=None if session.interactive else subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT if is_merged else subprocess.PIPE,
+                start_new_session=True,
+                **options,
+            )
+            streams = ((client.stdout, 1 if session.interactive else 2), (client.stderr, 2))
+            sources = [(source, target) for source, target in streams if source]
         # The client itself would ignore an output that fails, so the copying is done here.
-        targets = ((client.stdout, 1 if interactive else 2), (client.stderr, 2))
-        copiers = [_Copier(source, target) for source, target in targets if source]
+        copiers = [_Copier(source, target, session.on_output) for source, target in sources]
         try:
+            on_start(client)
             status = _watch(client, copiers, signals, send)
         finally:
-            # On a terminal, the client needs the chance to restore the settings.
-            if terminal and client.poll() is None and send("SIGKILL"):
-                with suppress(subprocess.TimeoutExpired):
-                    client.wait(_UNTIL_KILL)
+            if client.poll() is None:
+                send("SIGKILL")
             client.kill()
             client.wait()
     for failure in filter(None, (copier.failure for copier in copiers)):
@@ -60,16 +72,17 @@ def attach(name: str, terminal: bool, interactive: bool, send: Callable[[str], b
 
 
 class _Copier(threading.Thread):
-    def __init__(self, source: IO[bytes], target: int) -> None:
+    def __init__(self, source: IO[bytes], target: int, on_output: Callable[[bytes], None]) -> None:
         super().__init__(daemon=True)
-        self._source, self._descriptor = source, target
+        self._source, self._descriptor, self._on_output = source, target, on_output
         self.failure: OSError | None = None
         self.start()
 
     def run(self) -> None:
-        with self._source:
+        with self._source, suppress(OSError):  # A terminal ends with an error.
             # After a failure the rest is dropped, so that the command is not blocked while it stops.
             while data := os.read(self._source.fileno(), 1 << 16):
+                self._on_output(data)
                 while data and not self.failure:
                     try:
                         data = data[os.write(self._descriptor, data) :]
@@ -80,7 +93,7 @@ class _Copier(threading.Thread):
 
 
 def _watch(
-    client: subprocess.Popen[bytes],
+    client: Client,
     copiers: list[_Copier],
     signals: list[tuple[signal.Signals, float]],
     send: Callable[[str], bool],
