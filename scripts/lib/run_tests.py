@@ -18,10 +18,13 @@ from scripts.lib import command_line, leftovers, shards
 
 USUAL = "usual"
 _RESULTS = shards.ROOT / ".shards"
+_INSTALL = shards.ROOT / "scripts/lib/install_idle.sh"
 
 
 def run(shard: str, options: Sequence[str], frees_disk: bool) -> tuple[int, str]:
     """Return pytest's status, and the time and the disk space that it took."""
+    if (packages := shards.needs(shard)) and (status := subprocess.call([_INSTALL, *packages])):
+        return status, "its packages are missing"
     # On two cores, the third process fills the time that the others spend waiting.
     words = [
         sys.executable,

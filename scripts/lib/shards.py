@@ -19,10 +19,19 @@ _OF_EVERY_STACK = (
 _ONE_SITTING = 3 * 3600  # In seconds.
 
 
+def _table() -> dict[str, dict[str, list[str]]]:
+    return files.parse_toml((ROOT / "tests/shards.toml").read_text())
+
+
+def needs(shard: str) -> list[str]:
+    """Return the Debian packages that only this shard needs."""
+    return _table().get(shard, {}).get("needs", [])
+
+
 def patterns() -> dict[str, list[str]]:
     """Return each shard with the patterns of the files that it covers."""
     found = {}
-    for name, shard in files.parse_toml((ROOT / "tests/shards.toml").read_text()).items():
+    for name, shard in _table().items():
         stacks = [catalog.by_name(stack) for stack in shard.get("stacks", ())]
         own = [path for file in stacks for path in (file.path, file.lock_path, *file.ancestors)]
         found[name] = [path.relative_to(ROOT).as_posix() for path in own]
