@@ -10,7 +10,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from dlstrata import paths
-from dlstrata.build import base_image, context, dockerfile, oci_layout, turns
+from dlstrata.build import base_image, context, dockerfile, turns
 from dlstrata.build import plan as build_plan
 from dlstrata.build.forecast import Forecast
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
@@ -19,6 +19,7 @@ from dlstrata.engine import Engine, Image, StepFailed
 from dlstrata.errors import Failed
 from dlstrata.locking import local_sources
 from dlstrata.progress import Progress
+from dlstrata.registry import oci_layout
 from dlstrata.stacks.lockfile import Lock
 from dlstrata.stacks.variant import Variant
 

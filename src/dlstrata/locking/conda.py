@@ -1,26 +1,22 @@
 """Solves conda requirements with rattler."""
 
-import asyncio
 import os
-import sys
-import threading
-import time
-from collections.abc import Coroutine, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import date
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import rattler
 from rattler import exceptions
 
 from dlstrata.downloads import mirrors
+from dlstrata.downloads.conda_prefix import finish
 from dlstrata.ecosystem.conda import WITH_ANY
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.stacks.lockfile import Package
 from dlstrata.stacks.schema import Stack
 
-_T = TypeVar("_T")
 _SUBDIRS = (rattler.Subdir("linux-64"), rattler.Subdir("noarch"))
 
 
@@ -128,7 +124,7 @@ def _query(
 ) -> list[rattler.RepoDataRecord]:
     wanted = [rattler.MatchSpec(spec) for spec in specs]
     with _channel() as channel:
-        found = _run(_gateway(cache).query([channel], subdirs, wanted, recursive=False))
+        found = finish(_gateway(cache).query([channel], subdirs, wanted, recursive=False))
     return [record for records in found for record in records]
 
 
@@ -177,7 +173,7 @@ def _solved(
     system = {"__unix": "0", "__linux": "3.10", "__glibc": stack.glibc, **gpu}
     try:
         with _channel() as channel:
-            return _run(_solve(system, wanted, list(preferred), channel, cache, **more))
+            return finish(_solve(system, wanted, list(preferred), channel, cache, **more))
     except (exceptions.SolverError, exceptions.InvalidMatchSpecError) as error:
         raise Unsolvable(
             f"The conda packages of {stack.name} do not resolve. Change a pin:\n{error}"
@@ -227,18 +223,3 @@ def _channel() -> Iterator[rattler.Channel]:
         for name in settings:
             del os.environ[name]
         os.environ.update(before)
-
-
-def _run(work: Coroutine[Any, Any, _T]) -> _T:
-    before = _native_threads()
-    try:
-        return asyncio.run(work)
-    finally:
-        # rattler answers from a thread of its own. Python aborts if it exits while that thread runs its code.
-        while _native_threads() - before:
-            time.sleep(0.001)
-
-
-def _native_threads() -> set[int]:
-    """Return the threads that are running Python code, but that Python did not start."""
-    return sys._current_frames().keys() - {thread.ident for thread in threading.enumerate()}

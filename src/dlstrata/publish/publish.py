@@ -6,16 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-import tenacity
-
 from dlstrata.build import build
-from dlstrata.downloads import retries
 from dlstrata.engine import Engine, Image, PushRefused
 from dlstrata.engine.transfers import PATIENCE
 from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
 from dlstrata.progress import Progress
 from dlstrata.publish import inventory, sbom, tags
-from dlstrata.publish.registry import Manifest, Repository, TransientError
+from dlstrata.registry import retries
+from dlstrata.registry.repository import Manifest, Repository, TransientError
 from dlstrata.reports import collect
 from dlstrata.reports.schema import Report
 from dlstrata.runners.docker.runner import DockerRunner
@@ -25,7 +23,6 @@ T = TypeVar("T")
 REPORT_TYPE = "application/vnd.dlstrata.report.v1+json"
 _ON_GPU = "dlstrata.verified-on"
 _SOURCE = "dlstrata.source"
-_PAUSES = (1, 4, 10)
 _DENIED = re.compile(
     r"unauthorized|denied|authentication|authorization|credentials|\b40[13]\b", re.IGNORECASE
 )
@@ -59,7 +56,7 @@ def publish(
     repository = Repository(name, name.partition("/")[0] in _insecure_hosts(engine), patience)
 
     def retrying(step: Callable[[], T], error: type[DlstrataError]) -> T:
-        return _retrying(step, error, repository, progress)
+        return retries.retrying(step, error, repository, progress)
 
     # Contact the registry before the slow part, so that a wrong address or password shows at once.
     retrying(repository.open, Unavailable)
@@ -188,40 +185,6 @@ class _Release:
             content = json.dumps(body, indent=1).encode()
             self.repository.attach(subject, tag, f"{kind}.json", media_type, content, notes)
         return f"{self.repository.name}:{tag}"
-
-
-def _retrying(
-    step: Callable[[], T], error: type[DlstrataError], repository: Repository, progress: Progress
-) -> T:
-    """Run a step, and try it again after each pause if the registry's error may be temporary."""
-    faults: list[str] = []
-    usual = tenacity.wait_chain(*map(tenacity.wait_fixed, _PAUSES))
-
-    def pause(state: tenacity.RetryCallState) -> float:
-        fault = state.outcome and state.outcome.exception()
-        assert isinstance(fault, TransientError)
-        faults.append(repository.redact(str(fault)))
-        retries.require_bearable(fault.asked, f"{repository.host} answered {faults[-1]}")
-        return max(usual(state), fault.asked)
-
-    def announce(state: tenacity.RetryCallState) -> None:
-        progress.note(
-            f"{repository.host} failed ({faults[-1]}). Trying again in {state.upcoming_sleep:.0f} s."
-        )
-
-    attempts = tenacity.Retrying(
-        retry=tenacity.retry_if_exception_type(TransientError),
-        wait=pause,
-        stop=tenacity.stop_after_attempt(len(_PAUSES) + 1),
-        before_sleep=announce,
-    )
-    try:
-        return attempts(step)
-    except tenacity.RetryError:
-        raise error(
-            f"The registry {repository.host} keeps failing: {faults[0]}\n"
-            "Run this again when it is back: what is already there is skipped."
-        ) from None
 
 
 def _insecure_hosts(engine: Engine) -> list[str]:

@@ -1,4 +1,4 @@
-"""Turns what `docker save` writes into an OCI layout, which a separate BuildKit can build FROM."""
+"""Writes an image as an OCI layout, which a separate BuildKit can build FROM, and Apptainer can convert."""
 
 import hashlib
 import json
@@ -14,7 +14,7 @@ _TYPE = "application/vnd.oci.image."
 
 
 def write_layout(saved: IO[bytes], folder: Path) -> str:
-    """Write the layout, and return the digest of the image's manifest.
+    """Write the layout of what `docker save` gives, and return the digest of the image's manifest.
 
     Engines before 25 do not save an OCI layout themselves.
     """
@@ -31,21 +31,28 @@ def write_layout(saved: IO[bytes], folder: Path) -> str:
                     shutil.copyfileobj(source, stream, 1 << 20)
                 found[member.name] = (blobs / "part").replace(blobs / sha256_of(blobs / "part"))
 
-    def layer(name: str) -> dict[str, Any]:
-        path = found[links.get(name, name)]
+    (image,) = json.loads(found["manifest.json"].read_bytes())
+    return describe(
+        folder, found[image["Config"]], [found[links.get(name, name)] for name in image["Layers"]]
+    )
+
+
+def describe(folder: Path, config: Path, layers: list[Path]) -> str:
+    """Complete a layout that has its blobs, and return the digest of the image's manifest."""
+
+    def layer(path: Path) -> dict[str, Any]:
         with path.open("rb") as stream:
             packing = {b"\x1f\x8b": "+gzip", b"\x28\xb5": "+zstd"}.get(stream.read(2), "")
         return _descriptor(f"layer.v1.tar{packing}", path)
 
-    (image,) = json.loads(found["manifest.json"].read_bytes())
     manifest = {
         "schemaVersion": 2,
         "mediaType": f"{_TYPE}manifest.v1+json",
-        "config": _descriptor("config.v1+json", found[image["Config"]]),
-        "layers": [layer(name) for name in image["Layers"]],
+        "config": _descriptor("config.v1+json", config),
+        "layers": [layer(path) for path in layers],
     }
     content = json.dumps(manifest).encode()
-    path = blobs / hashlib.sha256(content).hexdigest()
+    path = config.parent / hashlib.sha256(content).hexdigest()
     path.write_bytes(content)
     index = {"schemaVersion": 2, "manifests": [_descriptor("manifest.v1+json", path)]}
     (folder / "index.json").write_text(json.dumps(index))

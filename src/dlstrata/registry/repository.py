@@ -4,7 +4,7 @@ import hashlib
 import ipaddress
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,8 +20,8 @@ from dlstrata.downloads import retries
 from dlstrata.engine import logins
 from dlstrata.engine.transfers import PATIENCE
 from dlstrata.errors import Failed, Unavailable
-from dlstrata.publish import authorization, tls
 from dlstrata.redaction import redact
+from dlstrata.registry import authorization, tls
 
 _OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 _ACCEPTED = (
@@ -87,7 +87,9 @@ class _Client(oras.provider.Registry):
 
         def send(more: Mapping[str, str]) -> requests.Response:
             sent = {**(headers or {}), **more}
-            return self.session.request(method, url, data=data, json=json, headers=sent, timeout=timeout)
+            return self.session.request(
+                method, url, data=data, json=json, headers=sent, timeout=timeout, stream=stream
+            )
 
         response = send({})
         if response.status_code == 401 and not url.endswith("/v2/"):
@@ -110,11 +112,13 @@ def _cause(response: requests.Response) -> str:
 
 
 class Repository:
-    def __init__(self, name: str, insecure: bool, patience: float = PATIENCE) -> None:
+    def __init__(
+        self, name: str, insecure: bool, patience: float = PATIENCE, login: Mapping[str, str] | None = None
+    ) -> None:
         """`insecure` allows plain HTTP and any certificate, as for the engine's insecure-registries."""
         self.name, self.patience = name, patience
         self.host, _, path = name.partition("/")
-        self.login = logins.stored(self.host)
+        self.login = login or logins.stored(self.host)
         is_hub = docker.auth.resolve_index_name(self.host) == docker.auth.INDEX_NAME
         api = oras.defaults.registry.default_v2_registry["host"] if is_hub else self.host
         self._may_be_new = bool(self.login)
@@ -158,8 +162,23 @@ class Repository:
         self._check(response)
         found = Manifest(response.headers.get("Content-Type", ""), response.content)
         if found.media_type not in _ACCEPTED:
-            raise Failed(f"{self.host} does not answer like an image registry. Check --repository.")
+            raise Failed(f"{self.host} does not answer like an image registry. Check its name and port.")
         return found
+
+    def download(self, digest: str, path: Path, show: Callable[[int], None]) -> None:
+        """Write a blob to a file, and check it."""
+        held, size = hashlib.sha256(), 0
+        with self._request("GET", self._target.get_blob_url(digest), stream=True) as response:
+            self._check(response)
+            try:
+                with path.open("wb") as stream:
+                    for chunk in response.iter_content(1 << 20):
+                        held.update(chunk)
+                        show(size := size + stream.write(chunk))
+            except requests.RequestException as error:
+                raise TransientError(self.redact(str(error))) from None
+        if f"sha256:{held.hexdigest()}" != digest:
+            raise TransientError("a layer does not match its digest")
 
     def expect_to_exist(self) -> None:
         """From now on, take a refusal to read for what it says."""
@@ -220,10 +239,17 @@ class Repository:
         )
 
     def _request(
-        self, method: str, path: str, headers: dict[str, str] | None = None, data: bytes | None = None
+        self,
+        method: str,
+        path: str,
+        headers: dict[str, str] | None = None,
+        data: bytes | None = None,
+        stream: bool = False,
     ) -> requests.Response:
         try:
-            return self._client.do_request(f"{self._client.prefix}://{path}", method, data, headers)
+            return self._client.do_request(
+                f"{self._client.prefix}://{path}", method, data, headers, stream=stream
+            )
         except requests.exceptions.SSLError as error:
             raise Unavailable(
                 f"TLS to {self.host} failed ({self.redact(str(error))}). Put its CA in "

@@ -1,0 +1,1 @@
+"""A client for image registries, which needs no engine. It uses Docker's logins and certificates."""
