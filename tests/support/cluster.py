@@ -16,6 +16,8 @@ from pathlib import Path
 
 import pytest
 
+from dlstrata.apptainer import program
+from dlstrata.progress import Progress
 from support.cli import INVOKE, ROOT, command
 from support.emulated import DRIVER_FOLDER, EmulatedGpu
 from support.machine import NAMES, UID, Machine, machine
@@ -75,15 +77,11 @@ class Cluster:
             yield options
 
 
-def _apptainer():
-    return Path(shutil.which("apptainer")).resolve().parent
-
-
 @contextmanager
 def running_cluster():
     if os.geteuid() or not shutil.which("slurmctld"):
         pytest.skip("the test cluster needs root and Slurm")
-    apptainer = _apptainer()
+    apptainer = program.provide(Progress()).resolve().parent
     needed = [Path(folder) for folder in (ROOT, sys.prefix, sys.base_prefix, apptainer.parent)]
     programs = [Path(sys.executable).parent, apptainer]
     with ExitStack() as stack:
