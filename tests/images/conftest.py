@@ -8,6 +8,7 @@ import docker
 import pytest
 from filelock import FileLock
 from support.cli import invoke
+from support.cluster import cluster, shared_cluster  # noqa: F401
 from support.containers import Containers, as_the_driver
 from support.emulated import GpuHost
 from support.other_user import OtherUser

@@ -11,7 +11,7 @@ HELP = {
     "cuda": "CUDA version; picks that version's default stack",
     "cudnn": "cuDNN version, with --cuda",
     "stack": "a stack's name, or your own stack file",
-    "all": "every stack that needs no --base",
+    "all": "every stack that needs no --base; for runs, every run and not only the latest",
     "backends": "a subset of " + ",".join(BACKENDS),
     "extras": "any of " + ",".join(EXTRAS),
     "base": "an image that already holds the CUDA pair, or `nvidia` for the upstream tag",
@@ -23,7 +23,7 @@ HELP = {
     "builder": "a buildx builder",
     "cache_from": "passed to buildx",
     "cache_to": "passed to buildx",
-    "image": "this image, in place of a stack's",
+    "image": "this image, in place of a stack's; for run and submit, also a .sif file",
     "require_gpu": "exit 3 unless every GPU mode ran on a GPU",
     "junit": "also write the results to this JUnit file",
     "mode": "the mode; verify and bench take several, separated by commas",
@@ -36,7 +36,7 @@ HELP = {
     "results": "remove only what the runs of this project wrote outside it, and its home folder",
     "dry_run": "change nothing, and list what would change",
     "bundle": "build from this bundle alone, with no network",
-    "output": "the file to write; for export, FILE.onnx, FILE.npz or a folder",
+    "output": "the file to write; for export, a .onnx, .npz or .sif file or a folder; for submit, a folder",
     "model": "a Keras, TensorFlow 1 or CNTK model, or a pickle of Theano's or Lasagne's",
     "weights": "the weights for a Keras model, in place of any in its own file",
     "inputs": "a TensorFlow graph's inputs, separated by commas; NAME=VALUE fixes one",
@@ -63,9 +63,22 @@ HELP = {
     "mount": "SOURCE:/TARGET[:ro], for data outside the project; may be repeated",
     "network": "the container's network, such as none or host",
     "read_only": "mount the project so that its code cannot change it",
+    "again": "repeat the run with this id, or ID.N for a job's task, and name what differs now",
+    "record": "also put a copy of the run's record in this folder",
+    "show": "the page of the run with this id, or ID.N for a job's task, or `last`",
+    "each": "NAME=1..5 or NAME=a,b: a task for each value, which {NAME} stands for; may be repeated",
+    "gpus": "the cards for each task, as N or TYPE:N (1); 0 computes on the CPU",
+    "cpus": "the processor cores for each task",
+    "time": "each task's time limit, as 90m, 12h, 2d or in Slurm's own form",
+    "memory": "each task's memory, such as 16G",
+    "partition": "Slurm's partition",
+    "account": "Slurm's account",
+    "at_once": "run at most this many tasks at a time",
+    "sbatch": "another option for sbatch, as in --sbatch=--qos=long; may be repeated",
+    "resume": "submit the unfinished tasks of the job with this id again, with the files that they wrote",
     "json": "one JSON document on stdout",
 }
-_REPEATED = ("gpu", "packages", "env", "mount", "system", "setup", "port")
+_REPEATED = ("gpu", "packages", "env", "mount", "system", "setup", "port", "each", "sbatch")
 
 
 def task(body: Callable[..., None]) -> Task[Callable[..., None]]:

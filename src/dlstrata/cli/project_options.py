@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from datetime import date
 from typing import Any
 
@@ -39,9 +39,32 @@ class Options:
         return cls(**{one.name: arguments[one.name] for one in fields(cls) if one.name in arguments})
 
 
-def request(project: str, given: Options) -> Request:
+def typed_command() -> list[str]:
     # Invoke's own copy of these words is joined with spaces.
-    command = sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+    return sys.argv[sys.argv.index("--") + 1 :] if "--" in sys.argv else []
+
+
+def to_run(arguments: Mapping[str, Any], command: list[str]) -> Request:
+    """Return the request of `run` or `submit`, from the task's arguments."""
+    return replace(
+        request(arguments["project"], Options.among(arguments), command),
+        save=arguments.get("save", False),
+        mounts=arguments["mount"] or [],
+        network=arguments["network"],
+        ports=arguments.get("port") or [],
+        read_only=arguments.get("read_only", False),
+    )
+
+
+def to_record(arguments: Mapping[str, Any], asked: Request) -> dict[str, Any]:
+    """Return the options that a repeat of the run needs."""
+    names = (*(one.name for one in fields(Options)), "mount", "network", "port", "read_only", "image")
+    given = {name: arguments.get(name) for name in names} | {"mode": asked.mode}
+    return {name: value for name, value in given.items() if value and (name, value) != ("workdir", ".")}
+
+
+def request(project: str, given: Options, command: list[str] | None = None) -> Request:
+    command = typed_command() if command is None else command
     mode, channels = given.mode.strip().lower() if given.mode else None, given.channels
     if command and command[0] in MODES:
         if mode not in (None, command[0]):

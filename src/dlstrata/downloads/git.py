@@ -8,7 +8,9 @@ import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date, datetime, timezone
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 from dlstrata.downloads import public, retries
@@ -73,6 +75,52 @@ def origin(project: Path) -> str:
     """Return the address that a project was cloned from, with its place in that repository."""
     url = _ask(project, "config", "--get", "remote.origin.url").strip()
     return url and f"{without_login(url)} {_ask(project, 'rev-parse', '--show-prefix').strip()}"
+
+
+def head(project: Path) -> str:
+    """Return the commit that is checked out, if it holds any of the project's files."""
+    commit = _ask(project, "rev-parse", "--verify", "--quiet", "HEAD").strip()
+    return commit if commit and _ask(project, "ls-tree", commit) else ""
+
+
+class Uncommitted(NamedTuple):
+    tracked: set[str]
+    patches: dict[str, bytes]  # A file's is empty if it did not fit.
+
+
+def uncommitted(project: Path, commit: str, largest: int) -> Uncommitted | None:
+    """Compare the files that git tracks with a commit, or return None if git cannot.
+
+    A repository's own settings can name filters, which a comparison would run. So git gets a folder with no
+    settings, and only the repository's objects and index.
+    """
+    asked = _ask(project, "rev-parse", "--show-toplevel", "--git-path", "objects", "--git-path", "index")
+    if len(places := asked.splitlines()) != 3:
+        return None
+    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.SubprocessError):
+        Path(folder, "refs").mkdir()
+        Path(folder, "HEAD").write_text("ref: refs/heads/main\n")
+        names = ("GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_INDEX_FILE")
+        env = {name: str(project / place) for name, place in zip(names, places, strict=True)}
+        env = {**os.environ, **env, "GIT_DIR": folder}
+
+        def ask(*words: str) -> bytes:
+            command = ["git", "-c", "core.bigFileThreshold=1m", "-c", "core.fileMode=false", *words]
+            return subprocess.check_output(
+                command, cwd=project, env=env, stderr=subprocess.DEVNULL, timeout=_PATIENCE
+            )
+
+        compare = ("diff-index", "--relative", "--ignore-submodules=dirty", "--no-renames", "-z")
+        listed = ask(*compare, "--numstat", "--patch", commit, "--", ".")
+        counts, _, patch = listed.partition(b"\0\0")
+        changed = [os.fsdecode(row.split(b"\t", 2)[2]) for row in counts.split(b"\0") if row]
+        parts = re.split(rb"(?m)^(?=diff --git )", patch)[1:]
+        # A file that has become a link has two parts, with one first line.
+        sections = [b"".join(same) for _, same in groupby(parts, lambda part: part.partition(b"\n")[0])]
+        if len(sections) == len(changed):
+            patches = {n: s if len(s) <= largest else b"" for n, s in zip(changed, sections, strict=True)}
+            return Uncommitted(set(os.fsdecode(ask("ls-files", "-z")).split("\0")), patches)
+    return None
 
 
 def settings_and_hooks(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -14,7 +14,7 @@ from dlstrata.planning.select_stack import Choice
 from dlstrata.project.readers import keras_json, theanorc
 from dlstrata.stacks.variant import Variant
 
-_PASSED_ON = (
+PASSED_ON = (
     "KERAS_BACKEND",
     "THEANO_FLAGS",
     "CUDA_VISIBLE_DEVICES",
@@ -97,7 +97,7 @@ def _lacks_backend(inputs: Inputs, image: Variant) -> bool:
 
 def _users_variables(inputs: Inputs) -> dict[str, str]:
     host = inputs.request.host_environment
-    return {name: host[name] for name in _PASSED_ON if name in host} | dict(inputs.variables)
+    return {name: host[name] for name in PASSED_ON if name in host} | dict(inputs.variables)
 
 
 def _keras_json(inputs: Inputs, choice: Choice) -> str:

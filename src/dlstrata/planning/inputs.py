@@ -90,7 +90,7 @@ def read(
         scripts=scripts,
         workdir=workdir,
         mounts=mounts,
-        variables=_variables(request),
+        variables=variables(request),
         commands=words,
         system=requests.system_packages(request),
         setup=setup,
@@ -130,7 +130,7 @@ def _left_out(saved: StackFile) -> frozenset[str]:
     return frozenset(name for name, wanted in (layer.get("pypi") or {}).items() if wanted is False)
 
 
-def _variables(request: Request) -> dict[str, str]:
+def variables(request: Request) -> dict[str, str]:
     pairs = (text.partition("=") for text in request.environment)
     return {
         name: value if equals else request.host_environment[name]

@@ -112,7 +112,7 @@ def folders(request: Request) -> list[Mount]:
         )
     found = {WORK: (request.project, WORK, request.read_only)}
     for text in request.mounts:
-        parts = re.fullmatch(r"(.+?):(/[^:]*)(:ro)?", text)
+        parts = re.fullmatch(r"(.+?):(/[^:]*)(?:(:ro)|:rw)?", text)
         if not parts or not (source := _on_the_host(parts[1])):
             raise BadInput(f"--mount {text!r} is not SOURCE:/TARGET[:ro] with a source that exists.")
         target = posixpath.normpath(parts[2])

@@ -36,8 +36,10 @@ def attach(
     """
     with _received() as signals, ExitStack() as stack:
         # The client gets its own process session, or else the command would receive Ctrl-C twice.
-        if session.terminal:
-            from dlstrata.runners import terminal  # It needs modules that Windows lacks.
+        if session.terminal and os.name != "posix":  # Windows has no terminal to put in between.
+            client, sources = subprocess.Popen(command, **options), []
+        elif session.terminal:
+            from dlstrata.runners import terminal
 
             client, screen = stack.enter_context(terminal.started(command, **options))
             sources = [(screen, 1)]
@@ -58,7 +60,7 @@ def attach(
         copiers = [_Copier(source, target, session.on_output) for source, target in sources]
         try:
             on_start(client)
-            status = _watch(client, copiers, signals, send)
+            status = _watch(client, copiers, signals, send, session.on_stop)
         finally:
             if client.poll() is None:
                 send("SIGKILL")
@@ -97,6 +99,7 @@ def _watch(
     copiers: list[_Copier],
     signals: list[tuple[signal.Signals, float]],
     send: Callable[[str], bool],
+    on_stop: Callable[[str], None],
 ) -> int | None:
     first_signal: float | None = None
     failed_at: float | None = None
@@ -107,7 +110,9 @@ def _watch(
             number, when = signals.pop(0)
             if number.name not in _ENDING:
                 send(number.name)
-            elif first_signal is None and send(number.name):
+                continue
+            on_stop(number.name)
+            if first_signal is None and send(number.name):
                 first_signal = when
             elif first_signal is None or when - first_signal > _ECHO:
                 return 128 + number

@@ -53,6 +53,7 @@ class Session:
     writable: Mapping[str, int] = field(default_factory=dict)  # Folders of the image, with their new modes.
     cache_volume: str | None = None
     on_output: Callable[[bytes], None] = lambda data: None  # It gets a copy of both streams.
+    on_stop: Callable[[str], None] = lambda signal: None  # It is told of a signal that asks for the end.
 
     def is_mounted(self, path: str) -> bool:
         return any(PurePosixPath(path).is_relative_to(target) for _, target, _ in self.folders)

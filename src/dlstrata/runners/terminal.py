@@ -13,9 +13,10 @@ from contextlib import contextmanager, suppress
 from select import select
 from typing import IO, Any
 
-# A session takes the first terminal that it opens. A hook between fork and exec is not safe beside threads.
+# This is a program, since a hook between fork and exec is not safe beside threads.
 _TAKE_TERMINAL = (
-    "import os, sys; os.close(os.open(os.ttyname(0), os.O_RDWR)); os.execv(sys.argv[1], sys.argv[1:])"
+    "import fcntl, os, sys, termios; fcntl.ioctl(0, termios.TIOCSCTTY, 0); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
 )
 
 
@@ -41,7 +42,7 @@ def started(command: Sequence[str], **options: Any) -> Iterator[tuple[subprocess
     resize()
     before = signal.signal(signal.SIGWINCH, resize)
     try:
-        with open(theirs, "rb", buffering=0):
+        with os.fdopen(theirs, "rb", buffering=0):
             client = subprocess.Popen(
                 [sys.executable, "-I", "-S", "-c", _TAKE_TERMINAL, *command],
                 stdin=theirs,
@@ -52,7 +53,7 @@ def started(command: Sequence[str], **options: Any) -> Iterator[tuple[subprocess
             )
         tty.setraw(0, termios.TCSANOW)
         threading.Thread(target=type_keys, daemon=True).start()
-        yield client, open(os.dup(ours), "rb", buffering=0)  # noqa: SIM115 - Its reader closes it.
+        yield client, os.fdopen(os.dup(ours), "rb", buffering=0)
     finally:
         ended.set()
         signal.signal(signal.SIGWINCH, before)

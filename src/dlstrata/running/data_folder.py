@@ -1,5 +1,6 @@
 """The folder on the host that belongs to one project: its home, and what its runs wrote outside it."""
 
+import hashlib
 import json
 import os
 import re
@@ -83,6 +84,11 @@ def every() -> Iterator[DataFolder]:
 
 def find(project: Path) -> DataFolder | None:
     return _find(_describe(project))
+
+
+def cache_name(project: Path) -> str:
+    """Return the name of a project's compile cache on a cluster's nodes."""
+    return hashlib.sha256(bytes(project)).hexdigest()[:16]
 
 
 def provide(project: Path) -> tuple[DataFolder, bool]:

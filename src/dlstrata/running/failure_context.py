@@ -1,6 +1,7 @@
 """Gathers what helps to explain a failure of a project's command."""
 
 import posixpath
+from collections.abc import Mapping
 from functools import cache
 
 from dlstrata import confinement
@@ -16,11 +17,14 @@ from dlstrata.stacks import lockfile
 _LARGEST = 50_000_000
 
 
-def of(built: BuiltImage) -> Context:
-    plan, file = built.plan, built.image.file
+def versions_of(built: BuiltImage) -> dict[str, str]:
+    file = built.image.file
     held = file.lock().in_layers(built.image.layers)
-    versions = lockfile.importable_versions(held) | lockfile.versions(held, plan.selection.backend)
-    versions["python"] = file.stack.python
+    versions = lockfile.importable_versions(held) | lockfile.versions(held, built.plan.selection.backend)
+    return versions | {"python": file.stack.python}
+
+
+def of(plan: Plan, versions: Mapping[str, str]) -> Context:
     return Context(
         versions,
         plan.selection.as_of,

@@ -36,8 +36,10 @@ SOFTWARE = re.compile(
     r"/(opt/(conda|dlstrata)|(usr/(local/)?)?(s?bin|lib(64|exec)?|include|etc)|usr/share"
     r"|usr/local/(cuda[^/]*|nvidia)|var/lib/(apt|dpkg))(/|$)"
 )
-# The engine, NVIDIA's toolkit and Python write these by themselves.
-_SCRATCH = re.compile(rf"(/dev|/proc|/sys|/run|{CACHE}|/var/cache/(ldconfig|fontconfig|apt|debconf))(/|$)")
+# The engine, Apptainer, NVIDIA's toolkit and Python write these by themselves.
+_SCRATCH = re.compile(
+    rf"(/dev|/proc|/sys|/run|/\.etc|/\.singularity\.d|{CACHE}|/var/cache/(ldconfig|fontconfig|apt|debconf))(/|$)"
+)
 _SOFTWARE_SCRATCH = re.compile(r"nvidia|/libcuda|/libnv|/ld\.so\.|/firmware|__pycache__|\.pyc$")
 
 
@@ -148,7 +150,10 @@ def rescue(runner: Runner, data: DataFolder, progress: Progress) -> None:
 def finish(runner: Runner, data: DataFolder, name: str) -> None:
     """Copy out the files of a run whose process was killed."""
     with data.lock(), _owning(data, name):
-        _collect(runner, data, name)
+        # Another engine would find no such container, and take its files for collected.
+        record = _record(data, name)
+        if record.exists() and data_folder.read(_Pending, record).engine == runner.identity:
+            _collect(runner, data, name)
 
 
 def make_mount_points(session: Session, data: DataFolder) -> dict[str, str]:
@@ -191,6 +196,7 @@ def _copy_in(container: Container, session: Session, data: DataFolder) -> dict[s
         path: source
         for path, source in found
         if not (session.is_mounted(path) or path in session.writable or SOFTWARE.match(path))
+        and not _SCRATCH.match(path)
     }
     if not sources:
         return {}

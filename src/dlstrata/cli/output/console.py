@@ -43,6 +43,12 @@ def show(text: str) -> None:
         print(safe(text), flush=True)
 
 
+def print_script(text: str) -> None:
+    """A script must stay as it is. Its writer has escaped it, and has left out the secrets."""
+    with _writing(sys.stdout):
+        print(text, end="", flush=True)
+
+
 def print_json(document: object) -> None:
     with _writing(sys.stdout):
         print(json.dumps(_redacted(document), indent=1), flush=True)

@@ -10,7 +10,9 @@ from dlstrata.cli.tasks.export import export
 from dlstrata.cli.tasks.lock import lock
 from dlstrata.cli.tasks.publish import publish
 from dlstrata.cli.tasks.run import run
+from dlstrata.cli.tasks.runs import runs
 from dlstrata.cli.tasks.stacks import stacks
+from dlstrata.cli.tasks.submit import submit
 from dlstrata.cli.tasks.verify import verify
 
 __all__ = [
@@ -24,6 +26,8 @@ __all__ = [
     "lock",
     "publish",
     "run",
+    "runs",
     "stacks",
+    "submit",
     "verify",
 ]

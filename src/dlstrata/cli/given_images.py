@@ -1,0 +1,61 @@
+"""Finds the image that --image names, or the one that a machine with no engine is to use."""
+
+from pathlib import Path
+
+from dlstrata.apptainer import images, program
+from dlstrata.engine import Engine, connect
+from dlstrata.errors import BadInput, Unavailable
+from dlstrata.progress import Progress
+from dlstrata.reports import collect
+from dlstrata.runners.docker.runner import DockerRunner
+from dlstrata.runners.interface import Job
+from dlstrata.running import given_image
+from dlstrata.running.given_image import GivenImage
+from dlstrata.stacks import variant
+
+EXPORT = (
+    "On a machine with Docker, run: invoke export --project DIR --gpu CARD --output NAME.sif\n"
+    "Copy that file here, and add: --image NAME.sif"
+)
+
+
+def for_apptainer(project: Path, name: str | None) -> str | None:
+    """Return the image to run under Apptainer, or None if the engine is to run the command."""
+    if name is not None and (name.startswith("docker://") or images.names_a_file(name)):
+        return name
+    if not program.installed() or not (problem := engine_problem()):
+        return None
+    if found := name or in_the_project(project):
+        return found
+    raise Unavailable(f"{problem}\nApptainer can run an image here, but cannot build one. {EXPORT}")
+
+
+def engine_problem() -> str | None:
+    try:
+        with connect():
+            return None
+    except Unavailable as error:
+        return str(error).partition("\n")[0]
+
+
+def in_the_project(project: Path) -> str | None:
+    found = sorted(
+        path for path in project.iterdir() if path.suffix.lower() == ".sif" and not path.is_symlink()
+    )
+    if len(found) > 1:
+        raise BadInput(f"The project has {', '.join(path.name for path in found)}. Name one with --image.")
+    return str(found[0]) if found else None
+
+
+def in_the_engine(engine: Engine, name: str, progress: Progress) -> GivenImage:
+    name = name if name.startswith("sha256:") else variant.reference(name, "--image")
+    # A name with no registry is a local one, which a stranger could hold on Docker Hub.
+    if "/" in name and not engine.image(name):
+        progress.note(f"Pulling {name}")
+        engine.pull(name, progress.output)
+    image = collect.find(engine, name, "Build it first, or leave out --image.")
+
+    def read(path: str) -> bytes:
+        return DockerRunner(engine).run(Job(image.id, [path], ["/bin/cat"]), lambda line: None)[1].encode()
+
+    return given_image.examine(name, image.id, image.labels, read)

@@ -1,0 +1,107 @@
+"""`run --again`: takes the options from a record, and names what differs now."""
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dlstrata.cluster import sweep
+from dlstrata.errors import BadInput
+from dlstrata.escaping import one_line
+from dlstrata.planning.container_settings import PASSED_ON
+from dlstrata.progress import Progress
+from dlstrata.records import differences, journal, store
+from dlstrata.records.schema import Option, Record
+from dlstrata.records.secrets import HIDDEN
+
+_WITH_PATHS = ("mount", "image", "stack", "packages")
+_OF_THE_MACHINE = ("TERM", "CUDA_VISIBLE_DEVICES", "JUPYTER_TOKEN")
+
+
+@dataclass(frozen=True)
+class Earlier:
+    folder: store.Folder
+    record: Record  # That of the one task, with a sweep's values filled in.
+    task: int
+
+    @classmethod
+    def named(cls, name: str) -> "Earlier":
+        if "/" in name:  # Someone else's record could name any mount and any variable.
+            raise BadInput("--again takes the id of one of your own runs. `invoke runs` lists them.")
+        folder, task = store.find(name)
+        record = folder.record()
+        if task is None and record.job and len(record.job.tasks) > 1:
+            last = len(record.job.tasks) - 1
+            raise BadInput(f"That job has several tasks. Name one, from {record.id}.0 to {record.id}.{last}.")
+        return cls(folder, sweep.of_a_task(record, task or 0), task or 0)
+
+    def arguments(self, given: Mapping[str, Any], command: list[str]) -> tuple[dict[str, Any], list[str]]:
+        """Return the run's options and command, with what was typed now in place of the recorded."""
+        record, typed = self.record, {name: value for name, value in given.items() if value and value != "."}
+        recorded = {name: self._from_its_folder(name, value) for name, value in record.options.items()}
+        options: dict[str, Any] = {**given, "project": record.project, **recorded, **typed}
+        variables = [*_list(record.options.get("env")), *typed.get("env", [])]
+        options["env"] = list(
+            map(self._restored, {text.partition("=")[0]: text for text in variables}.values())
+        )
+        mounts = [*_list(recorded.get("mount")), *typed.get("mount", [])]
+        options["mount"] = list({text.partition(":")[2].partition(":")[0]: text for text in mounts}.values())
+        hidden = [
+            f"--{name}" for name, value in options.items() if name not in typed and HIDDEN in str(value)
+        ]
+        if not command and HIDDEN in " ".join(record.command):
+            hidden.append("the command after --")
+        if hidden := [name for name in hidden if name != "--env"]:
+            raise BadInput(f"The record leaves out a secret. Give {' and '.join(hidden)} again.")
+        for name in set(PASSED_ON).difference(_OF_THE_MACHINE):
+            os.environ.pop(name, None)
+            os.environ.update({name: record.variables[name]} if name in record.variables else {})
+        return options, command or record.command
+
+    def _from_its_folder(self, name: str, value: Option) -> Option:
+        """Make the paths in an option independent of the folder in which the run was started."""
+        if name not in _WITH_PATHS or isinstance(value, bool):
+            return value
+        if isinstance(value, list):
+            return [str(self._from_its_folder(name, one)) for one in value]
+        is_a_path = (name == "mount" and value[:1] != "~") or os.path.isfile(Path(self.record.folder, value))  # noqa: PTH113
+        return os.path.join(self.record.folder, value) if is_a_path else value  # noqa: PTH118 - A mount is no path.
+
+    def _restored(self, text: str) -> str:
+        name, equals, value = text.partition("=")
+        value = value if equals else self.record.variables.get(name, HIDDEN)
+        if HIDDEN not in value:
+            return f"{name}={value}"
+        if name in self.record.variables and name not in os.environ:
+            raise BadInput(f"The record leaves out the value of {name}, which may be a secret. Set it again.")
+        return name
+
+    def compare_before(self, new: Record, progress: Progress) -> None:
+        new.repeats = self.record.id + (f".{self.task}" if self.record.job else "")
+        found = differences.before_the_start(self.record, new)
+        if self.record.code.files != new.code.files and self.record.code.commit:
+            patch = self.folder.path / store.PATCH
+            then = f", with {patch}" if patch.exists() else ""
+            found.append(f"Its code was the commit {self.record.code.commit}{then}.")
+        self._tell(found, f"This differs from the run {new.repeats}:", progress)
+        if not found:
+            progress.note(f"The code, the image and the settings are those of the run {new.repeats}.")
+
+    def compare_after(self, folder: store.Folder, progress: Progress) -> None:
+        old, new = self.folder.of_task(self.task, "journal"), folder.of_task(0, "journal")
+        found = differences.after_the_end(journal.read(old), journal.read(new))
+        with suppress(KeyError):
+            if (before := self.folder.state(self.task)["status"]) != (now := folder.state(0)["status"]):
+                found.append(f"The exit status was {before}, and is {now} now.")
+        self._tell(found, "This differed while it ran:", progress)
+
+    @staticmethod
+    def _tell(lines: list[str], title: str, progress: Progress) -> None:
+        if lines:
+            progress.note("\n  ".join([title, *map(one_line, lines)]))
+
+
+def _list(option: object) -> list[str]:
+    return option if isinstance(option, list) else []

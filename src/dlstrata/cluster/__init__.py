@@ -1,0 +1,1 @@
+"""Hands a run to Slurm."""

@@ -1,0 +1,169 @@
+# shellcheck shell=bash disable=SC2154,SC2034
+# Runs one task in a folder of its own, and writes down how it went.
+
+# The state's file has a fixed size and is written in place, which works on a full disk too.
+write_state() {
+    local text
+    printf -v text '%s\n' "node=$HOSTNAME" "started=$started" "$@"
+    printf '%-511.511s\n' "$text" 1<>"$record/tasks/$task.state"
+}
+
+# Each task of a script that was submitted by hand finds the record missing or complete.
+start_record() {
+    local output
+    mkdir -p -- "$record/tasks" || stop "Cannot write in $record. Is its disk full?"
+    if [ -n "$record_text" ]; then
+        printf '%s\n' "$record_text" >"$record/tasks/$task.draft" &&
+            mv -- "$record/tasks/$task.draft" "$record/record.json"
+        printf '%s\n' "${SLURM_ARRAY_JOB_ID:-${SLURM_JOB_ID:-}}" >"$record/slurm-id"
+        output=$(readlink "/proc/$$/fd/1")
+        [ ! -f "$output" ] || ln -sf -- "$output" "$record/tasks/$task.log"
+    fi
+    rm -f -- "$record/tasks/$task.slurm"
+    : >>"$record/tasks/$task.journal"
+    journal_start=$(wc -c <"$record/tasks/$task.journal")
+    write_state
+}
+
+keep_to_the_job() {
+    local name cards=${CUDA_VISIBLE_DEVICES:-} first=()
+    if [ "$gpus" = no ]; then
+        variables+=(DLSTRATA_CARDS=)
+    else
+        variables+=(DLSTRATA_REQUIRE_GPU=1)
+        if [ -n "${SLURM_JOB_ID:-}" ]; then
+            [[ -n $cards && $cards != NoDevFiles ]] || stop "Slurm gave this job no GPU. Ask for one with --gres=gpu:1."
+        fi
+        [ -z "$cards" ] || variables+=("DLSTRATA_CARDS=$cards")
+    fi
+    # The libraries would start a thread for each core of the node. The user's own values come later, and win.
+    if [ -n "${SLURM_CPUS_ON_NODE:-}" ]; then
+        first=({OMP_NUM_THREADS,TF_NUM_INTRAOP_THREADS,POCL_MAX_PTHREAD_COUNT}"=$SLURM_CPUS_ON_NODE")
+    fi
+    for name in SLURM_JOB_ID SLURM_ARRAY_JOB_ID SLURM_ARRAY_TASK_ID SLURM_CPUS_PER_TASK; do
+        [ -z "${!name:-}" ] || first+=("$name=${!name}")
+    done
+    variables=("${first[@]}" "${variables[@]}")
+}
+
+# A task that starts again, after a preemption or by --resume, keeps what it wrote before.
+copy_project() {
+    local i path draft=$folder/.$task.draft skipped
+    remove_tree "$draft"
+    for ((i = 0; i < ${#copies[@]}; i += 2)); do
+        skipped=(--anchored --wildcards "${never_copied[@]/#/--exclude=./}" --no-wildcards)
+        for path in "${left_out[@]}"; do
+            [[ $path != "${copies[i + 1]}"/* ]] || skipped+=("--exclude=.${path#"${copies[i + 1]}"}")
+        done
+        mkdir -p -- "$draft${copies[i + 1]}" &&
+            (cd -- "${copies[i]}" && tar --format=posix "${skipped[@]}" -cf - .) |
+            (cd -- "$draft${copies[i + 1]}" && tar -xf -) && continue
+        remove_tree "$draft"
+        return 1
+    done
+    if [ -d "$root" ]; then
+        is_resumed=yes
+        (cd -- "$draft" && tar --format=posix -cf - .) | (cd -- "$root" && tar --skip-old-files -xf -) || return
+        remove_tree "$draft"
+    else
+        mv -T -- "$draft" "$root" || return
+    fi
+    : >"$folder/.$task.copied" && is_copied=yes
+}
+
+# Removes the copies that the command did not touch, which leaves what it wrote.
+remove_copies() {
+    local i entry copy
+    for ((i = ${#mount_points[@]} - 1; i >= 0; i--)); do
+        [[ ${mount_points[i]} != "$root"/* || -s ${mount_points[i]} ]] || rm -f -- "${mount_points[i]}"
+    done
+    find "$root" -maxdepth 1 -type l \( -lname 'usr/*' -o -lname .etc \) -delete
+    [ -L "$root/run" ] || rm -rf -- "$root/run/dlstrata"
+    for ((i = 0; i < ${#copies[@]}; i += 2)); do
+        copy=$root${copies[i + 1]}
+        [ "$(realpath -- "$copy")" = "$(realpath -- "$root")${copies[i + 1]}" ] || continue
+        {
+            find "${copies[i]}/" ! -type d -printf '%Ts %s %P\0'
+            find "$copy" ! -type d ! -cnewer "$folder/.$task.copied" -printf '%Ts %s %P\0'
+        } | LC_ALL=C sort -z | LC_ALL=C uniq -zd | while IFS= read -r -d '' entry; do
+            entry=${entry#* * }
+            [[ -z $is_resumed || -L $copy/$entry ]] || cmp -s -- "$copy/$entry" "${copies[i]}/$entry" || continue
+            printf '%s\0' "$copy/$entry"
+        done | xargs -0 rm -f --
+    done
+    rm -f -- "$folder/.$task.copied"
+    find "$root" -mindepth 1 -type d -empty -delete
+}
+
+# Slurm signals every process of a job, and a second signal could break off the command's saving. So one is
+# passed on only if it missed the witness, and therefore the command too.
+on_signal() {
+    [[ $1 == USR? ]] || signal=$1
+    [ -n "$container" ] || return 0
+    sleep 0.5
+    if kill -0 "$witness" 2>/dev/null; then kill -s "$1" -- "-$container" 2>/dev/null; else start_witness; fi
+}
+
+start_witness() {
+    set -m
+    sleep 1000d >/dev/null 2>&1 9>&- &
+    witness=$!
+    disown
+    set +m
+}
+
+has_room() {
+    local status=0
+    { head -c 16384 /dev/zero >"$1/.$task.room"; } 2>/dev/null || status=1
+    rm -f -- "$1/.$task.room"
+    return "$status"
+}
+
+finish() {
+    local status=$? full="A disk is full, so the output or the files may be incomplete."
+    trap '' TERM INT HUP USR1 USR2
+    [ -z "$witness" ] || kill -KILL "$witness" 2>/dev/null
+    [ -z "$signal" ] || problem=
+    has_room "$folder" && has_room "$record/tasks" || problem="$full $problem"
+    write_state "ended=$(date +%s.%N)" "status=$status" "signal=$signal" "problem=${problem//$'\n'/ }"
+    [ -z "$is_copied" ] || remove_copies 2>/dev/null
+    exit "$status"
+}
+
+run_task() {
+    local name status
+    started=$(date +%s.%N) signal='' problem='' container='' witness='' is_copied='' is_resumed=''
+    set -o pipefail
+    trap finish EXIT
+    for name in TERM INT HUP USR1 USR2; do
+        # shellcheck disable=SC2064
+        trap "on_signal $name" "$name"
+    done
+    printf 'dlstrata: Task %s runs on %s, and its files are in %s\n' "$task" "$HOSTNAME" "$root"
+    start_record
+    for name in "${secrets[@]}"; do
+        [ -n "${!name:-}" ] || stop "The script holds no secret. Set $name, and submit it again."
+        orders+=("secret ${!name}")
+    done
+    orders+=('batch yes')
+    keep_to_the_job
+    { mkdir -p -- "$folder" && copy_project; } || stop "Cannot copy the project to $root. Is its disk full?"
+    prepare
+    start_witness
+    [ -z "$signal" ] || exit $((128 + $(kill -l "$signal")))
+    set -m # It gets a process group of its own, to which a signal can be passed.
+    start </dev/null &
+    container=$!
+    set +m
+    # A signal ends the first wait early.
+    while kill -0 "$container" 2>/dev/null; do wait "$container"; done
+    wait "$container"
+    status=$?
+    container=
+    # A shell script may have gone on after a step that was refused its GPU.
+    if [[ $status == 0 && $gpus == yes ]] &&
+        grep -q '"kind": *"refusal"' < <(tail -c "+$((journal_start + 1))" -- "$record/tasks/$task.journal"); then
+        stop "A step of the command could not use the GPU, and did not run. The output says why."
+    fi
+    exit "$status"
+}

@@ -1,0 +1,179 @@
+"""Makes the record of a plan's run, and fills it in while a local run goes on."""
+
+import os
+import platform
+import posixpath
+import shutil
+import stat
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from hashlib import sha256
+from pathlib import Path
+
+from dlstrata import __version__, errors, files
+from dlstrata.gpus.cards import Gpus
+from dlstrata.paths import WORK
+from dlstrata.planning.plan import Plan
+from dlstrata.planning.request import Request, on_host
+from dlstrata.records import code, journal, schema, secrets, store
+from dlstrata.records.output_log import OutputLog
+from dlstrata.records.secrets import Secrets
+from dlstrata.runners.interface import Session
+from dlstrata.running import failure_context
+from dlstrata.running.build_image import BuiltImage
+from dlstrata.running.given_image import GivenImage
+
+_MOST_WORDS = 200
+
+
+@dataclass(frozen=True)
+class Draft:
+    record: schema.Record
+    attached: Mapping[str, bytes]
+    secrets: Secrets
+
+
+def draft(
+    request: Request,
+    options: Mapping[str, schema.Option],
+    plan: Plan,
+    image: BuiltImage | GivenImage,
+    runtime: str,
+    gpus: Gpus,
+) -> Draft:
+    container, selection = plan.container, plan.selection
+    typed = [text for value in options.values() if isinstance(value, list) for text in value]
+    unseen = [text for text in request.environment if "=" not in text]
+    found = secrets.find(container.environment, unseen, [*request.command, *typed])
+    hide = found.hide
+    described, patch = code.describe(plan.project, _used(plan), found)
+    facts, attached = _image(image, selection.backend)
+    record = schema.Record(
+        id=store.new_id(),
+        dlstrata=__version__,
+        created=time.time(),
+        host=platform.node(),
+        folder=str(Path.cwd()),
+        project=str(plan.project),
+        options={name: _hidden(value, found) for name, value in options.items()},
+        command=list(map(hide, request.command)),
+        workdir=container.workdir,
+        variables={name: hide(value) for name, value in container.environment.items()},
+        settings={path: hide(text) for path, text in container.files.items()},
+        mounts=[schema.Mount(source=str(s), target=t, read_only=ro) for s, t, ro in container.mounts],
+        decisions=[
+            hide(text)
+            for text in (
+                *(f"Taking {move}." for move in selection.moves),
+                selection.runtime,
+                *selection.warnings,
+            )
+            if text
+        ],
+        code=described,
+        image=facts,
+        runtime=runtime,
+        cards=list(map(str, gpus.cards)),
+        driver=gpus.driver,
+    )
+    return Draft(record, attached | ({store.PATCH: patch} if patch else {}), found)
+
+
+def _hidden(value: schema.Option, found: Secrets) -> schema.Option:
+    if isinstance(value, list):
+        return list(map(found.hide, value))
+    return found.hide(value) if isinstance(value, str) else value
+
+
+def _used(plan: Plan) -> set[str]:
+    """Return the files that the command runs, and its words, since one may name a settings file."""
+    start = posixpath.relpath(plan.container.workdir, WORK)
+    words = [word.rpartition("=")[2] for command in plan.commands for word in command][:_MOST_WORDS]
+    named = (posixpath.normpath(posixpath.join(start, word)) for word in words if word[:1] != "/")
+    return {*(source.path for source in plan.sources), *plan.executed, *named}
+
+
+def _image(image: BuiltImage | GivenImage, backend: str) -> tuple[schema.Image, dict[str, bytes]]:
+    if isinstance(image, GivenImage):
+        stack, lock = image.labels["dlstrata.stack"], image.labels.get("dlstrata.lock", "")
+        versions, attached = image.imported(backend), {"packages.json": image.packages}
+    else:
+        text = image.image.file.lock().dumps().encode()
+        stack, lock = image.plan.selection.stack_name, sha256(text).hexdigest()
+        versions, attached = failure_context.versions_of(image), {"dlstrata.lock": text}
+    return schema.Image(
+        name=image.name if isinstance(image, GivenImage) else image.image.tag,
+        id=image.id,
+        stack=stack,
+        lock=lock,
+        packages=versions,
+    ), attached
+
+
+class Recorder:
+    def __init__(self, folder: store.Folder, made: Draft) -> None:
+        self.folder, self.record = folder, made.record
+        self.state: dict[str, object] = {"node": platform.node(), "started": time.time()}
+        self.log = OutputLog(folder.of_task(0, "log"), made.secrets)
+        self._remote_journal: Path | None = None
+        folder.of_task(0, "journal").touch()
+        folder.write_state(0, self.state)
+
+    def listening(self, session: Session) -> Session:
+        return replace(
+            session, on_output=self.log.add, on_stop=lambda name: self.state.update(signal=name[3:])
+        )
+
+    def with_journal(self, session: Session, kept_files: Path | None = None) -> Session:
+        """A remote engine cannot mount the journal, so it comes back among the files that were kept."""
+        if kept_files:
+            path = f"/tmp/.dlstrata-journal-{self.record.id}"
+            self._remote_journal = on_host(path, [(kept_files, "/", False)])
+        else:
+            path = journal.PATH
+            session = replace(
+                session, folders=[*session.folders, (self.folder.of_task(0, "journal"), path, False)]
+            )
+        return replace(session, environment={**session.environment, journal.VARIABLE: path})
+
+    def use_image(self, name: str, id: str) -> None:
+        """Note the image that the setup commands have made."""
+        self.record.image.name, self.record.image.id = name, id
+        files.write_text(self.folder.path / store.RECORD, store.dumps(self.record))
+
+    def finish(self, places: list[Path]) -> None:
+        self.log.close()
+        with suppress(OSError):
+            if self._remote_journal and stat.S_ISREG(self._remote_journal.lstat().st_mode):
+                shutil.move(self._remote_journal, self.folder.of_task(0, "journal"))
+        if not self.log.is_complete or any(map(_is_full, places)):
+            self.state.setdefault("problem", "A disk is full, so the output or the files may be incomplete.")
+        with suppress(OSError):  # The run's own status matters more, and the record then says "cut off".
+            self.folder.write_state(0, self.state | {"ended": time.time()})
+
+
+def _is_full(folder: Path) -> bool:
+    with suppress(OSError):
+        return os.access(folder, os.W_OK) and shutil.disk_usage(folder).free < 1 << 16
+    return False
+
+
+@contextmanager
+def recorded(made: Draft) -> Iterator[Recorder]:
+    """The block sets `state["status"]` once the command has ended. An error of dlstrata's is recorded too."""
+    with store.created(made.record, made.attached) as folder:
+        recorder = Recorder(folder, made)
+        try:
+            yield recorder
+        except KeyboardInterrupt:
+            recorder.state.update(status=errors.INTERRUPTED, signal="INT")
+            raise
+        except (errors.DlstrataError, OSError) as caught:
+            error = errors.from_os_error(caught) if isinstance(caught, OSError) else caught
+            recorder.state.update(status=error.status, problem=made.secrets.hide(str(error)))
+            raise
+        finally:
+            written = [Path(one.source) for one in made.record.mounts if not one.read_only]
+            recorder.finish([folder.path, *written])
