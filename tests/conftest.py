@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -49,6 +50,7 @@ def own_store(tmp_path, monkeypatch):
 @pytest.fixture(scope="session", autouse=True)
 def no_image_registry(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLURM_CONF", os.devnull)  # Slurm's clients would otherwise look for a real cluster.
         patch.setenv("DLSTRATA_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("DLSTRATA_OS_SOURCE", "bootstrap")
         yield

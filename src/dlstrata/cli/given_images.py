@@ -1,5 +1,6 @@
 """Finds the image that --image names, or the one that a machine with no engine is to use."""
 
+from functools import cache
 from pathlib import Path
 
 from dlstrata.apptainer import images, program
@@ -23,13 +24,16 @@ def for_apptainer(project: Path, name: str | None) -> str | None:
     """Return the image to run under Apptainer, or None if the engine is to run the command."""
     if name is not None and (name.startswith("docker://") or images.names_a_file(name)):
         return name
-    if not program.installed() or not (problem := engine_problem()):
-        return None
-    if found := name or in_the_project(project):
-        return found
-    raise Unavailable(f"{problem}\nApptainer can run an image here, but cannot build one. {EXPORT}")
+    return (name or in_the_project(project)) if program.installed() and engine_problem() else None
 
 
+def require_a_builder() -> None:
+    """Tell a cluster's user what to do, before anything is locked or downloaded."""
+    if program.installed() and (problem := engine_problem()):
+        raise Unavailable(f"{problem}\nApptainer can run an image here, but cannot build one. {EXPORT}")
+
+
+@cache
 def engine_problem() -> str | None:
     try:
         with connect():

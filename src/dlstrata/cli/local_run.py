@@ -107,7 +107,10 @@ def _prepare(
         if request.save:
             relock(request, progress)
         plan = planner.make(inputs.read(request, gpus))
-        locked = lock_plan.lock(_checked(plan) if request.command else plan, progress)
+        if request.command:
+            links.check(plan)
+            given_images.require_a_builder()
+        locked = lock_plan.lock(plan, progress)
         if not request.command:
             return None
         offline.warn(locked, progress)

@@ -17,6 +17,7 @@ from typing import IO, Dict, Iterable, List
 _ORDERS = 7
 _ENTRYPOINT = b"/opt/dlstrata/bin/dlstrata"
 _RELAY = "/opt/dlstrata/lib/dlstrata_runtime/commands/relay.py"
+_BOUND, _DRIVER = b"/.singularity.d/libs", b"/run/dlstrata/lib"
 _SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
 
 
@@ -71,6 +72,16 @@ def _write(path: bytes, content: bytes) -> None:
     os.rename(draft, path)
 
 
+def _library_path(given: bytes) -> bytes:
+    """Keep only the driver of what --nv binds. The host's OpenGL may need a newer glibc."""
+    os.makedirs(_DRIVER, exist_ok=True)
+    for name in os.listdir(_BOUND):
+        if name.startswith((b"libcuda", b"libnv")):
+            with suppress(FileExistsError):
+                os.symlink(os.path.join(_BOUND, name), os.path.join(_DRIVER, name))
+    return b":".join([*(folder for folder in given.split(b":") if folder not in (b"", _BOUND)), _DRIVER])
+
+
 def main() -> int:
     received: List[int] = []
     for name in _SIGNALS:  # Unlike SIG_IGN, a handler is not inherited by the command.
@@ -83,8 +94,13 @@ def main() -> int:
     environment = {name: value for name, value in os.environb.items() if not name.startswith(b"PROMPT_")}
     environment[b"PATH"] += b":/run/dlstrata/bin"
     environment.update(text.partition(b"=")[::2] for text in orders[b"variable"])
-    for text in orders[b"file"]:
-        _write(*text.split(b"=", 1))
+    try:
+        environment[b"LD_LIBRARY_PATH"] = _library_path(environment.get(b"LD_LIBRARY_PATH", b""))
+        for text in orders[b"file"]:
+            _write(*text.split(b"=", 1))
+    except OSError as error:
+        print("dlstrata: Cannot write the run's settings: {}.".format(error.strerror), file=sys.stderr)
+        return 3
     for text in orders[b"port"]:
         threading.Thread(target=_serve, args=text.decode().split(), daemon=True).start()
     if received:
