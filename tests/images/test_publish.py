@@ -254,19 +254,18 @@ def test_a_project_is_published_under_its_own_tag_with_its_settings(
     (tmp_path / "cli-plugins").symlink_to(Path.home() / ".docker/cli-plugins")  # A build needs buildx.
     settings = {"a.py": "import theano, keras", "keras.json": '{"image_data_format": "channels_first"}'}
     words = ["publish", "--repository", f"{registry.address}/team/dl", "--cpu-only", "--json", "--project"]
+    (one,) = invoke(*words, write(tmp_path / "net", settings)).expect(0).json["images"]
+    assert re.fullmatch(r"net-\w{8}-cpu", one["tag"].rpartition(":")[2])
+    config = registry.get("team/dl", f"blobs/{one['config_digest']}").json()["config"]
+    assert "DLSTRATA_KERAS_JSON=/etc/keras.json" in config["Env"]
+    held = config["Labels"]["dlstrata.tag"]
     try:
-        (one,) = invoke(*words, write(tmp_path / "net", settings)).expect(0).json["images"]
-        assert re.fullmatch(r"net-\w{8}-cpu", one["tag"].rpartition(":")[2])
-        config = registry.get("team/dl", f"blobs/{one['config_digest']}").json()
-        assert "DLSTRATA_KERAS_JSON=/etc/keras.json" in config["config"]["Env"]
-        (held,) = client.images.list(filters={"label": "dlstrata.settings"})
         script = "import keras; print(keras.backend.image_data_format())"
-        assert containers.run(held.id, "python", "-c", script).expect(0).out == "channels_first\n"
-        publish(registry, held.id).expect(2, "--project DIR")
+        assert containers.run(held, "python", "-c", script).expect(0).out == "channels_first\n"
+        publish(registry, held).expect(2, "--project DIR")
     finally:
         containers.close()
-        for found in client.images.list(filters={"label": "dlstrata.settings"}):
-            client.images.remove(found.id)
+        client.images.remove(held)
 
 
 def test_an_image_from_another_source_does_not_displace_a_tag(registry, log_in, reporters, client):

@@ -107,7 +107,7 @@ def _pull(repository: Repository, manifest: Manifest, path: Path, progress: Prog
         described: list[Path] = []
         for digest, size in blobs:
             blob = held / digest.removeprefix("sha256:")
-            with progress.transfer(f"layer {blob.name[:12]}", size) as show:
+            with progress.transfer(f"layer {blob.name[:12]}", size) as show, convert.filling(folder):
                 retrying(partial(repository.download, digest, blob, show), Unavailable, repository, progress)
             if not described:
                 _require_ours(repository, blob)

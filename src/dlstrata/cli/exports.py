@@ -1,4 +1,4 @@
-"""The two kinds of `export`. Each checks its options, and returns its report and a line that sums that up."""
+"""`export` of a model and of a folder. Each checks its options, and returns its report and a summary."""
 
 import os
 import shlex

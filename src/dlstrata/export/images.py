@@ -22,7 +22,7 @@ from dlstrata.planning.select_stack import Choice
 from dlstrata.progress import Progress
 from dlstrata.project.facts import Facts
 from dlstrata.running import lock_plan
-from dlstrata.running.build_image import build_image
+from dlstrata.running.build_image import build_bare
 from dlstrata.stacks import catalog, loader, lockfile
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.variant import Variant
@@ -91,7 +91,7 @@ def plan(model: Answer, backend: str, request: Request, scan: Callable[[Path], F
 
 
 def loader_place(engine: Engine, planned: Plan, progress: Progress) -> tuple[Place, Variant]:
-    built = build_image(engine, lock_plan.lock(planned, progress, explains_versions=False), progress)
+    built = build_bare(engine, lock_plan.lock(planned, progress, explains_versions=False), progress)
     folders: list[tuple[Path, str]] = [(source, target) for source, target, _ in planned.container.mounts]
     given, texts = planned.container.environment, planned.container.files
     settings = {name: texts[path] for name, path in given.items() if path in texts}

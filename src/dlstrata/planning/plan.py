@@ -8,17 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from dlstrata.errors import BadInput, Unavailable
+from dlstrata.frameworks import MODES
+from dlstrata.gpus.cards import Gpus
 from dlstrata.paths import WORK
 from dlstrata.planning.ranking import Decision
-from dlstrata.planning.request import CudaUse, Mount, on_host
+from dlstrata.planning.request import CudaUse, Mount, Request, on_host
 from dlstrata.project.facts import Declared, Evidence, Source
 from dlstrata.redaction import without_login
 from dlstrata.stacks.features import EXTRAS
 from dlstrata.stacks.schema import Layer
 from dlstrata.stacks.variant import Variant
 
-_PORTABLE = ("PYTHONIOENCODING", "PYTHONUNBUFFERED", "DLSTRATA_KERAS_JSON", "THEANORC")
-_SECRET = re.compile(r"^\w*(KEY|TOKEN|SECRET|PASS|PWD|CRED|AUTH)|://", re.IGNORECASE)
+ABOVE = "/project"  # Where a project whose top folder is a package is mounted again, under its name.
+_SETTINGS_FILES = {"/etc/keras.json": "DLSTRATA_KERAS_JSON", "/etc/theanorc": "THEANORC"}
+_SECRET = re.compile(
+    r"^\w*(KEY(?!POINT|WORD|FRAME)|TOKEN(?!IZ)|SECRET|(?<!LOW)(?<!HIGH)(?<!BY)PASS(?!ES)|PWD|CRED|AUTH(?!ORS?=))|://",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -39,12 +45,16 @@ class Container:
     @property
     def portable_environment(self) -> dict[str, str]:
         """Return the variables for an image. The user's own may be secrets, or name this machine's cards."""
-        own = {name: self.environment[name] for name in _PORTABLE if name in self.environment}
-        public = {
-            name: text for name, text in self.of_the_project.items() if not _SECRET.search(f"{name}={text}")
-        }
-        path = [*filter(None, [public.pop("PYTHONPATH", "")]), WORK, f"{WORK}/src", "/project"]
-        return {"PYTHONPATH": ":".join(path), **own, **public}
+        own = {name: path for path, name in _SETTINGS_FILES.items() if path in self.files}
+        secret = self.secret_names
+        public = {name: text for name, text in self.of_the_project.items() if name not in secret}
+        path = ":".join([*filter(None, [public.pop("PYTHONPATH", "")]), WORK, f"{WORK}/src", ABOVE])
+        return {"PYTHONPATH": path, "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1", **own, **public}
+
+    @property
+    def secret_names(self) -> list[str]:
+        """Return the project's variables that no image may hold."""
+        return [name for name, text in self.of_the_project.items() if _SECRET.search(f"{name}={text}")]
 
     def on_host(self, path: str) -> Path | None:
         return on_host(path, self.mounts)
@@ -130,6 +140,12 @@ class Plan:
     executed: Sequence[
         str
     ]  # The project's files that may run as scripts of a shell, of make or of the kernel.
+    request: Request | None = None
+    gpus: Gpus = field(default_factory=Gpus)  # Those that it was made for.
+
+    @property
+    def mode(self) -> str | None:
+        return next((word for word in self.container.command[:1] if word in MODES), None)
 
     @property
     def project(self) -> Path:

@@ -17,6 +17,7 @@ from dlstrata.registry.repository import Manifest, Repository, TransientError
 from dlstrata.reports import collect
 from dlstrata.reports.schema import Report
 from dlstrata.runners.docker.runner import DockerRunner
+from dlstrata.running import standalone
 
 T = TypeVar("T")
 
@@ -73,7 +74,7 @@ def publish(
         failed = [f"{r.mode} {r.name}: {r.reason}" for r in outcome.report.failed]
         lines = [f"{tag} did not pass verify, so nothing was pushed. {outcome.report.summary}", *failed[:5]]
         raise (Unavailable if outcome.status == 3 else Failed)("\n  ".join(lines))
-    has_settings = image.labels.get(build.TAG_LABEL) in image.tags and tags.SETTINGS_LABEL in image.labels
+    has_settings = image.labels.get(build.TAG_LABEL) in image.tags and standalone.LABEL in image.labels
     if not (has_settings or build.is_ours(engine, image)):
         progress.note("This image was built FROM ours. Its SBOM lacks what was added without apt or rpm.")
 

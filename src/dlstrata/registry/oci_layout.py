@@ -33,8 +33,27 @@ def write_layout(saved: IO[bytes], folder: Path) -> str:
 
     (image,) = json.loads(found["manifest.json"].read_bytes())
     return describe(
-        folder, found[image["Config"]], [found[links.get(name, name)] for name in image["Layers"]]
+        folder,
+        _without_unset(found[image["Config"]]),
+        [found[links.get(name, name)] for name in image["Layers"]],
     )
+
+
+def _without_unset(path: Path) -> Path:
+    """Return a config that lists no variable without a value. Apptainer would empty the caller's own."""
+    config = json.loads(path.read_bytes())
+    listed = (config.get("config") or {}).get("Env") or []
+    if all("=" in text for text in listed):
+        return path
+    config["config"]["Env"] = [text for text in listed if "=" in text]
+    return _added(path.parent, config)
+
+
+def _added(blobs: Path, document: object) -> Path:
+    content = json.dumps(document).encode()
+    path = blobs / hashlib.sha256(content).hexdigest()
+    path.write_bytes(content)
+    return path
 
 
 def describe(folder: Path, config: Path, layers: list[Path]) -> str:
@@ -51,9 +70,7 @@ def describe(folder: Path, config: Path, layers: list[Path]) -> str:
         "config": _descriptor("config.v1+json", config),
         "layers": [layer(path) for path in layers],
     }
-    content = json.dumps(manifest).encode()
-    path = config.parent / hashlib.sha256(content).hexdigest()
-    path.write_bytes(content)
+    path = _added(config.parent, manifest)
     index = {"schemaVersion": 2, "manifests": [_descriptor("manifest.v1+json", path)]}
     (folder / "index.json").write_text(json.dumps(index))
     (folder / "oci-layout").write_text('{"imageLayoutVersion": "1.0.0"}')

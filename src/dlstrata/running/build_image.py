@@ -2,14 +2,15 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from dlstrata.build import build
 from dlstrata.engine import Engine
 from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import SAVED
 from dlstrata.progress import Progress
-from dlstrata.running import lock_plan, without_cuda
+from dlstrata.running import lock_plan, standalone, without_cuda
 from dlstrata.running.lock_plan import LockedPlan
 from dlstrata.stacks.variant import Variant
 
@@ -19,9 +20,25 @@ class BuiltImage:
     plan: Plan
     image: Variant  # What the engine built.
     id: str
+    name: str  # Its tag.
+    bare: str  # The id of the image without the project's settings, on which setup commands run.
 
 
 def build_image(engine: Engine, locked: LockedPlan, progress: Progress) -> BuiltImage:
+    """Return an image that stands alone: with the project mounted, it computes what `run` computes."""
+    built = build_bare(engine, locked, progress)
+    return with_settings(engine, built, built.bare, {})
+
+
+def with_settings(
+    engine: Engine, built: BuiltImage, under: str, setup: Mapping[str, Sequence[str]]
+) -> BuiltImage:
+    """The settings come last, since they differ from command to command, and the setup's layers must not."""
+    name, image = standalone.provide(engine, under, built.plan, built.image, setup)
+    return replace(built, id=image.id, name=name)
+
+
+def build_bare(engine: Engine, locked: LockedPlan, progress: Progress) -> BuiltImage:
     """Only a build shows that a source package is broken. The plan then gets a lock without that package."""
     while True:
         image = _to_build(engine, locked)
@@ -33,7 +50,7 @@ def build_image(engine: Engine, locked: LockedPlan, progress: Progress) -> Built
                 raise
             locked = lock_plan.without(locked, failure.file, progress)
         else:
-            return BuiltImage(locked.plan, image, built.id)
+            return BuiltImage(locked.plan, image, built.id, built.tag, built.id)
 
 
 def _to_build(engine: Engine, locked: LockedPlan) -> Variant:

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections.abc import Collection
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
@@ -14,12 +14,13 @@ from filelock import FileLock
 from dlstrata.build import build
 from dlstrata.downloads.store import sha256_of
 from dlstrata.engine import Engine
+from dlstrata.paths import HOME
 from dlstrata.planning.plan import Plan, Setup
 from dlstrata.progress import Progress
 from dlstrata.project import tree
 from dlstrata.runners.interface import Runner, Session
-from dlstrata.running import data_folder, outputs
-from dlstrata.running.build_image import BuiltImage
+from dlstrata.running import container_files, data_folder, outputs, standalone
+from dlstrata.running.build_image import BuiltImage, with_settings
 from dlstrata.running.data_folder import DataFolder
 
 # The command runs as the user, whose project it writes in, and must still be able to install things.
@@ -41,6 +42,35 @@ class _Done(data_folder.Stored):
     installed: list[str]  # The names of the project's files that also turned up in the image.
     made: list[str]  # The files that the command added to the project.
     witnesses: _Stats  # Some of the project's files. A new clone has none of them.
+    kept: list[str] = []  # Some of the files that it added to the container's home, which no image holds.
+
+
+@dataclass(frozen=True)
+class SetUp:
+    built: BuiltImage  # It holds the commands' layers, if they all succeeded.
+    status: int = 0
+    output: str = ""  # The end of the failed command's output.
+    made: tuple[str, ...] = ()  # What they added to the project.
+    kept: tuple[str, ...] = ()
+
+
+def run_all(
+    engine: Engine, runner: Runner, session: Session, built: BuiltImage, data: DataFolder, progress: Progress
+) -> SetUp:
+    """Run those of the plan's setup commands that need it, and put the project's settings on top."""
+    session, results = replace(session, image=built.bare), {}
+    for setup in built.plan.selection.setup:
+        done, status, output = _once(engine, runner, session, setup, built, data, progress)
+        if done is None:
+            return SetUp(built, status, output)
+        session, results[setup.command] = replace(session, image=done.image), done
+    if not results:
+        return SetUp(built)
+    return SetUp(
+        with_settings(engine, built, session.image, {command: one.made for command, one in results.items()}),
+        made=tuple(path for one in results.values() for path in one.made),
+        kept=tuple(path for one in results.values() for path in one.kept),
+    )
 
 
 def once(
@@ -52,7 +82,21 @@ def once(
     data: DataFolder,
     progress: Progress,
 ) -> tuple[Session, int, str]:
-    """Return the session on the new image, the command's exit status, and the end of its output."""
+    session = replace(session, image=built.bare) if session.image == built.id else session
+    done, status, output = _once(engine, runner, session, setup, built, data, progress)
+    return replace(session, image=done.image) if done else session, status, output
+
+
+def _once(
+    engine: Engine,
+    runner: Runner,
+    session: Session,
+    setup: Setup,
+    built: BuiltImage,
+    data: DataFolder,
+    progress: Progress,
+) -> tuple[_Done | None, int, str]:
+    """Return the record of the new image, the command's exit status, and the end of its output."""
     plan, image = built.plan, built.image
     mounts = [target for _, target, _ in plan.container.mounts]
     key = _hash([session.image, session.user, setup.command, session.workdir, data.path.name])
@@ -62,7 +106,7 @@ def once(
         before, kept = _stats(plan, mounts), engine.image(tag)
         done = data_folder.read(_Done, record) if record.exists() else None
         if kept and done and done.image == kept.id and _is_current(done, setup, plan, before):
-            return replace(session, image=kept.id), 0, ""
+            return done, 0, ""
         progress.note(f"Setting up: {setup.command}")
         record.unlink(missing_ok=True)
         writable = {**session.writable, **dict.fromkeys(install_folders(image.file.stack.python), 0o777)}
@@ -70,6 +114,7 @@ def once(
         step = replace(step, interactive=False, terminal=False, port=None, relayed={})
         step = outputs.with_kept(runner, step, data)
         outputs.make_mount_points(step, data)
+        at_home = _at_home(data)
         with runner.create(step) as container:
             status, output = container.run(step)
             if status == 0:
@@ -79,8 +124,9 @@ def once(
         new = engine.image(tag)
         if status or new is None:
             progress.note(f"The setup command exited with {status}, so it will run again next time.")
-            return session, status, output
+            return None, status or 1, output
         if kept:
+            standalone.remove_above(engine, kept.id)
             engine.remove_image(kept.id)
         after = _stats(plan, mounts)
         installed = {posixpath.basename(path) for path in written} & set(map(posixpath.basename, after))
@@ -90,9 +136,22 @@ def once(
             installed=sorted(installed),
             made=sorted(after.keys() - before.keys()),
             witnesses=dict(list(after.items())[:_MOST_WITNESSES]),
+            kept=sorted(_at_home(data) - at_home)[:_MOST_WITNESSES],
         )
         data_folder.write(record, done)
-    return replace(session, image=new.id), 0, ""
+    return done, 0, ""
+
+
+def _at_home(data: DataFolder) -> set[str]:
+    """List the files in the container's home, but for the caches of pip and the like."""
+    found = container_files.entries(
+        data.files, lambda path: path == "/home" or (path.startswith(HOME) and path != f"{HOME}/.cache")
+    )
+    return {
+        path
+        for path, source in found
+        if path.startswith(f"{HOME}/") and not container_files.is_folder(source)
+    }
 
 
 def install_folders(python: str) -> list[str]:

@@ -1,5 +1,7 @@
 """`invoke export`."""
 
+from dataclasses import replace
+
 from invoke.context import Context
 
 from dlstrata.cli.options import task
@@ -34,14 +36,26 @@ def export(
     json: bool = False,
     as_of: str | None = None,
     channels: str | None = None,
+    backends: str | None = None,
+    workdir: str = ".",
+    network: str | None = None,
 ) -> None:
-    """Write a model as proven ONNX or as weights, or a project's environment as a plain Dockerfile."""
+    """Write a model as proven ONNX or as weights, or an environment as an Apptainer image or a Dockerfile."""
     arguments = dict(locals())
     with running(c, brief=True) as run:
-        from dlstrata.cli import exports, project_options
+        from dlstrata.cli import exports, project_options, sif_export
 
-        if not output or (model, project) == (None, None):
-            raise BadInput("Give --model FILE --output OUT.onnx, or --project DIR --output FOLDER.")
+        is_sif = model is None and (output or "").lower().endswith(".sif")
+        is_a_stacks = is_sif and project is None and (cuda, cudnn, stack) != (None, None, None)
+        if not output or ((model, project) == (None, None) and not is_a_stacks):
+            raise BadInput(
+                "Give --model FILE --output OUT.onnx, --project DIR --output FOLDER, or --output NAME.sif "
+                "with --project DIR or --cuda X."
+            )
+        if backends is not None and not is_a_stacks:
+            raise BadInput("--backends is for a stack's NAME.sif. A project's code chooses its own.")
+        if not is_sif and (workdir != "." or network is not None):
+            raise BadInput("--workdir and --network are for --output NAME.sif. Leave them out.")
         of_a_model = exports.ModelOptions(weights, inputs, outputs, sample, backend)
         if model is None and (of_a_model != exports.ModelOptions() or exports.names_a_model(output)):
             raise BadInput("These options export a model. Name it with --model FILE.")
@@ -51,8 +65,16 @@ def export(
             )
         folder = "." if project is None else project
         request = project_options.request(folder, project_options.Options.among(arguments))
+        of_a_project = [mode, packages, without, system, setup, as_of, channels, network, request.command]
+        if is_a_stacks and (any(of_a_project) or workdir != "."):
+            raise BadInput("These options choose a project's image. Name the project with --project DIR.")
         try:
-            if model is None:
+            if is_a_stacks:
+                report, summary = sif_export.of_a_stack(request, backends, output, gpu, cpu_only, run)
+            elif is_sif:
+                request = replace(request, network=network)
+                report, summary = sif_export.of_a_project(request, output, gpu, cpu_only, run)
+            elif model is None:
                 report, summary = exports.environment(request, output, gpu, cpu_only, run)
             else:
                 report, summary = exports.model(model, of_a_model, request, project is not None, output, run)

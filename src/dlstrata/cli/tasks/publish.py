@@ -50,9 +50,10 @@ def publish(
     with running(c, has_dry_run=True) as run:
         from dlstrata.cli import portable_image, project_options
         from dlstrata.engine import Engine, Image, connect
-        from dlstrata.publish import project_image, tags
         from dlstrata.publish import publish as publishing
+        from dlstrata.publish import tags
         from dlstrata.reports import collect
+        from dlstrata.running.build_image import build_image
         from dlstrata.running.lock_plan import LockedPlan
 
         name, dry_run = variant.repository(repository), dry_run or c.config.run.dry
@@ -84,7 +85,9 @@ def publish(
 
         def push_project(locked: LockedPlan) -> dict[str, Any]:
             with connect() as engine:
-                found = project_image.provide(engine, locked, run)
+                found = collect.find(engine, build_image(engine, locked, run).id, "Run this again.")
+                if locked.plan.selection.setup:
+                    run.note("The image lacks what the setup commands do. Run them where it is used.")
                 return push(engine, found, tags.of_a_project(locked.plan.project, tag, cpu_only))
 
         if project is None:
