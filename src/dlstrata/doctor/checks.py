@@ -1,27 +1,18 @@
 """The checks of `doctor`. Each is a function in CHECKS, and gives a remedy with each fault that it finds."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Literal
 
 from packaging.version import InvalidVersion, Version
 from rich.filesize import decimal
 
-from dlstrata.doctor import failures
+from dlstrata.doctor import cluster_checks, failures
+from dlstrata.doctor.finding import Finding
 from dlstrata.doctor.host import EngineFacts, Host
 from dlstrata.gpus.cards import Gpus
 from dlstrata.gpus.support import driver_problem
 
 # The bytes that a first build of CUDA 9.2 takes, with its build cache.
 _ENGINE_NEEDS, _STORE_NEEDS = 12_000_000_000, 2_000_000_000
-
-
-@dataclass(frozen=True)
-class Finding:
-    name: str
-    status: Literal["ok", "warning", "problem"]
-    found: str
-    remedy: str | None = None
 
 
 def of_host(host: Host) -> Iterator[Finding]:
@@ -32,7 +23,13 @@ def of_host(host: Host) -> Iterator[Finding]:
 def _engine(host: Host) -> Iterator[Finding]:
     engine = host.engine
     if isinstance(engine, str):
-        yield Finding("engine", "problem", "none answers", engine)
+        if not host.relies_on_apptainer:
+            yield Finding("engine", "problem", "none answers", engine)
+        elif host.expects_engine:
+            remedy = f"Apptainer runs images without it, but builds none. {engine}"
+            yield Finding("engine", "warning", "none answers", remedy)
+        else:
+            yield Finding("engine", "ok", "none; Apptainer runs the images that another machine builds")
     elif _is_too_old(engine.version):
         yield Finding("engine", "problem", engine.version, "Upgrade to Docker Engine 20.10 or newer.")
     elif engine.is_local:
@@ -118,7 +115,16 @@ def _disk(name: str, free: int, needed: int, remedy: str) -> Finding:
 
 
 def _gpus(host: Host) -> Iterator[Finding]:
-    return of_gpus(host.gpus)
+    is_login_node = not host.gpus.cards and any(partition.gpus for partition in host.partitions)
+    if is_login_node and not host.gpus.problem:
+        yield Finding("gpu", "ok", "none here, as on most login nodes; each job checks its node's card")
+    elif is_login_node and "couldn't communicate with the NVIDIA driver" in str(host.gpus.problem):
+        remedy = (
+            "That is usual on a login node. If this machine has a card, reinstall the driver, and reboot."
+        )
+        yield Finding("driver", "warning", "installed, but not loaded", remedy)
+    else:
+        yield from of_gpus(host.gpus)
 
 
 def of_gpus(gpus: Gpus) -> Iterator[Finding]:
@@ -155,6 +161,8 @@ CHECKS: tuple[Callable[[Host], Iterator[Finding]], ...] = (
     _logins,
     _gpu_toolkit,
     _engine_disk,
+    cluster_checks.apptainer,
+    cluster_checks.slurm,
     _architecture,
     _avx,
     _store_disk,

@@ -1,5 +1,6 @@
 """Gathers the facts about this machine, all at once and with no download."""
 
+import os
 import platform
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dlstrata import paths
+from dlstrata.doctor import cluster
 from dlstrata.errors import DlstrataError
 from dlstrata.gpus import nvidia_smi
 from dlstrata.gpus.cards import Gpus
@@ -34,16 +36,43 @@ class Host:
     architecture: str
     store_free: int
     missing_helpers: tuple[str, ...] = ()  # The credential helpers that Docker's settings name in vain.
+    expects_engine: bool = True  # Whether it has an engine's program, or DOCKER_HOST names an engine.
+    apptainer: cluster.ApptainerFacts | None = None
+    slurm: tuple[cluster.Partition, ...] | str | None = None  # A string says why it does not answer.
+
+    @property
+    def partitions(self) -> tuple[cluster.Partition, ...]:
+        return self.slurm if isinstance(self.slurm, tuple) else ()
+
+    @property
+    def relies_on_apptainer(self) -> bool:
+        """Tell whether Apptainer stands in for an engine. Our own copy excuses no broken engine."""
+        if not (isinstance(self.engine, str) and self.apptainer and self.apptainer.starts_by):
+            return False
+        return self.apptainer.is_on_path or not self.expects_engine
 
 
 def examine() -> Host:
     from dlstrata.engine import logins
 
-    with ThreadPoolExecutor(1) as pool:
+    with ThreadPoolExecutor(3) as pool:
         gpus = pool.submit(nvidia_smi.probe, 5)
+        apptainer, slurm = pool.submit(cluster.apptainer), pool.submit(cluster.slurm)
         store = next(folder for folder in (paths.cache(), *paths.cache().parents) if folder.exists())
         free, helpers = shutil.disk_usage(store).free, tuple(logins.missing_helpers())
-        return Host(_engine(), gpus.result(), _avx(), platform.machine(), free, helpers)
+        return Host(
+            _engine(),
+            gpus.result(),
+            _avx(),
+            platform.machine(),
+            free,
+            helpers,
+            expects_engine=bool(
+                os.environ.get("DOCKER_HOST") or any(map(shutil.which, ("docker", "podman")))
+            ),
+            apptainer=apptainer.result(),
+            slurm=slurm.result(),
+        )
 
 
 def _engine() -> EngineFacts | str:

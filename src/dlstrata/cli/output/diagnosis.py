@@ -7,8 +7,8 @@ from rich.text import Text
 
 from dlstrata.cli.output.console import print_json, print_table, show
 from dlstrata.cli.output.tables import new_table
-from dlstrata.doctor.checks import Finding
 from dlstrata.doctor.failures import Failure
+from dlstrata.doctor.finding import Finding
 from dlstrata.escaping import one_line
 from dlstrata.frameworks import BACKENDS
 from dlstrata.gpus.verdicts import Verdict
@@ -66,6 +66,11 @@ def show_host(findings: list[Finding], verdicts: list[Verdict]) -> None:
         lines += _best_for_tensorflow_1(verdicts)
     for line in lines:
         show(line)
+
+
+def show_next_steps(steps: list[str]) -> None:
+    if steps:
+        show("\n".join(["", *map(one_line, steps)]))
 
 
 def _best_for(backend: str, verdicts: list[Verdict]) -> list[str]:

@@ -11,7 +11,7 @@ from dlstrata.cli.options import task
 from dlstrata.cli.output import diagnosis
 from dlstrata.cli.output.console import print_json
 from dlstrata.cli.running import running
-from dlstrata.doctor import checks, failures
+from dlstrata.doctor import checks, cluster_checks, failures
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.gpus import verdicts
 from dlstrata.stacks import catalog
@@ -39,12 +39,12 @@ def doctor(
             run.statuses.append(0 if known else Failed.status)
             return
         if gpus:
-            found = list(checks.of_gpus(gpus))
+            found, steps = list(checks.of_gpus(gpus)), []
         else:
             from dlstrata.doctor.host import examine
 
             host = examine()
-            found, gpus = list(checks.of_host(host)), host.gpus
+            found, steps, gpus = list(checks.of_host(host)), cluster_checks.next_steps(host), host.gpus
         judged = [
             verdicts.judge(file, file.lock(), gpus) for file in ([asked] if asked else catalog.shipped())
         ]
@@ -52,6 +52,8 @@ def doctor(
         run.statuses.append(0 if ok else Unavailable.status)
         if json:
             stacks = [diagnosis.verdict_json(verdict) for verdict in judged]
-            print_json({"schema": 1, "ok": ok, "findings": [asdict(f) for f in found], "stacks": stacks})
+            findings = [asdict(finding) for finding in found]
+            print_json({"schema": 1, "ok": ok, "findings": findings, "stacks": stacks, "next_steps": steps})
         else:
             diagnosis.show_host(found, judged)
+            diagnosis.show_next_steps(steps)

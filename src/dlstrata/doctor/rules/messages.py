@@ -14,6 +14,7 @@ from dlstrata.doctor.rules import options
 _TABLES = (
     "installation",
     "docker",
+    "cluster",
     "gpu",
     "machine",
     "saved_files",
