@@ -1,0 +1,83 @@
+"""The commit and the uncommitted change in a record."""
+
+import os
+import shutil
+
+import pytest
+from support.cli import command
+from support.projects import write
+
+from dlstrata.records import code
+from dlstrata.records.secrets import Secrets
+
+FILES = {
+    "train.py": "a = 1\n",
+    "a b/é.py": "b = 1\r\n",
+    "gone.sh": "true\n",
+    "data.bin": b"\0\1",
+    "link": "x",
+}
+
+
+@pytest.fixture
+def project(tmp_path):
+    return write(tmp_path / "project", FILES, "2018-01-01")
+
+
+def describe(project, used=()):
+    return code.describe(project, used, Secrets({}))
+
+
+def test_a_clean_clone_has_only_its_commit(project):
+    os.utime(project / "train.py", (1, 1))
+    found, patch = describe(project)
+    assert found.commit == command("git", "-C", project, "rev-parse", "HEAD").out.strip()
+    assert (found.changed, patch) == ([], b"")
+
+
+def test_the_patch_turns_the_commit_into_the_code_that_ran(project, tmp_path):
+    clone = shutil.copytree(project, tmp_path / "clone")
+    write(project, {"train.py": "a = 2\n", "a b/é.py": "b = 2\r\n", "new one.py": "c", "lib/__init__.py": ""})
+    write(project, {"staged.txt": "s\n", "mine.json": "{}\n", "result.json": "[]"})
+    command("git", "-C", project, "add", "staged.txt").expect(0)
+    (project / "gone.sh").unlink()
+    (project / "link").unlink()
+    (project / "link").symlink_to("train.py")
+    found, patch = describe(project, ["mine.json", "--no-file"])
+    (tmp_path / "patch").write_bytes(patch)
+    command("git", "-C", clone, "apply", tmp_path / "patch").expect(0)
+    assert found.patch_gaps == []
+    assert command("diff", "-r", "--exclude=.git", clone, project).out == f"Only in {project}: result.json\n"
+
+
+def test_secrets_and_binary_files_are_named_and_left_out(project):
+    write(project, {"secrets.py": "x = 'zebra'", "train.py": "password = 'zebra1'\n", "data.bin": b"\0\2"})
+    found, patch = describe(project)
+    assert b"zebra" not in patch and b"+password = '***'" in patch
+    assert found.changed == ["data.bin", "secrets.py", "train.py"]
+    assert len(found.patch_gaps) == 3
+
+
+def test_the_repositorys_own_programs_do_not_run(project, tmp_path):
+    for name in ("filter.x.clean", "diff.x.textconv", "diff.external", "core.fsmonitor"):
+        command("git", "-C", project, "config", name, f"touch {tmp_path}/ran; cat").expect(0)
+    write(project, {".gitattributes": "* filter=x diff=x\n", "train.py": "a = 2\n"})
+    assert b"+a = 2" in describe(project)[1]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_project_in_a_folder_of_a_repository_has_only_its_own_change(project):
+    write(project, {"train.py": "a = 2\n", "a b/é.py": "b = 2\n"})
+    assert describe(project / "a b")[0].changed == ["é.py"]
+
+
+def test_a_folder_that_git_does_not_track_has_no_commit(project):
+    found, patch = describe(write(project / "other", {"x.py": "1"}))
+    assert (found.commit, list(found.files), patch) == (None, ["x.py"], b"")
+
+
+def test_a_file_outside_the_project_is_not_read(project, tmp_path):
+    write(tmp_path, {"outside.py": "zebra"})
+    (project / "inside.py").symlink_to(tmp_path / "outside.py")
+    found, patch = describe(project, ["../outside.py"])
+    assert b"zebra" not in patch and not {"inside.py", "../outside.py"} & found.files.keys()
