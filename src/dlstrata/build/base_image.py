@@ -52,7 +52,7 @@ def default_os(engine: Engine, offline: bool, progress: Progress) -> Image:
                     f"The engine has no {OS_TAG}. Build once without --offline, or pass --os REF."
                 )
             _make_os(engine, progress)
-    return named(engine, OS_TAG, offline, progress)
+    return named(engine, OS_TAG, True, progress)  # The name is our own, so no registry is asked for it.
 
 
 def learn_apt_mirror(progress: Progress) -> None:

@@ -1,4 +1,4 @@
-"""Builds one image: lock -> verified files -> plan -> BuildKit."""
+"""Builds one image: lock -> verified files -> plan -> BuildKit or Podman."""
 
 import hashlib
 import json
@@ -10,12 +10,12 @@ from pathlib import Path
 from uuid import uuid4
 
 from dlstrata import paths
-from dlstrata.build import base_image, context, dockerfile, turns
+from dlstrata.build import base_image, context, dockerfile, podman_build, turns
 from dlstrata.build import plan as build_plan
 from dlstrata.build.forecast import Forecast
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
 from dlstrata.downloads.store import Store
-from dlstrata.engine import Engine, Image, StepFailed
+from dlstrata.engine import Engine, Image, Podman, StepFailed
 from dlstrata.errors import Failed
 from dlstrata.locking import local_sources
 from dlstrata.progress import Progress
@@ -87,17 +87,20 @@ def build_on(
         TAG_LABEL: tag,
     }
     inputs = _fingerprint(texts, labels)
+    cache_options = {"cache-from": options.cache_from, "cache-to": options.cache_to}
 
     def result(image: Image, changed: bool) -> Built:
         return Built(stack.name, tag, image.id, image.size, round(time.monotonic() - started, 1), changed)
 
+    if engine.is_podman:
+        podman_build.refuse({"builder": options.builder, **cache_options})
     existing = engine.image(tag)
     if existing and not (options.no_cache or options.cache_to) and is_ours(engine, existing, inputs):
         return result(existing, changed=False)
     if variant.base:
         base_image.check_base(engine, parent.local, stack)
     store = _store(variant, plan, options.offline, progress)
-    apart = engine.builds_apart(options.builder)
+    apart = not engine.is_podman and engine.builds_apart(options.builder)
     start_early = not (options.offline or options.no_cache or options.cache_from)
 
     forecast = Forecast(plan)
@@ -126,8 +129,7 @@ def build_on(
 
             flags += ["--no-cache"] if options.no_cache else []
             flags += [f"--label={name}={value}" for name, value in labels.items()]
-            passed_on = {"cache-from": options.cache_from, "cache-to": options.cache_to}
-            flags += [f"--{name}={value}" for name, value in passed_on.items() if value]
+            flags += [f"--{name}={value}" for name, value in cache_options.items() if value]
 
             def show(line: str) -> None:
                 log(line)
@@ -145,11 +147,18 @@ def build_on(
     lacking = store.lacking([plan.installer, *plan.packages.values()])
     with _naming_the_source(plan), progress.building(tag, lacking) as report_time_left:
         report_time_left(forecast.seconds)
-        try:
-            # An exported cache or a separate builder would keep a damaged file, so check all files first.
-            attempt(check_first=apart or bool(options.cache_to))
-        except DamagedFile:
-            attempt(check_first=True)
+        if isinstance(engine, Podman):
+            arguments = {"OS_IMAGE": parent.image.id, "INPUTS": inputs}
+            arguments["BUILDER_IMAGE"] = (_shared_builder(engine, plan) or parent.image).id
+            with podman_build.staged(engine, plan, store, texts, arguments, labels, progress) as folder:
+                log(f"Building {tag} with Podman")
+                in_turn(folder, [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])], log)
+        else:
+            try:
+                # An exported cache or a separate builder would keep a damaged file, so check all first.
+                attempt(check_first=apart or bool(options.cache_to))
+            except DamagedFile:
+                attempt(check_first=True)
     image = engine.image(tag)
     if image is None or image.labels.get(INPUTS_LABEL) != inputs:
         raise Failed(f"The build ended, but {tag} is not in this engine. Use a builder that loads into it.")
@@ -190,10 +199,14 @@ def _builder_flags(
         with engine.saved(parent.image.id) as saved:
             digest = oci_layout.write_layout(saved, folder.parent / under)
         flags.append(f"--build-context={under}=oci-layout://{folder.parent / under}@{digest}")
-    elif engine.image(base_image.OS_TAG) and all(p.source != "deb" for p in plan.packages.values()):
-        # Only Debian's layer depends on the base, so other builds on different bases can share their steps.
+    elif _shared_builder(engine, plan):
         builder = base_image.OS_TAG
     return [*flags, f"--build-arg=OS_IMAGE={under}", f"--build-arg=BUILDER_IMAGE={builder}"]
+
+
+def _shared_builder(engine: Engine, plan: build_plan.Plan) -> Image | None:
+    """Only Debian's layer depends on the base, so other builds on different bases can share their steps."""
+    return None if any(p.source == "deb" for p in plan.packages.values()) else engine.image(base_image.OS_TAG)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from dlstrata import paths
 from dlstrata.build import base_image, build, build_cache
+from dlstrata.build.podman_dockerfile import STEP_LABEL
 from dlstrata.engine import CACHE_LABEL, CACHE_VOLUME, CONTAINER_LABEL, RESULTS_LABEL, Engine
 
 
@@ -27,6 +28,13 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
             done.removed.append(f"container {name}")
             if not dry_run:
                 engine.remove_container(name)
+
+    # Podman keeps each step as an image. Removing a stage's last one removes those before it.
+    if stages := engine.images(STEP_LABEL) if engine.is_podman else []:
+        done.removed.append(f"{len(stages)} cached build stages")
+        for stage in [] if dry_run else stages:
+            if reason := engine.remove_image(stage.id):
+                done.kept.append(f"image {stage.id}: {reason}")
 
     for name in _images(engine):
         if reason := None if dry_run else engine.remove_image(name):

@@ -1,9 +1,10 @@
-"""Estimates how long a build has left, from the sizes of its layers and from BuildKit's log."""
+"""Estimates how long a build has left, from the sizes of its layers and from the builder's log."""
 
 import re
 from collections import Counter
 
 from dlstrata.build.plan import Plan
+from dlstrata.engine.podman.builds import STAGE_STARTED
 
 # These rates are a little below those of the machine in docs/performance.md.
 _BYTES_PER_SECOND = 25e6  # Of a layer's packages, as they are installed.
@@ -30,6 +31,9 @@ class Forecast:
     def read(self, line: str) -> None:
         if started := _STARTED.match(line):
             self._stages[started[1]] = started[2] or started[3]
+        elif started := STAGE_STARTED.match(line):  # Podman builds one stage after another.
+            self._left.pop(self._stages.get("", ""), 0)
+            self._stages[""] = started[2]
         elif (ended := _ENDED.match(line)) and ended[1] in self._stages:
             seconds = self._left.pop(self._stages.pop(ended[1]), 0)
             if ended[2] == "CACHED" and "exporting" in self._left:

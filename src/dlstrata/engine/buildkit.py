@@ -12,7 +12,7 @@ from typing import Any
 
 from dlstrata.engine import logins
 from dlstrata.engine.connection import PLATFORM, Connected, client_program, explain
-from dlstrata.errors import BadInput, Failed, Unavailable
+from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
 
 # These lines are BuildKit's own. What a step prints has its time after the number.
 _STARTED = re.compile(r"(#\d+) \[(?:linux/\S+ )?([\w-]+) +\d+/\d+\]")
@@ -67,42 +67,57 @@ class BuildKit(Connected):
         self, context: Path, options: Sequence[str], on_output: Callable[[str], None], load: bool = True
     ) -> None:
         command = [*_build_command(load), f"--platform={PLATFORM}", "--network=none", "--progress=plain"]
-        environment = {**os.environ, "DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
-        tail: deque[str] = deque(maxlen=60)
+        environment = {"DOCKER_BUILDKIT": "1", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
         stages: dict[str, str] = {}  # By the number that BuildKit gives each step.
         failed: list[str] = []
-        with (
-            logins.client_environment() as settings,
-            subprocess.Popen(
-                [*command, *options, str(context)],
-                env=environment | settings,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                text=True,
-                errors="replace",
-                start_new_session=True,
-            ) as process,
-        ):
-            try:
-                for line in process.stdout or ():
-                    tail.append(line.rstrip())
-                    if started := _STARTED.match(line):
-                        stages[started[1]] = started[2]
-                    elif ended := _FAILED.match(line):
-                        failed.append(stages.get(ended[1], ""))
-                    on_output(tail[-1])
-            except BaseException:
-                # Signal the whole group, since the client does not pass signals on to its buildx plugin.
-                with suppress(ProcessLookupError):
-                    os.killpg(process.pid, signal.SIGKILL)
-                raise
-        if process.returncode:
-            error = explain("The build failed", "\n".join(tail))
-            if isinstance(error, Failed):
-                message = f"The build failed: {_cause(tail)}\nAny earlier image is untouched."
-                error = StepFailed(message, failed[0]) if failed else Failed(message)
-            raise error
+
+        def read(line: str) -> None:
+            if started := _STARTED.match(line):
+                stages[started[1]] = started[2]
+            elif ended := _FAILED.match(line):
+                failed.append(stages.get(ended[1], ""))
+            on_output(line)
+
+        with logins.client_environment() as settings:
+            tail = follow([*command, *options, str(context)], environment | settings, read, signal.SIGKILL)
+        if tail is not None:
+            raise build_error(tail, _cause(tail), failed[0] if failed else None)
+
+
+def follow(
+    command: Sequence[str], variables: Mapping[str, str], on_line: Callable[[str], None], stop: signal.Signals
+) -> Sequence[str] | None:
+    """Run a build, and return its last lines if it fails. If this process is interrupted, it gets `stop`."""
+    tail: deque[str] = deque(maxlen=60)
+    with subprocess.Popen(
+        command,
+        env={**os.environ, **variables},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        start_new_session=True,
+    ) as process:
+        try:
+            for line in process.stdout or ():
+                tail.append(line.rstrip())
+                on_line(tail[-1])
+        except BaseException:
+            # Signal the whole group, since the client does not pass signals on to its buildx plugin.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, stop)
+            raise
+    return list(tail) if process.returncode else None
+
+
+def build_error(tail: Sequence[str], cause: str, stage: str | None) -> DlstrataError:
+    """`stage` is the one whose command failed, if one did."""
+    error = explain("The build failed", "\n".join(tail))
+    if not isinstance(error, Failed):
+        return error
+    message = f"The build failed: {cause}\nAny earlier image is untouched."
+    return Failed(message) if stage is None else StepFailed(message, stage)
 
 
 def cache_records(usage: Mapping[str, Any]) -> list[dict[str, Any]]:

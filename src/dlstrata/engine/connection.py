@@ -1,8 +1,10 @@
 """What the engine adapter's parts share."""
 
+import ipaddress
 import re
 import shutil
 import sys
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -14,12 +16,24 @@ _DISK_FULL = "The engine's disk is full. Free some space (`invoke clean`, `docke
 
 
 class Connected:
+    is_podman = False
+
     def __init__(self, api: Any) -> None:
         self.api = api
 
     @cached_property
     def info(self) -> dict[str, Any]:
         return dict(self.api.info())
+
+    @property
+    def client(self) -> list[str]:
+        """Return the first words of a command of the engine's own program."""
+        return [client_program()]
+
+    @property
+    def identity(self) -> str:
+        """Return a value that differs for each engine that has containers of its own."""
+        return str(self.info.get("ID"))
 
     @property
     def is_local(self) -> bool:
@@ -58,6 +72,13 @@ def explain(what: str, cause: str) -> DlstrataError:
             "or move it into your home."
         )
     return Failed(f"{what}:\n{cause}")
+
+
+def is_loopback(host: str) -> bool:
+    name = host.partition(":")[0]
+    with suppress(ValueError):
+        return ipaddress.ip_address(name).is_loopback
+    return name == "localhost"
 
 
 def client_program() -> str:

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from docker import auth
 from docker.errors import APIError, ImageNotFound, NotFound
@@ -77,10 +77,13 @@ class Images(Connected):
     def tag(self, image: Image, name: str) -> None:
         self.api.tag(image.id, *parse_repository_tag(name))
 
+    def login(self, registry: str) -> dict[str, str]:
+        return logins.stored(registry)
+
     def pull(self, reference: str, on_output: Callable[[str], None] = lambda line: None) -> Image:
         registry = auth.resolve_repository_name(parse_repository_tag(reference)[0])[0]
         try:
-            login = logins.stored(registry)
+            login = self.login(registry)
         except BadInput as error:  # A public image needs none.
             on_output(f"Pulling with no login. {error}")
             login = {}
@@ -96,14 +99,14 @@ class Images(Connected):
     def _pull(
         self, reference: str, registry: str, login: Mapping[str, str], on_output: Callable[[str], None]
     ) -> Image:
-        repository, tag = parse_repository_tag(reference)
+        url, asked = self._pull_request(reference, registry)
         try:
             for event in transfers.events(
                 self.api,
-                "/images/create",
+                url,
                 _PULL_PATIENCE,
                 _announcer(registry, on_output),
-                params={"fromImage": repository, "tag": tag or "latest", "platform": PLATFORM},
+                params=asked,
                 login=auth.encode_header(dict(login)) if login else None,
             ):
                 if problem := transfers.error_in(event):
@@ -117,6 +120,14 @@ class Images(Connected):
             raise Unavailable("the engine reported no error, but has no such image")
         return image
 
+    def _pull_request(self, reference: str, registry: str) -> tuple[str, dict[str, Any]]:
+        repository, tag = parse_repository_tag(reference)
+        asked = {"fromImage": repository, "tag": tag or "latest", "platform": PLATFORM}
+        return self.api._url("/images/create"), asked
+
+    def _push_settings(self, registry: str) -> dict[str, str]:
+        return {}
+
     def push(
         self,
         name: str,
@@ -125,13 +136,14 @@ class Images(Connected):
         patience: float = transfers.PATIENCE,
     ) -> None:
         repository, tag = parse_repository_tag(name)
+        registry = name.partition("/")[0]
         try:
             for event in transfers.events(
                 self.api,
-                f"/images/{repository}/push",
+                self.api._url(f"/images/{repository}/push"),
                 patience,
-                _announcer(name.partition("/")[0], on_output),
-                params={"tag": tag},
+                _announcer(registry, on_output),
+                params={"tag": tag, **self._push_settings(registry)},
                 login=auth.encode_header(dict(login)),
             ):
                 if problem := transfers.error_in(event):

@@ -1,4 +1,4 @@
-"""Reads the logins that `docker login` stored.
+"""Reads the logins that `docker login` or `podman login` stored.
 
 Docker Desktop leaves its credential helper in config.json when it is removed. The client and the SDK then
 fail at each registry, even one that wants no login. Such a helper is passed over here.
@@ -30,10 +30,10 @@ def settings_file() -> Path:
     return Path(folder or Path.home() / ".docker", "config.json")
 
 
-def _settings() -> tuple[dict[str, Any], list[str]]:
+def _settings(file: Path | None = None) -> tuple[dict[str, Any], list[str]]:
     """Return the settings without the helpers that are not installed, and the programs of those."""
     try:
-        found = files.parse_json(files.read_text(settings_file()))
+        found = files.parse_json(files.read_text(file or settings_file()))
     except (BadInput, ValueError):
         return {}, []  # The client, too, goes on without a file that it cannot read.
     if not isinstance(found, dict):
@@ -57,15 +57,32 @@ def helpers_cure() -> str:
 
 def stored(host: str) -> dict[str, str]:
     """Return the login for a registry, with its keys in lower case. It is empty if there is none."""
-    settings = _settings()[0]
+    return _login(host, _settings()[0], "Docker", settings_file())
+
+
+def stored_by_podman(host: str) -> dict[str, str]:
+    """Return the login that `podman login` stored, or else Docker's, as Podman itself does."""
+    runtime = os.environ.get("XDG_RUNTIME_DIR")
+    places = [
+        os.environ.get("REGISTRY_AUTH_FILE"),
+        f"{runtime}/containers/auth.json" if runtime else f"/run/containers/{os.getuid()}/auth.json",
+        Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "containers/auth.json"),
+    ]
+    for file in map(Path, filter(None, places)):
+        if login := _login(host, _settings(file)[0], "Podman", file):
+            return login
+    return stored(host)
+
+
+def _login(host: str, settings: dict[str, Any], program: str, file: Path) -> dict[str, str]:
     kept = {key: settings[key] for key in ("auths", "credsStore", "credHelpers") if settings.get(key)}
     try:
         found = (kept and auth.load_config(config_dict=kept).resolve_authconfig(host)) or {}
     except (DockerException, ValueError, KeyError, TypeError, AttributeError):
         # The SDK's own message is not shown, since it may quote the credentials.
         raise BadInput(
-            f"Docker's credentials for {host} cannot be read. Check {settings_file()} and its credential "
-            f"helper, or run: docker login {host}"
+            f"{program}'s credentials for {host} cannot be read. Check {file} and its credential "
+            f"helper, or run: {program.lower()} login {host}"
         ) from None
     return {key.lower(): value for key, value in found.items() if value}
 

@@ -18,6 +18,10 @@ class Storage(Connected):
     def containers(self) -> list[dict[str, Any]]:
         return list(self.api.containers(all=True, filters={"label": CONTAINER_LABEL}))
 
+    def create_container(self, name: str, image: str, command: list[str], **settings: Any) -> None:
+        """`settings` are those of the SDK's method of this name."""
+        self.api.create_container(image, command, name=name, **settings)
+
     def remove_container(self, name: str) -> None:
         with suppress(NotFound):
             self.api.remove_container(name, v=True, force=True)

@@ -27,7 +27,7 @@ def error_in(event: Event) -> str | None:
 
 def events(
     api: Any,
-    path: str,
+    url: str,
     patience: float,
     on_stall: Callable[[float], None],
     params: dict[str, Any],
@@ -42,7 +42,7 @@ def events(
     def read() -> None:
         # The SDK's own push and pull give no way to hang up, which is what makes the engine give up.
         try:
-            with api.post(api._url(path), stream=True, timeout=None, **request) as response:
+            with api.post(url, stream=True, timeout=None, **request) as response:
                 api._raise_for_status(response)
                 stream = api._stream_helper(response, decode=True)
                 streams.append(CancellableStream(stream, response))

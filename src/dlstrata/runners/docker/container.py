@@ -1,4 +1,4 @@
-"""One session's container. The docker client attaches to it."""
+"""One session's container. The engine's client attaches to it."""
 
 import base64
 import errno
@@ -12,7 +12,6 @@ import requests
 from docker.errors import APIError, NotFound
 
 from dlstrata.engine import Engine
-from dlstrata.engine.connection import client_program
 from dlstrata.errors import Unavailable
 from dlstrata.runners import attachment
 from dlstrata.runners.docker import remapped
@@ -27,12 +26,14 @@ _LAST_WAIT = 30  # In seconds, for the engine to report a command that has ended
 
 
 class DockerContainer:
+    _CURE = ""  # For a container that does not start.
+
     def __init__(self, engine: Engine, name: str) -> None:
         self._engine, self._api, self.name = engine, engine.api, name
 
     def run(self, session: Session) -> tuple[int, str]:
-        start = [client_program(), "start", "--attach", "--interactive", f"--detach-keys={_DETACH_KEYS}"]
-        with relayed(self.name, session.relayed):
+        start = [*self._engine.client, "start", "--attach", "--interactive", f"--detach-keys={_DETACH_KEYS}"]
+        with relayed(self._engine, self.name, session.relayed):
             forced = attachment.attach([*start, self.name], session, self._signal)
             return self._outcome() if forced is None else (forced, "")
 
@@ -45,7 +46,7 @@ class DockerContainer:
     def _outcome(self) -> tuple[int, str]:
         state = self._api.inspect_container(self.name)["State"]
         if state["Status"] == "created":
-            raise Unavailable(f"The container did not start: {state['Error'] or 'see above'}")
+            raise Unavailable(f"The container did not start: {state['Error'] or 'see above'}{self._CURE}")
         try:
             status = self._api.wait(self.name, timeout=_LAST_WAIT)["StatusCode"]
         except requests.RequestException:
@@ -116,7 +117,9 @@ class DockerContainer:
 
     def _stat(self, path: str) -> dict[str, Any]:
         answer = self._api.head(self._api._url("/containers/{0}/archive", self.name), params={"path": path})
-        if answer.status_code == 404:
-            return {}
-        self._api._raise_for_status(answer)
-        return dict(json.loads(base64.b64decode(answer.headers["X-Docker-Container-Path-Stat"])))
+        # Podman describes a broken link although it answers 404, and uses base64's letters for URLs.
+        if described := answer.headers.get("X-Docker-Container-Path-Stat"):
+            return dict(json.loads(base64.urlsafe_b64decode(described)))
+        if answer.status_code != 404:
+            self._api._raise_for_status(answer)
+        return {}

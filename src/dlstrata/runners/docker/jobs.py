@@ -5,8 +5,8 @@ import re
 import shutil
 import tarfile
 import tempfile
-from collections.abc import Callable, Mapping
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +34,10 @@ def run(engine: Engine, job: Job, on_stderr: Callable[[str], None]) -> tuple[int
             for source, target in job.folders
         ]
         name = stack.enter_context(temporary_name(engine))
-        api.create_container(
+        engine.create_container(
+            name,
             job.image,
             list(job.command),
-            name=name,
             entrypoint=job.entrypoint,
             environment={**({} if job.gpus else NO_GPUS), **job.environment},
             labels={CONTAINER_LABEL: name},
@@ -82,15 +82,12 @@ def _download(api: Any, container: str, folder: str, target: Path) -> None:
 
 
 def _follow(api: Any, container: str, gpus: bool, on_stderr: Callable[[str], None]) -> tuple[int, str]:
-    # Attaching works under every log driver; reading logs does not.
-    stream = api.attach(container, stream=True, demux=True)
+    # Attaching works under every log driver; reading logs does not. Podman adds the devices at that point.
+    with _asking_for(gpus):
+        stream = api.attach(container, stream=True, demux=True)
     try:
-        try:
+        with _asking_for(gpus):
             api.start(container)
-        except APIError as error:
-            if gpus and _NO_GPU.search(str(error.explanation)):
-                raise GpusRefused(str(error.explanation)) from None
-            raise
         stdout, pending = b"", b""
         for out, err in stream:
             stdout += out or b""
@@ -103,6 +100,17 @@ def _follow(api: Any, container: str, gpus: bool, on_stderr: Callable[[str], Non
         with suppress(OSError, DockerException):
             stream.close()
     return api.wait(container, timeout=None)["StatusCode"], stdout.decode(errors="replace")
+
+
+@contextmanager
+def _asking_for(gpus: bool) -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        cause = re.sub(r"^preparing container \w+ for attach: ", "", str(error.explanation))
+        if gpus and _NO_GPU.search(cause):
+            raise GpusRefused(cause) from None
+        raise
 
 
 def _as_root(entry: tarfile.TarInfo) -> tarfile.TarInfo:

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
-from dlstrata.engine.connection import client_program
+from dlstrata.engine import Engine
 from dlstrata.errors import Unavailable
 
 _RELAY = ("/opt/dlstrata/bin/python3", "-I", "-S", "/opt/dlstrata/lib/dlstrata_runtime/commands/relay.py")
@@ -34,11 +34,11 @@ class _Server(socketserver.ThreadingTCPServer):
 
 
 @contextmanager
-def relayed(container: str, ports: Mapping[int, int]) -> Iterator[None]:
+def relayed(engine: Engine, container: str, ports: Mapping[int, int]) -> Iterator[None]:
     """Serve during the block. `ports` maps this machine's ports to the container's."""
     with ExitStack() as stack:
         for outside, inside in ports.items():
-            command = [client_program(), "exec", "--interactive", container, *_RELAY, str(inside)]
+            command = [*engine.client, "exec", "--interactive", container, *_RELAY, str(inside)]
             try:
                 server = stack.enter_context(_Server(outside, command))
             except OSError as error:

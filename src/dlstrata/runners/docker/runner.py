@@ -1,4 +1,4 @@
-"""The runner for a Docker engine."""
+"""The runner for a Docker engine, or for Podman."""
 
 import io
 import tarfile
@@ -10,6 +10,7 @@ from docker.types import LogConfig, Mount
 from dlstrata.engine import CACHE_LABEL, CONTAINER_LABEL, RESULTS_LABEL, Engine
 from dlstrata.runners.docker import jobs, raw_names, remapped
 from dlstrata.runners.docker.container import DockerContainer
+from dlstrata.runners.docker.podman_container import PodmanContainer
 from dlstrata.runners.docker.settings import NO_GPUS, NO_LABELS, all_gpus, temporary_name
 from dlstrata.runners.interface import CACHE, Container, Job, Session
 
@@ -23,7 +24,7 @@ class DockerRunner:
 
     @property
     def identity(self) -> str:
-        return str(self._engine.info.get("ID"))
+        return self._engine.identity
 
     @property
     def is_local(self) -> bool:
@@ -37,7 +38,7 @@ class DockerRunner:
         return jobs.run(self._engine, job, on_stderr)
 
     def container(self, name: str) -> Container:
-        return DockerContainer(self._engine, name)
+        return (PodmanContainer if self._engine.is_podman else DockerContainer)(self._engine, name)
 
     @contextmanager
     def create(self, session: Session, keep_as: str | None = None) -> Iterator[Container]:
@@ -58,9 +59,9 @@ class DockerRunner:
             if session.cache_volume and all(target != CACHE for _, target, _ in session.folders):
                 mounts.append(Mount(CACHE, session.cache_volume, labels={CACHE_LABEL: ""}))
             name = keep_as or stack.enter_context(temporary_name(self._engine))
-            api.create_container(
+            self._engine.create_container(
+                name,
                 session.image,
-                name=name,
                 user=session.user,
                 stdin_open=True,
                 tty=session.terminal,

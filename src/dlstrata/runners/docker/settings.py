@@ -1,6 +1,5 @@
 """What jobs and sessions both ask of the engine."""
 
-import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +7,7 @@ from docker.types import DeviceRequest
 
 from dlstrata.engine import Engine
 from dlstrata.engine.connection import CDI_GPUS
+from dlstrata.errors import Unavailable
 from dlstrata.runners.interface import container_name
 from dlstrata.watchdog import watchdog
 
@@ -27,8 +27,11 @@ def all_gpus(engine: Engine) -> DeviceRequest:
 @contextmanager
 def temporary_name(engine: Engine) -> Iterator[str]:
     """Yield a name for a container, which is removed when the block or this process ends."""
-    name, program = container_name(), shutil.which("docker")
-    call_off = watchdog([program, "rm", "--force", "--volumes", name]) if program else lambda: None
+    name = container_name()
+    try:
+        call_off = watchdog([*engine.client, "rm", "--force", "--volumes", name])
+    except Unavailable:  # A job runs without the client too.
+        call_off = lambda: None  # noqa: E731
     try:
         yield name
     finally:

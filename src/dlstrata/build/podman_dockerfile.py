@@ -1,0 +1,57 @@
+"""Rewrites the Dockerfile so that `podman build` makes the same image of it as BuildKit.
+
+Podman 4 skips a stage that only an argument names. Its cache also ignores an argument's value and the content
+of a step's mounts, so it would reuse a layer that holds other packages.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+
+STEP_LABEL = "dlstrata.step"  # Only the builder stages have it, and so `clean` finds them by it.
+_MOUNT = re.compile(r"--mount=type=bind,(?:from=([\w-]+),)?source=([^,]+)")
+_COPY = re.compile(r"COPY (?:--from=([\w-]+) )?(\S+)")
+
+
+def adapt(
+    text: str, arguments: Mapping[str, str], labels: Mapping[str, str], hashes: Mapping[str, str]
+) -> str:
+    """`hashes` has the SHA-256 of each file in the context, by its path."""
+    values = dict(arguments)
+    keys: dict[str, str] = {}  # For each stage, a hash of all that has gone into it so far.
+    stage, lines = "", []
+    for line in _instructions(text):
+        if declared := re.fullmatch(r'ARG (\w+)(?:="(.*)")?', line):
+            values.setdefault(declared[1], declared[2])
+            continue
+        line = re.sub(r"\$\{(\w+)\}", lambda m: _escaped(values[m[1]]) if m[1] in values else m[0], line)
+        if started := re.fullmatch(r"FROM (\S+) AS (\S+)", line):
+            stage = started[2]
+            keys[stage] = keys.get(started[1], started[1])
+        else:
+            read = [
+                keys[origin] if origin else _under(path, hashes)
+                for origin, path in (_MOUNT if line.startswith("RUN") else _COPY).findall(line)
+            ]
+            keys[stage] = hashlib.sha256(json.dumps([keys[stage], line, read]).encode()).hexdigest()
+        if line.startswith("RUN"):
+            lines.append(f"LABEL {STEP_LABEL}={keys[stage]}")
+        lines.append(line)
+    # With --label, each builder stage would get them too. The Dockerfile's last instruction must stay last.
+    lines.insert(-1, "LABEL " + " ".join(f"{name}={_escaped(value)}" for name, value in labels.items()))
+    return "\n".join([*lines, ""])
+
+
+def _instructions(text: str) -> list[str]:
+    lines = re.sub(r" *\\\n *", " ", text).splitlines()
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def _escaped(value: str) -> str:
+    """Write a value as one word. None can hold a line break: each is ours, or has passed a strict pattern."""
+    return re.sub(r"""[\s"'$\\]""", r"\\\g<0>", value) or '""'
+
+
+def _under(folder: str, hashes: Mapping[str, str]) -> list[tuple[str, str]]:
+    return sorted(item for item in hashes.items() if f"{item[0]}/".startswith(f"{folder}/"))

@@ -1,0 +1,102 @@
+"""Builds with `podman build`, and the small images that only change another's settings."""
+
+import json
+import re
+import signal
+import tempfile
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from dlstrata.engine.buildkit import BuildKit, build_error, follow
+from dlstrata.engine.connection import PLATFORM
+from dlstrata.engine.podman.images import PodmanImages, local_name
+from dlstrata.engine.storage import Storage
+from dlstrata.errors import Unavailable
+
+STAGE_STARTED = re.compile(r"\[(\d+)/\d+\] STEP 1/\d+: FROM \S+ AS ([\w-]+)$")
+_STEP = re.compile(r"\[(\d+)/\d+\] STEP \d+/\d+: (RUN .*)")
+_FAILED = re.compile(r'^Error: .*?at STEP "(RUN [^"]*)": while running runtime: exit status', re.MULTILINE)
+# Docker's format keeps all of an image's settings, and is what a push from Docker holds too.
+_BUILD = ("build", f"--platform={PLATFORM}", "--format=docker", "--pull=never", "--identity-label=false")
+
+
+class PodmanBuilds(PodmanImages, Storage, BuildKit):
+    @property
+    def copies_layers(self) -> bool:
+        """Tell whether the store holds a whole copy of the image for each layer and each container."""
+        return bool(self.info.get("Driver") == "vfs")
+
+    def can_build(self) -> bool:
+        with suppress(Unavailable):
+            return bool(self.client)
+        return False
+
+    def build_cache(self) -> list[dict[str, Any]]:
+        """Podman has no such records. It keeps each step as an image."""
+        return []
+
+    def build(
+        self, context: Path, options: Sequence[str], on_output: Callable[[str], None], load: bool = True
+    ) -> None:
+        # A copy of the image for each of a hundred steps would fill any disk.
+        layers = f"--layers={str(not self.copies_layers).lower()}"
+        # SELinux would deny the steps their mounts of the context.
+        closed = ("--network=none", "--http-proxy=false", "--security-opt=label=disable")
+        names: dict[str, str] = {}  # By each stage's number. A stage may begin and then wait for another.
+        stages: dict[str, str | None] = {}  # By each of their commands.
+
+        def read(line: str) -> None:
+            if started := STAGE_STARTED.match(line):
+                names[started[1]] = started[2]
+            elif step := _STEP.match(line):
+                stages[step[2]] = names.get(step[1])
+            on_output(line)
+
+        # With SIGKILL, the step's container would go on.
+        command = [*self.client, *_BUILD, layers, *closed, *options, str(context)]
+        if (tail := follow(command, {}, read, signal.SIGTERM)) is not None:
+            failed = _FAILED.search("\n".join(tail))
+            raise build_error(tail, _cause(tail), stages.get(failed[1]) if failed else None)
+
+    def copy_with_label(self, source: str, tag: str, label: str) -> None:
+        self._derive(self._full_name(source), tag, ['CMD ["bash"]'], [f"--label={label}"])
+
+    def commit(self, container: str, tag: str, labels: Mapping[str, str], variables: Collection[str]) -> None:
+        """Podman's commit takes over each variable, and so any secret. A second step takes them out."""
+        found = self.api.inspect_container(container)
+        before = self.api.inspect_image(found["Image"])["Config"]
+        draft = self._draft(container)
+        try:
+            held = dict(text.partition("=")[::2] for text in before["Env"])
+            names = [text.partition("=")[0] for text in self.api.inspect_image(draft)["Config"]["Env"]]
+            options = [f"--env={name}={value}" for name, value in held.items()]
+            options += [f"--unsetenv={name}" for name in names if name not in (*held, *variables)]
+            options += [f"--label={name}={value}" for name, value in labels.items()]
+            lines = [
+                f"WORKDIR {before.get('WorkingDir') or '/'}",
+                f"ENTRYPOINT {json.dumps(before.get('Entrypoint') or [])}",
+                f"CMD {json.dumps(before.get('Cmd') or [])}",
+                f"USER {before.get('User') or 0}",
+            ]
+            self._derive(draft, tag, lines, options)
+        finally:
+            self.api.remove_image(draft, noprune=True)
+
+    def _draft(self, container: str) -> str:
+        asked = {"container": container, "format": "docker"}
+        answer = self.api.post(self._libpod("/commit"), params=asked, timeout=None)
+        return str(self.api._result(answer, json=True)["Id"])
+
+    def _derive(self, parent: str, tag: str, lines: Sequence[str], options: Sequence[str]) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "Dockerfile").write_text("\n".join([f"FROM {parent}", *lines, ""]))
+            words = [*_BUILD, "--layers=false", "--quiet", f"--tag={local_name(tag)}", *options, folder]
+            self._ask(f"Making {tag} failed", *words)
+
+
+def _cause(output: Sequence[str]) -> str:
+    """Return the last error that a step printed, or else Podman's own."""
+    of_steps = [line.removeprefix("ERROR: ") for line in output if line.startswith("ERROR: ")]
+    return [*of_steps[-1:], *(line.removeprefix("Error: ") for line in output[-1:]), "see above"][0]
