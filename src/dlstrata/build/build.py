@@ -28,6 +28,7 @@ TAG_LABEL = "dlstrata.tag"
 VARIANT_LABEL = "dlstrata.variant"
 DRAFT = "dlstrata-draft"
 SET_UP = "dlstrata:setup-"  # How the tag of an image starts that holds what `run --setup` did.
+STANDS_ALONE = "dlstrata:run-"  # And that of one which holds a project's settings.
 
 
 class SourceFailed(Failed):

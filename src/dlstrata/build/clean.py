@@ -57,7 +57,7 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
             build_cache.prune_contexts(engine)
 
     # Only our own subfolders are removed, since DLSTRATA_CACHE may hold other things.
-    for folder in ["repodata", "downloads", "projects"] if downloads else []:
+    for folder in ["repodata", "downloads", "projects", "apptainer"] if downloads else []:
         if (path := paths.cache() / folder).is_dir():
             done.removed.append(f"folder {path}")
             if not dry_run:
@@ -67,7 +67,7 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
 
 def _images(engine: Engine) -> list[str]:
     # These come first, since they keep the images under them alive.
-    names = engine.tags(build.SET_UP + "*")
+    names = engine.tags(build.STANDS_ALONE + "*") + engine.tags(build.SET_UP + "*")
     for image in engine.images(build.INPUTS_LABEL):
         if build.is_ours(engine, image):
             given = image.labels.get(build.TAG_LABEL)

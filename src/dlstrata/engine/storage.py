@@ -30,11 +30,13 @@ class Storage(Connected):
         """Keep a container's files as an image. Of its own variables, the image gets only those named."""
         found = self.api.inspect_container(container)
         config = self.api.inspect_image(found["Image"])["Config"]
-        held = {text.partition("=")[0] for text in config["Env"]}
+        held = {text.partition("=")[0]: text for text in config["Env"]}
         for text in found["Config"]["Env"]:
             # The engine would add each variable, and so any secret, unless it is listed with no value.
-            if (name := text.partition("=")[0]) not in held:
-                config["Env"].append(text if name in variables else name)
+            name = text.partition("=")[0]
+            held[name] = text if name in variables else held.get(name, name)
+        # It would also take over the container's user, who is one of this machine.
+        config |= {"Env": list(held.values()), "User": config.get("User") or "0"}
         config["Labels"] |= labels
         self.api.commit(container, *tag.split(":"), conf=config)
 

@@ -9,7 +9,7 @@ from dlstrata.gpus import verdicts
 from dlstrata.paths import WORK
 from dlstrata.planning.author_machine import AuthorMachine
 from dlstrata.planning.inputs import Inputs
-from dlstrata.planning.plan import Container
+from dlstrata.planning.plan import ABOVE, Container
 from dlstrata.planning.select_stack import Choice
 from dlstrata.project.readers import keras_json, theanorc
 from dlstrata.stacks.variant import Variant
@@ -25,7 +25,6 @@ PASSED_ON = (
     "TF_CPP_MIN_LOG_LEVEL",
     "TERM",
 )
-_ABOVE = "/project"  # Where a project whose top folder is a package is mounted again, under its name.
 _NOTEBOOK_PORT = 8888
 
 
@@ -44,8 +43,8 @@ def make(inputs: Inputs, choice: Choice, image: Variant, author: AuthorMachine) 
     }
     mounts = [*inputs.mounts, *author.mounts]
     if inputs.facts.top_package:
-        mounts.append((request.project, f"{_ABOVE}/{inputs.facts.top_package}", request.read_only))
-        environment["PYTHONPATH"] += f":{_ABOVE}"
+        mounts.append((request.project, f"{ABOVE}/{inputs.facts.top_package}", request.read_only))
+        environment["PYTHONPATH"] += f":{ABOVE}"
     files = {"/etc/keras.json": _keras_json(inputs, choice)}
     if not serves_notebook:
         environment["MPLBACKEND"] = "agg"  # There is no screen.

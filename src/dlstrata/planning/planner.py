@@ -64,6 +64,8 @@ def make(inputs: Inputs) -> Plan:
         unbuilt,
         whole.graph.folders(),
         _executed(inputs, sources),
+        inputs.request,
+        inputs.gpus,
     )
 
 

@@ -74,14 +74,11 @@ def on_the_engine(
     with git_folders.protected(plan.project, plan.container.mounts, progress) as mounts:
         session = outputs.with_home(runner, replace(session, folders=mounts), data)
         if isinstance(image, BuiltImage):
-            for setup in plan.selection.setup:
-                session, status, output = setup_step.once(
-                    engine, runner, session, setup, image, data, progress
-                )
-                if status:
-                    return status, output
-        if session.image != image.id and (set_up := engine.image(session.image)):
-            recorder.use_image(next(iter(set_up.tags), set_up.id), set_up.id)
+            done = setup_step.run_all(engine, runner, session, replace(image, plan=plan), data, progress)
+            if done.status:
+                return done.status, done.output
+            session = replace(session, image=done.built.id)
+            recorder.use_image(done.built.name, done.built.id)
         _announce(plan, recorder, progress)
         session = recorder.with_journal(session, None if runner.is_local else data.files)
         texts = [*(source.text for source in plan.sources), *map(" ".join, plan.commands)]

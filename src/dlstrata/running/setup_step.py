@@ -73,20 +73,6 @@ def run_all(
     )
 
 
-def once(
-    engine: Engine,
-    runner: Runner,
-    session: Session,
-    setup: Setup,
-    built: BuiltImage,
-    data: DataFolder,
-    progress: Progress,
-) -> tuple[Session, int, str]:
-    session = replace(session, image=built.bare) if session.image == built.id else session
-    done, status, output = _once(engine, runner, session, setup, built, data, progress)
-    return replace(session, image=done.image) if done else session, status, output
-
-
 def _once(
     engine: Engine,
     runner: Runner,
