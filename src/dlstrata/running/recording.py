@@ -104,7 +104,7 @@ def _image(image: BuiltImage | GivenImage, backend: str) -> tuple[schema.Image, 
         stack, lock = image.plan.selection.stack_name, sha256(text).hexdigest()
         versions, attached = failure_context.versions_of(image), {"dlstrata.lock": text}
     return schema.Image(
-        name=image.name if isinstance(image, GivenImage) else image.image.tag,
+        name=image.name,
         id=image.id,
         stack=stack,
         lock=lock,
