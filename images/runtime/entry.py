@@ -6,14 +6,14 @@ import signal
 import sys
 
 from . import MYPY, environment, manifest
-from .devices import modes
+from .devices import job, modes
 from .errors import Refusal, say
 
 if MYPY:  # importing typing would slow every start
     from typing import List
 
 _COMMANDS = ("verify", "bench", "info", "notebook")
-_HELP = """usage: docker run [--gpus all] IMAGE [MODE] COMMAND...
+_HELP = """usage: {} IMAGE [MODE] COMMAND...
 
 Modes: {}
 With no mode, your settings choose; where they are silent, the best usable device does.
@@ -46,9 +46,13 @@ def _dispatch(arguments: "List[str]") -> int:
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
     arguments = arguments or ["bash" if os.isatty(0) else "info"]
-    environment.leave_mode()
+    environment.leave_mode(mode)
+    environment.keep_to_the_job()
     if arguments[0] in ("-h", "--help"):
-        print(_HELP.format(", ".join(m.name for m in modes.available(manifest.load()))))
+        start = (
+            "apptainer run --no-eval [--nv]" if job.in_apptainer(os.environ) else "docker run [--gpus all]"
+        )
+        print(_HELP.format(start, ", ".join(m.name for m in modes.available(manifest.load()))))
         return 0
     if arguments[0] in _COMMANDS:
         from importlib import import_module

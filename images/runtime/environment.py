@@ -3,16 +3,28 @@
 import os
 import pwd
 
-from . import manifest, notices, paths
-from .devices import choice, driver, settings
+from . import journal, manifest, notices, paths
+from .devices import choice, driver, job, settings
 from .process import cache, started, threads, windows_paths
 
 _FFMPEG = "/usr/bin/ffmpeg"
 
 
-def leave_mode() -> None:
+def leave_mode(next_mode: str) -> None:
     """Undo what an outer mode set, so that `tensorflow-gpu CMD` works in a `theano-cpu` shell."""
+    if next_mode.endswith("-cpu") and started.has_begun(os.environ):  # A job's script has a step for the CPU.
+        os.environ.pop(job.REQUIRE_GPU, None)
     started.undo(os.environ)
+
+
+def keep_to_the_job() -> None:
+    """Show the command only the job's cards. Each Python process sees to it that this stays so."""
+    job.learn_cards(os.environ)
+    if job.CARDS in os.environ:
+        if job.is_moved(os.environ):
+            notices.announce([job.MOVED])
+            journal.repair("job-cards")
+        os.environ.update(job.for_the_driver(os.environ))
 
 
 def enter(mode: str) -> None:

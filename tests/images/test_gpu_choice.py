@@ -1,31 +1,13 @@
 """Which card a script gets, and when it may leave the GPU, on the emulated GPU."""
 
-import textwrap
-
 import pytest
 from support.containers import rows
+from support.scripts import square, visible
 
 AMPERE = {"EMU_CC": "86"}
 VOLTA_AND_AMPERE = {"EMU_CARDS": "2", "EMU_CC": "70,86"}
 TWO_CARDS = {"EMU_CARDS": "2"}
 FIRST_IS_FULL = {**TWO_CARDS, "EMU_BUSY_MB": "2048,0"}
-
-# Each prints 9.0, and runs a kernel if its framework is on a GPU.
-SQUARE = {
-    "theano": "x = theano.shared(numpy.float32([3])); print(theano.function([], x * x)()[0])",
-    "tensorflow": "x = tf.placeholder('float32'); print(tf.Session().run(x * x, {x: 3}))",
-    "cntk": "x = cntk.input_variable(1); print((x * x).eval(numpy.float32([[3]]))[0, 0])",
-}
-IMPORT = {"theano": "import theano", "tensorflow": "import tensorflow as tf", "cntk": "import cntk"}
-
-
-def square(backend, before="", between=""):
-    """A script with lines of its own before the import, and between that and the work."""
-    return "\n".join(["import os, numpy", before, IMPORT[backend], textwrap.dedent(between), SQUARE[backend]])
-
-
-def visible(cards):
-    return f"os.environ['CUDA_VISIBLE_DEVICES'] = '{cards}'"
 
 
 @pytest.mark.parametrize(

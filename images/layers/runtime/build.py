@@ -18,6 +18,8 @@ from . import inventory
 
 _WRITABLE = ["/var/cache/dlstrata", "/work"]
 _LOADER = ["/etc/ld.so.conf.d/dlstrata.conf", "/etc/ld.so.cache"]
+# The loader looks in these after its cache: in the first from glibc 2.33 on, and in the second up to 2.36.
+_LAST_SEARCHED = ["/usr/lib/glibc-hwcaps/x86-64-v2", "/usr/lib/tls"]
 
 
 def main(folder: str) -> None:
@@ -40,11 +42,18 @@ def main(folder: str) -> None:
         os.chmod(path, 0o1777)
     tree.write("/opt/dlstrata/numa_node", "0\n")  # See runtime/hooks/numa.py.
     _index_libraries([layer.path(path) for path in manifest["library_dirs"]])
+    # Apptainer's --nv names its folder only in LD_LIBRARY_PATH, which old scripts replace. Some of the
+    # driver's libraries have its version in their names, so the whole folder is linked.
+    for path in _LAST_SEARCHED:
+        tree.link(path, "/.singularity.d/libs")
     if "theano" in manifest["backends"] and manifest["has_cuda"]:
         nvidia.gather_cudnn(int(manifest["cudnn"].split(".")[0]))
     if "notebook" in manifest["extras"]:
         _write_kernels(manifest)
-    tree.export(layer.before, also=_WRITABLE + _LOADER + [path for path in compilers if path in layer.before])
+    tree.export(
+        layer.before,
+        also=_WRITABLE + _LOADER + _LAST_SEARCHED + [path for path in compilers if path in layer.before],
+    )
 
 
 def _install_script(name: str, links: List[str]) -> None:

@@ -9,7 +9,7 @@ from tensorflow.python import pywrap_tensorflow as native
 from tensorflow.python.framework import dtypes, errors, ops
 from tensorflow.python.ops import array_ops
 
-from .. import MYPY, manifest
+from .. import MYPY, journal, manifest
 from ..errors import say
 
 if MYPY:
@@ -23,6 +23,7 @@ def announce(op):
     """Name an op once. A notice would change the environment, which TensorFlow's threads may be reading."""
     mark = object()
     if _announced.setdefault(op, mark) is mark:
+        journal.repair("bridge-fallback", op)
         say("%s runs on TensorFlow 1.15's CPU kernel." % op)
 
 

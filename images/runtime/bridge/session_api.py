@@ -13,7 +13,7 @@ from tensorflow.python.framework import errors
 from tensorflow.python.training import server_lib
 from tensorflow.python.util.compat import as_bytes, as_str
 
-from .. import MYPY
+from .. import MYPY, journal
 from . import connections
 from .library import LentBuffer, api, c_strings, call
 from .sessions import Session, register_kernels, session_options
@@ -87,6 +87,7 @@ class _SessionApi(object):
 
     def TF_NewSessionRef(self, graph, options):
         # type: (Any, Options) -> Session
+        journal.repair("bridge")
         return Session(*options)
 
     def TF_CloseSession(self, session):

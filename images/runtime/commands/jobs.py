@@ -12,6 +12,7 @@ from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional
 
 from .. import manifest, notices, paths
 from ..devices import choice, modes, settings
+from ..devices.job import REQUIRE_GPU
 
 Row = Dict[str, Any]
 
@@ -37,6 +38,7 @@ class _Lost(Exception):
 
 def clean_environment(scratch: str) -> Dict[str, str]:
     env = {name: value for name, value in os.environ.items() if name not in _USER_SETTINGS}
+    env.pop(REQUIRE_GPU, None)  # Each row says where it ran, and the CPU modes are checked too.
     return dict(env, THEANORC=os.devnull, KERAS_HOME=scratch, PYTHONNOUSERSITE="1")
 
 

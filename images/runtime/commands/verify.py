@@ -1,9 +1,10 @@
 """Checks each mode's numbers against NumPy, and proves where they were computed."""
 
+import os
 from typing import Any, Iterator, List, Mapping, Sequence, Tuple
 
 from .. import manifest as manifests
-from ..devices import modes, settings
+from ..devices import cures, modes, settings
 from ..errors import UNAVAILABLE
 from . import jobs, libraries, notebook, options, output
 from .jobs import Job, Row
@@ -108,8 +109,8 @@ def conclude(rows: Sequence[Row], require_gpu: bool) -> Tuple[int, str]:
     missed = [row for row in rows if "-gpu" in row["mode"] and row["mode"] not in ran]
     if require_gpu and (missed or not on_gpu):
         why = "{mode} did not run: {reason}".format(**missed[0]).rstrip(".") if missed else "no GPU mode ran"
-        return UNAVAILABLE, "{}. A GPU is required, but {}. Run with --gpus all on a GPU host.".format(
-            counts, why
+        return UNAVAILABLE, "{}. A GPU is required, but {}. Run with {} on a GPU host.".format(
+            counts, why, cures.gpu_option(os.environ)
         )
     if not passed:
         return UNAVAILABLE, "{}. Nothing could be checked.".format(counts)

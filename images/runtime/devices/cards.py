@@ -1,6 +1,7 @@
 """Whether a backend of this image may use the cards that the driver reports."""
 
 from .. import MYPY
+from . import cures, job
 
 if MYPY:
     from typing import Mapping, Optional, Sequence, Tuple  # noqa: F401
@@ -22,6 +23,8 @@ def numeric(version):
 
 def hidden(env):
     # type: (Mapping[str, str]) -> bool
+    if job.CARDS in env:
+        return not job.places(env.get(job.VISIBLE), job.cards(env))[0]
     visible = env.get("CUDA_VISIBLE_DEVICES")
     return visible is not None and visible.strip().lower() in ("", "-1", "none", "nodevfiles")
 
@@ -41,8 +44,7 @@ def obstacle(backend, indices, probe, manifest, env):
     """Return why the backend cannot use the cards with these indices, or None if it can."""
     cards = probe["cards"]
     if not manifest.get("has_cuda", True):
-        cure = "For a GPU, build it without --cpu-only, or use `invoke run` on that machine."
-        return Obstacle("this image was built without CUDA", cure)
+        return Obstacle("this image was built without CUDA", cures.add_cuda(env))
     if cards and backend in manifest.get("cpu_only", ()):
         if backend == "theano":
             cause = "Theano's GPU back end does not load with this image's NumPy %s" % manifest["other_numpy"]
@@ -50,14 +52,14 @@ def obstacle(backend, indices, probe, manifest, env):
         cause = "this image has the CPU build of %s %s" % (backend, manifest["versions"][backend][backend])
         return Obstacle(cause, "If the code runs on a later version, ask for that one with --packages.")
     if probe.get("broken"):
-        return Obstacle(probe["problem"], "Check nvidia-smi on the host; after a driver upgrade, reboot.")
+        return Obstacle(probe["problem"], cures.mend_driver(env))
     if not cards:
-        return Obstacle(probe["problem"], "Start it with `docker run --gpus all` (NVIDIA Container Toolkit).")
+        return Obstacle(probe["problem"], cures.give_gpu(env))
     if max(indices) >= len(cards):
         return Obstacle("there is no cuda%d" % max(indices), "The last card is cuda%d." % (len(cards) - 1))
     if probe.get("cuda") and numeric(probe["cuda"]) < numeric(manifest["cuda"]):
         cause = "the driver supports CUDA %s, and this image has %s" % (probe["cuda"], manifest["cuda"])
-        return Obstacle(cause, "Install NVIDIA driver %s or newer on the host." % manifest["driver"])
+        return Obstacle(cause, cures.newer_driver(env, manifest["driver"]))
     used = [cards[index] for index in indices]
     # Theano touches only the cards that it is given. The others may use any that they see.
     support, reached = manifest["support"][backend], used if backend == "theano" else cards
@@ -71,7 +73,9 @@ def obstacle(backend, indices, probe, manifest, env):
             capability,
         )
         option = manifest["alternatives"][backend].get(capability)
-        cure = "Use: invoke build %s." % option if option else "No stack runs %s on that card." % backend
+        cure = (
+            cures.suit_card(env, capability, option) if option else "No stack runs %s on that card." % backend
+        )
         if len(unsafe) < len(cards):
             cure += " CUDA_VISIBLE_DEVICES can pick another card."
         return Obstacle(

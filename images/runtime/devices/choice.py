@@ -4,13 +4,14 @@ The entrypoint asks before the command starts. The import hooks ask again, since
 the environment by then, or may have been started without the entrypoint.
 """
 
+import os
 import re
 from collections import OrderedDict
 
 from .. import MYPY
 from ..errors import UNAVAILABLE, USAGE, Refusal
 from ..process import started
-from . import cards, modes, settings
+from . import cards, cures, job, modes, settings
 
 if MYPY:
     from typing import Callable, List, Mapping, Optional, Sequence  # noqa: F401
@@ -21,6 +22,8 @@ if MYPY:
 
 _DEVICE_FLAGS = ("device", "init_gpu_device", "contexts")
 _KINDS = {"cpu": "the CPU", "gpu": "a CUDA GPU", "opencl": "an OpenCL device"}
+
+_JOB = "this job"
 
 NO_PLAIDML = "The code asks for PlaidML, which no image has. Keras computes on its usual backend."
 
@@ -35,11 +38,18 @@ class Choice(object):
         self.card = 0
         self.flags = OrderedDict()  # type: Flags  # for THEANO_FLAGS; the user's .theanorc lies under them
         self.notices = []  # type: List[str]
+        self.repairs = []  # type: List[str]  # for the journal
+        self.cause = ""  # why it is the CPU, if it was to be a GPU
+
+    def take_the_cpu(self, cause, cure=""):
+        # type: (str, str) -> None
+        self.device, self.cause = "cpu", cause
+        self.notices.append(on_the_cpu(self.backend, cause) + cure)
 
     def refusal(self, cause, cure):
         # type: (str, str) -> Refusal
         who = self.asker or self.backend
-        cpu = "To compute on the CPU, use the mode %s-cpu." % self.backend
+        cpu = cures.use_cpu(os.environ, self.backend)
         return Refusal(UNAVAILABLE, "%s needs %s: %s. %s %s" % (who, _KINDS[self.device], cause, cure, cpu))
 
 
@@ -92,25 +102,31 @@ def choose(
     if backend is None:
         return _best(manifest, env, probe)
 
+    if job.requires_gpu(env):
+        mode = _mode_of_a_job(backend, mode)
     if mode:
         device = "cpu" if mode.device == "opencl" and backend != "theano" else mode.device
         choice = Choice(backend, device, mode.name)
     else:
         choice = Choice(backend, "gpu", None)
     choice.notices = notices
+    if NO_PLAIDML in notices:
+        choice.repairs.append("plaidml")
     if backend == "theano":
         _read_theano_settings(choice, manifest, env, mode)
     if (choice.device, choice.asker) == ("gpu", "THEANO_FLAGS") and _is_only_the_codes_wish(env, probe):
-        choice.device = "cpu"
-        choice.notices.append(on_the_cpu(backend, "the code asks for a GPU, and there is none"))
+        choice.take_the_cpu("the code asks for a GPU, and there is none")
+        choice.repairs.append("gpu-code-on-cpu")
     if choice.device == "gpu" and cards.hidden(env):
-        if choice.asker and not started.is_child(env):
+        if choice.asker and not job.may_leave_gpu(env):
+            if job.requires_gpu(env):
+                raise _hidden_from_a_job(choice, env)
             message = (
                 "CUDA_VISIBLE_DEVICES hides every GPU, but %s asks for one. Unset one of them." % choice.asker
             )
             raise Refusal(USAGE if mode else UNAVAILABLE, message)
         if choice.asker:
-            choice.notices.append(on_the_cpu(backend, "a child process hides every GPU"))
+            choice.take_the_cpu("a child process hides every GPU")
         choice.device, choice.asker = "cpu", "CUDA_VISIBLE_DEVICES"
     if choice.device == "gpu":
         # A data loader must not die because its parent has left no room on the card.
@@ -119,6 +135,29 @@ def choose(
     if backend == "theano":
         _add_theano_defaults(choice, env, mode, parent_has_gpu)
     return choice
+
+
+def _mode_of_a_job(backend, mode):
+    # type: (str, Optional[modes.Mode]) -> modes.Mode
+    """Return the GPU mode that was named, or else one with the flags that a run with no mode has."""
+    if mode and mode.device != "gpu":
+        cause = "the mode %s does not use one" % mode.name
+        raise Choice(backend, "gpu", _JOB).refusal(cause, "Drop the mode.")
+    if not mode:
+        mode = modes.Mode(backend + "-gpu", modes.PLAIN_THEANO_FLAGS["gpu"], None)
+        mode.name = _JOB
+    return mode
+
+
+def _hidden_from_a_job(choice, env):
+    # type: (Choice, Mapping[str, str]) -> Refusal
+    if job.CARDS in env and not job.cards(env):
+        return choice.refusal(
+            "the scheduler gave it no card", "Ask for one, as with `invoke submit --gpus 1`."
+        )
+    return choice.refusal(
+        "CUDA_VISIBLE_DEVICES hides every GPU", cures.keep_gpu("Remove that setting", choice.backend)
+    )
 
 
 def _is_only_the_codes_wish(env, probe):
@@ -160,7 +199,16 @@ def _best(manifest, env, probe):
     # type: (Manifest, Mapping[str, str], Callable[[bool], Probe]) -> Choice
     answer = {"cards": []} if cards.hidden(env) else probe(True)  # type: Probe
     backends = sorted(manifest["backends"], key=lambda name: name != "tensorflow")  # It is Keras's default.
-    options = [choose(manifest, env, lambda _: answer, str(backend)) for backend in backends]
+    options, refusals = [], []
+    for backend in backends:
+        try:
+            options.append(choose(manifest, env, lambda _: answer, str(backend)))
+        except Refusal as refusal:
+            if refusal.status != UNAVAILABLE or not job.requires_gpu(env):
+                raise
+            refusals.append(refusal)
+    if not options:
+        raise refusals[0]
     return next((choice for choice in options if choice.device == "gpu"), options[0])
 
 
@@ -177,11 +225,15 @@ def _read_theano_settings(choice, manifest, env, mode):
             )
         if choice.device == "opencl":
             modes.named("theano-opencl", manifest)
-    elif env_kind == "cpu" != choice.device and started.is_child(env):
-        choice.device, choice.asker = "cpu", "THEANO_FLAGS"
-        choice.notices.append(on_the_cpu("theano", "a child process has device=cpu in THEANO_FLAGS"))
+    elif env_kind == "cpu" != choice.device and job.may_leave_gpu(env):
+        choice.asker = "THEANO_FLAGS"
+        choice.take_the_cpu("a child process has device=cpu in THEANO_FLAGS")
+    elif env_kind and env_kind != choice.device and job.requires_gpu(env):
+        cause = "THEANO_FLAGS asks for " + _KINDS[env_kind]
+        raise choice.refusal(cause, cures.keep_gpu("Remove its device", choice.backend))
     elif (env_kind, choice.device) == ("gpu", "cpu") and started.has_begun(env):
         choice.notices.append("%s overrides the command's THEANO_FLAGS, which ask for a GPU." % mode.name)
+        choice.repairs.append("gpu-code-on-cpu")
     elif env_kind and env_kind != choice.device:
         message = "THEANO_FLAGS asks for %s, which contradicts the mode %s. Drop one of them."
         raise Refusal(USAGE, message % (_KINDS[env_kind], mode.name))
@@ -200,14 +252,19 @@ def _read_theano_settings(choice, manifest, env, mode):
             choice.notices.append(
                 "Theano 1.0 has no %s=%s, so it is read as %s." % (key, old, choice.flags[key])
             )
+            if old.startswith("gpu") and choice.device == "gpu":
+                choice.repairs.append("theano-new-gpu-back-end")
 
 
 def _find_card(choice, manifest, env, probe, used, required):
     # type: (Choice, Manifest, Mapping[str, str], Callable[[bool], Probe], Optional[Sequence[int]], bool) -> None
-    named = used or named_cards(choice.flags)
     # Trying a card takes a second. It is needed before a choice between devices, and before TensorFlow takes
-    # a card, since it aborts on one that does not compute. Otherwise the guards see the failure.
-    answer = probe(not required or used is not None)
+    # a card, since it aborts on one that does not compute. A job tries it before its command starts.
+    # Otherwise the guards see the failure.
+    answer = probe(not required or used is not None or (job.requires_gpu(env) and not started.has_begun(env)))
+    if job.cards(env) and answer["cards"]:
+        _keep_to_the_job(choice, len(answer["cards"]))
+    named = used or named_cards(choice.flags)
     if choice.backend == "theano" and not named and len(answer["cards"]) > 1:
         answer = probe(True)
     indices = named or [cards.first_usable(choice.backend, answer, manifest, env)]
@@ -215,9 +272,9 @@ def _find_card(choice, manifest, env, probe, used, required):
     if obstacle and required:
         raise choice.refusal(obstacle.cause, obstacle.cure)
     if obstacle:
-        choice.device = "cpu"
-        cure = " " + obstacle.cure if answer["cards"] or answer.get("broken") else ""
-        choice.notices.append(on_the_cpu(choice.backend, obstacle.cause) + cure)
+        choice.take_the_cpu(
+            obstacle.cause, " " + obstacle.cure if answer["cards"] or answer.get("broken") else ""
+        )
         return
     choice.card = indices[0]
     card = answer["cards"][choice.card]
@@ -233,9 +290,21 @@ def _find_card(choice, manifest, env, probe, used, required):
     if verdict == "unsafe":
         choice.notices.append("%s is unsafe for this image. Check its numbers with `verify`." % choice.name)
     elif verdict == "jit":
-        choice.notices.append(
-            "The first start on %s is slow. Keep /var/cache/dlstrata in a volume." % choice.name
-        )
+        choice.notices.append("The first start on %s is slow. %s" % (choice.name, cures.keep_cache(env)))
+
+
+def _keep_to_the_job(choice, count):
+    # type: (Choice, int) -> None
+    """Move the cards that Theano's flags name onto those that the job has."""
+    named = sorted(set(named_cards(choice.flags)))
+    if named and named[-1] >= count:
+        places = dict(zip(named, job.fit(named, count)))
+        for key in set(_DEVICE_FLAGS) & set(choice.flags):
+            choice.flags[key] = re.sub(
+                r"(?<=cuda)\d+", lambda old: str(places.get(int(old.group()), old.group())), choice.flags[key]
+            )
+        choice.notices.append(job.MOVED)
+        choice.repairs.append("job-cards")
 
 
 def _add_theano_defaults(choice, env, mode, parent_has_gpu):
@@ -256,6 +325,8 @@ def _add_theano_defaults(choice, env, mode, parent_has_gpu):
             own_layout = choice.flags.get("contexts") or choice.flags.get("init_gpu_device")
             choice.flags.setdefault(key, "cpu" if own_layout else value)
         elif key not in from_file:
+            if key == "floatX" and key not in choice.flags:
+                choice.repairs.append("theano-float32")
             choice.flags.setdefault(key, value)
     if choice.card and choice.flags["device"] != "cpu":
         choice.flags["device"] = "cuda%d" % choice.card

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import signal
 import sys
 
@@ -10,7 +11,7 @@ MYPY = False  # It is not imported, since this file also runs as a script.
 if MYPY:
     from typing import Any, Dict, Mapping, Optional  # noqa: F401
 
-    # cards: [{name, capability, address, fault}], cuda: the driver's level, problem: text
+    # cards: [{name, capability, address, fault}], cuda and driver: the driver's versions, problem: text
     Probe = Dict[str, Any]
 
 _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
@@ -28,8 +29,8 @@ def present(soname="libcuda.so.1"):
     return True
 
 
-def probe(try_context=False, env=None):
-    # type: (bool, Optional[Mapping[str, str]]) -> Probe
+def probe(try_context=False, env=None, is_recorded=True):
+    # type: (bool, Optional[Mapping[str, str]], bool) -> Probe
     """List the cards. With `try_context`, also try them in turn until one computes.
 
     This runs in a separate process, since cuInit would freeze CUDA_VISIBLE_DEVICES and break CUDA in forked
@@ -47,7 +48,24 @@ def probe(try_context=False, env=None):
         how = "hangs" if child.returncode == -signal.SIGALRM else "crashes"
         return {"cards": [], "problem": "the NVIDIA driver %s when asked for its cards" % how, "broken": True}
     answer = json.loads(output.strip().splitlines()[-1])  # type: Probe
+    if answer["cards"] and is_recorded:
+        from .. import journal
+
+        shown = [{key: card[key] for key in ("name", "capability")} for card in answer["cards"]]
+        journal.write("cards", cards=shown, cuda=answer["cuda"], driver=answer["driver"])
     return answer
+
+
+def version():
+    # type: () -> Optional[str]
+    """Return the loaded driver's version. Apptainer binds its library under a name without it."""
+    places = {"/proc/self/maps": r"/libcuda\.so\.", "/proc/driver/nvidia/version": r"NVRM version:.*? "}
+    for path in filter(lambda path: os.access(path, os.R_OK), sorted(places, reverse=True)):
+        with open(path, "rb") as stream:
+            found = re.search(places[path] + r"(\d{3,}\.[\d.]+)", stream.read().decode("latin-1"))
+        if found:
+            return found.group(1)
+    return None
 
 
 def _ask(try_context):
@@ -100,7 +118,8 @@ def _ask(try_context):
             break
         card["fault"] = error("cuDevicePrimaryCtxRetain", code)
     level = number(cuda.cuDriverGetVersion) if hasattr(cuda, "cuDriverGetVersion") else 0
-    return {"cards": cards, "cuda": "%d.%d" % (level // 1000, level % 1000 // 10) if level else None}
+    cuda_level = "%d.%d" % (level // 1000, level % 1000 // 10) if level else None
+    return {"cards": cards, "cuda": cuda_level, "driver": version()}
 
 
 if __name__ == "__main__":

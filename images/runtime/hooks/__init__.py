@@ -127,6 +127,18 @@ def install():
 
             user_name.install()
         _act_as_on_windows()
+        _keep_to_the_job()
+
+
+def _keep_to_the_job():
+    # type: () -> None
+    # Without the entrypoint's mark, the image was started by hand, or a script has emptied the environment.
+    if "DLSTRATA_CARDS" in os.environ or (
+        "DLSTRATA_PID" not in os.environ and os.path.isdir("/.singularity.d")
+    ):
+        from . import job_cards
+
+        job_cards.install()
 
 
 def _act_as_on_windows():

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 
-from .. import MYPY, paths
+from .. import MYPY, journal, paths
 from ..errors import USAGE, Refusal
 
 if MYPY:
@@ -28,6 +28,7 @@ def default_encoding(name):
         codecs.lookup(name)
     except LookupError:
         raise Refusal(USAGE, "DLSTRATA_ENCODING=%s is no encoding. Give one such as cp1252." % name)
+    journal.repair("windows-encoding", name)
     for module in [locale] + ([__import__("_bootlocale")] if sys.version_info[0] > 2 else []):
         module.getpreferredencoding = lambda do_setlocale=True: name  # type: ignore[attr-defined]
 
@@ -37,6 +38,7 @@ def paths_and_listings(gives_backslashes):
     import glob
     import ntpath
 
+    journal.repair("windows-paths")
     for name in ("split", "basename", "dirname", "isabs"):
         setattr(os.path, name, _either(getattr(os.path, name), getattr(ntpath, name)))
     # Windows lists a folder in order, and code pairs two lists of files on the strength of that.

@@ -8,7 +8,7 @@ import re
 import sys
 from contextlib import contextmanager
 
-from .. import MYPY, notices
+from .. import MYPY, journal, notices
 
 if MYPY:
     from typing import Any, Iterator  # noqa: F401
@@ -40,6 +40,7 @@ def _looking_beside(original):
             earlier = state.all_model_checkpoint_paths
             earlier[:] = [_beside(checkpoint_dir, path) for path in earlier]
             if state.model_checkpoint_path != written:
+                journal.repair("checkpoint-beside")
                 found = state.model_checkpoint_path
                 notices.announce(
                     ["The file `checkpoint` names a missing %r, so %r is used." % (written, found)]

@@ -11,7 +11,7 @@ import shlex
 import sys
 from contextlib import contextmanager
 
-from .. import MYPY
+from .. import MYPY, journal
 from ..errors import say
 
 if MYPY:
@@ -98,6 +98,7 @@ def _without_installed(command):
         # An address ends in the package's name.
         name = _plain(re.split(r"[=<>!~[@ ]|\.git\b", word.rstrip("/").split("#egg=")[-1].split("/")[-1])[0])
         if name in installed:
+            journal.repair("colab-pip", name, installed[name])
             say("pip %s %s is skipped. The image has %s %s." % (pip.group(2), word, name, installed[name]))
         else:
             missing.append(word)

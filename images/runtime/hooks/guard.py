@@ -6,18 +6,19 @@ import os
 import sys
 from contextlib import contextmanager
 
-from .. import MYPY, manifest, notices, paths
-from ..devices import cards, choice, driver
+from .. import MYPY, journal, manifest, notices, paths
+from ..devices import cards, choice, cures, driver, job
 from ..errors import UNAVAILABLE, Refusal, say
-from ..process import started
 
 if MYPY:
-    from typing import Dict, Iterator, List, Mapping, Optional, Sequence, Tuple  # noqa: F401
+    from typing import Dict, Iterator, List, Mapping, Optional, Sequence, Tuple, Union  # noqa: F401
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 # What each imported framework was given.
 CHOICES = {}  # type: Dict[str, choice.Choice]
 _probes = {}  # type: Dict[Tuple[object, ...], driver.Probe]
+_causes = {}  # type: Dict[str, str]  # why a framework left the GPU after its import
+_driver_env = {}  # type: Dict[str, str]  # as it was when the driver started, which fixed the cards
 _driver_owners = []  # type: List[int]  # the processes that started the driver; a fork inherits the list
 
 
@@ -53,6 +54,8 @@ def probe(try_context, env):
 
 def driver_starts():
     # type: () -> None
+    if not _driver_owners:
+        _driver_env.update(os.environ)
     _driver_owners.append(os.getpid())
 
 
@@ -69,9 +72,13 @@ def choose(framework=None, env=os.environ, used=None):
         manifest.load(), env, lambda try_context: probe(try_context, env), framework, used, parent_has_gpu
     )
     notices.announce(chosen.notices)
+    for name in chosen.repairs:
+        journal.repair(name)
     if framework:
         CHOICES[framework] = chosen
         _keep_freed_memory()
+        if chosen.device == "gpu" and job.requires_gpu(env):
+            os.environ.setdefault(job.ON_GPU, str(os.getpid()))
     return chosen
 
 
@@ -80,7 +87,7 @@ def choose_again(chosen, env, used=()):
     """Check the cards that a framework is about to use. The script may have changed them."""
     if chosen.asker and chosen.device == "cpu":
         return chosen
-    if cards.hidden(env) and chosen.device == "gpu" and not started.is_child(env):
+    if cards.hidden(env) and chosen.device == "gpu" and not job.may_leave_gpu(env):
         if chosen.asker:
             raise failed(chosen, "it made no GPU device, since the script hid them in CUDA_VISIBLE_DEVICES")
         announce_cpu(chosen.backend, "the script hid every GPU")
@@ -90,6 +97,28 @@ def choose_again(chosen, env, used=()):
 def announce_cpu(framework, cause):
     # type: (str, str) -> None
     notices.announce([choice.on_the_cpu(framework, cause)])
+    _causes[framework] = cause
+
+
+def record_cpu(framework, cause=""):
+    # type: (str, str) -> None
+    """Tell the journal that a framework has taken the CPU."""
+    if journal.is_kept():
+        cause = cause or CHOICES[framework].cause or _causes.get(framework, "")
+        journal.device(framework, "cpu", cards.cpu_name(), cause)
+
+
+def record_cards(framework, taken):
+    # type: (str, Sequence[Union[int, str]]) -> None
+    """Tell the journal that a framework has taken the cards with these numbers or names."""
+    env = _driver_env or os.environ
+    shown = probe(False, env)["cards"] if journal.is_kept() else []
+    for card in (card for index, card in enumerate(shown) if index in taken or card["name"] in taken):
+        journal.device(framework, "gpu", card["name"])
+        if manifest.load()["support"][framework].get(card["capability"], "unsafe") == "unsafe":
+            journal.repair("unsafe-card", framework, card["name"])
+        elif cards.numeric(card["capability"]) >= (8, 0) and env.get("NVIDIA_TF32_OVERRIDE") == "0":
+            journal.repair("no-tf32")
 
 
 def _keep_freed_memory():
@@ -133,4 +162,5 @@ def failed(chosen, cause):
 def escaped(chosen):
     # type: (choice.Choice) -> Refusal
     message = "%s was to compute on the CPU, but the script gave it a GPU that dlstrata could not check. "
-    return Refusal(UNAVAILABLE, message % chosen.backend + "Start the container with no --gpus.")
+    cure = "Start the container with no %s." % cures.gpu_option(os.environ).split()[0]
+    return Refusal(UNAVAILABLE, message % chosen.backend + cure)

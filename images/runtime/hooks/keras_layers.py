@@ -6,7 +6,7 @@ import functools
 import os
 import sys
 
-from .. import MYPY
+from .. import MYPY, journal
 from ..errors import USAGE, Refusal
 from . import guard
 
@@ -72,3 +72,4 @@ def refuse(origin, how, mode=None):
             "%s-gpu%s. If they suit this backend, or are only a start for more training, set %s=1."
             % (origin, how, mode, mode, release, _ALLOW),
         )
+    journal.repair("keras-other-backend", origin, how)

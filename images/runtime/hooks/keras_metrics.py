@@ -4,7 +4,7 @@ from __future__ import absolute_import
 
 import functools
 
-from .. import MYPY
+from .. import MYPY, journal
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -21,6 +21,7 @@ def install(metrics, backend):
         # type: (Any, Any) -> Any
         if (backend.ndim(y_pred) or 0) < 3:
             return original(y_true, y_pred)
+        journal.repair("keras-sparse-accuracy")
         labels = backend.max(y_true, axis=-1) if backend.ndim(y_true) == backend.ndim(y_pred) else y_true
         chosen = backend.cast(backend.argmax(y_pred, axis=-1), backend.floatx())
         return backend.cast(backend.equal(labels, chosen), backend.floatx())

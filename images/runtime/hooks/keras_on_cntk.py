@@ -8,7 +8,7 @@ import sys
 import cntk
 import numpy as np
 
-from .. import MYPY
+from .. import MYPY, journal
 from . import keras_arrays, keras_layers, keras_padding, keras_states
 
 if MYPY:
@@ -53,6 +53,7 @@ def _rnn(
     options = (go_backwards, mask, constants, unroll, input_length)
     if unroll or not initial_states or own._get_dynamic_axis_num(inputs) == 0:
         return original(step_function, inputs, initial_states, *options)
+    journal.repair("keras-loop-output")
     layer, count = keras_layers.calling_layer(), len(initial_states)
     takes_last = keras_states.takes_last_state(sys.modules["keras"].__version__)
     start, switch = own.zeros_like(initial_states[0]), None
@@ -89,6 +90,7 @@ def _rnn(
 def _normalize_batch(own, original, x, gamma, beta, reduction_axes, epsilon=1e-3):
     # type: (Any, Any, Any, Any, Any, List[int], float) -> Tuple[Any, Any, Any]
     """Keras drops the epsilon here, and does not correct the variance for the size of the sample."""
+    journal.repair("keras-batch-norm")
     normalize = own.batch_normalization
     own.batch_normalization = lambda *arguments, **_: normalize(*arguments[:5], epsilon=epsilon)
     try:
@@ -107,6 +109,7 @@ def _pool(own, original, x, pool_size, strides=None, padding="valid", data_forma
     strides = strides or (1,) * len(pool_size)
     if padding != "same" or max(pool_size) < 4:
         return original(x, pool_size, strides, padding, data_format, pool_mode)
+    journal.repair("keras-pool-padding")
     is_first = (data_format or sys.modules["keras.backend"].image_data_format()) == "channels_first"
     pattern, shares = [], np.ones(())
     for size, window, stride in zip(x.shape[1:] if is_first else x.shape[:-1], pool_size, strides):
@@ -153,6 +156,7 @@ def _in_one_pass(base):
             assignments = [one.owner for one in unrelated.outputs] if unrelated else []
             if any(one.op_name != "Assign" for one in assignments):
                 return
+            journal.repair("keras-one-pass")
             self._targets = [one.inputs[0] for one in assignments]
             more = [cntk.alias(one).output for one in list(outputs[2:]) + [a.inputs[1] for a in assignments]]
             model, learners = cntk.combine([outputs[0].output] + more), self.trainer.parameter_learners  # type: ignore[has-type]

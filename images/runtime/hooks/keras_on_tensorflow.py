@@ -5,7 +5,7 @@ from __future__ import absolute_import
 import functools
 import sys
 
-from .. import MYPY
+from .. import MYPY, journal
 from . import keras_arrays, keras_layers, keras_states
 
 if MYPY:
@@ -25,6 +25,7 @@ def install(backend):
         cell = getattr(layer, "cell", None)
         if layer is None or cell is None or layer.unroll or type(cell).__name__ in _OUTPUT_IS_FIRST_STATE:
             return original(step_function, inputs, initial_states, go_backwards, mask, *more, **options)
+        journal.repair("keras-masked-output")
         first = initial_states[0]
         size = getattr(cell, "output_size", None)
         if isinstance(size, int) and backend.int_shape(first)[-1] not in (size, None):

@@ -4,7 +4,7 @@ from __future__ import absolute_import
 
 import functools
 
-from .. import MYPY
+from .. import MYPY, journal
 
 if MYPY:
     from typing import Any, Tuple  # noqa: F401
@@ -18,6 +18,7 @@ def install(backend):
     def normalize_batch_in_training(x, gamma, beta, reduction_axes, epsilon=1e-3):
         # type: (Any, Any, Any, Any, float) -> Tuple[Any, Any, Any]
         normalized, mean, variance = original(x, gamma, beta, reduction_axes, epsilon)
+        journal.repair("keras-moving-variance")
         # Inference adds the epsilon again.
         return normalized, mean, backend.maximum(variance - backend.cast(epsilon, variance.dtype), 0)
 

@@ -5,7 +5,7 @@ from __future__ import absolute_import
 import re
 import sys
 
-from .. import MYPY, notices
+from .. import MYPY, journal, notices
 from .keras_layers import backend, refuse
 
 if MYPY:
@@ -59,6 +59,7 @@ def set_output(layer, is_state, origin):
             "These weights were trained while Keras on %s made a recurrent layer give a state in place of "
             "its output. So the layers that got them do the same." % origin
         )
+        journal.repair("keras-learnt-state")
         notices.announce([message])
 
 

@@ -7,14 +7,15 @@ import linecache
 import re
 import sys
 
-from .. import MYPY, notices
+from .. import MYPY, journal, notices
 
 if MYPY:
     from typing import Any, Iterable, Tuple  # noqa: F401
 
 
-def announce():
-    # type: () -> None
+def announce(repair="gpu-code-on-cpu", *details):
+    # type: (str, *str) -> None
+    journal.repair(repair, *details)
     notices.announce(["This code was written for a GPU. The parts that ask for one compute on the CPU."])
 
 

@@ -8,9 +8,9 @@ import sys
 import warnings
 from contextlib import contextmanager
 
-from .. import MYPY
-from ..process import started
-from . import guard, no_gpu
+from .. import MYPY, journal
+from ..devices import job
+from . import guard, job_cards, no_gpu
 
 if MYPY:
     from typing import Any, Callable, Iterator, List  # noqa: F401
@@ -34,6 +34,31 @@ def cntk():
         _take_the_cpu(descriptor, chosen)
     else:
         _Devices(descriptor, chosen).install()
+    if journal.is_kept():
+        _record_the_default(descriptor)
+
+
+def _record_the_default(descriptor):
+    # type: (Any) -> None
+    """Tell the journal of the default device at its first use, after which CNTK lets nobody change it."""
+    original = descriptor.use_default_device
+
+    def use_default_device():
+        # type: () -> Any
+        device = original()
+        descriptor.use_default_device = staticmethod(original)
+        if _is_gpu(device):
+            guard.record_cards("cntk", [device.id()])
+        else:
+            guard.record_cpu("cntk")
+        return device
+
+    descriptor.use_default_device = staticmethod(use_default_device)
+
+
+def _is_gpu(device):
+    # type: (Any) -> bool
+    return bool(device.type() == sys.modules["cntk"].cntk_py.DeviceKind_GPU)
 
 
 def _take_the_cpu(descriptor, chosen):
@@ -74,6 +99,10 @@ class _Devices(object):
 
     def install(self):
         # type: () -> None
+        gpu_device, all_devices = self._descriptor.gpu_device, self._descriptor.all_devices
+        self._descriptor.gpu_device = staticmethod(
+            lambda number: gpu_device(job_cards.fit([number], sum(map(_is_gpu, all_devices())))[0])
+        )
         for name in _LISTING:
             self._before(name, self._list)
         self._before("use_default_device", self._use_default)
@@ -82,7 +111,7 @@ class _Devices(object):
         def try_set_default_device(device, *arguments):
             # type: (Any, *Any) -> bool
             with guard.stopping():
-                if not self._is_gpu(device):
+                if not _is_gpu(device):
                     self._leave_the_gpu("the script makes the CPU CNTK's default device")
             done = bool(self._try_set_default(device, *arguments))
             self._has_default |= done
@@ -101,11 +130,6 @@ class _Devices(object):
             return original(*arguments)
 
         setattr(self._descriptor, name, staticmethod(method))
-
-    @staticmethod
-    def _is_gpu(device):
-        # type: (Any) -> bool
-        return bool(device.type() == sys.modules["cntk"].cntk_py.DeviceKind_GPU)
 
     def _list(self, *arguments):
         # type: (*Any) -> None
@@ -128,7 +152,7 @@ class _Devices(object):
         if self._has_default:
             return
         try:
-            gpus = [device for device in self._descriptor.all_devices() if self._is_gpu(device)]
+            gpus = [device for device in self._descriptor.all_devices() if _is_gpu(device)]
             allowed = [device for device in gpus if device not in self._excluded]
             if gpus and not allowed:
                 self._leave_the_gpu("the script excludes every GPU")
@@ -143,7 +167,7 @@ class _Devices(object):
     def _leave_the_gpu(self, cause):
         # type: (str) -> None
         if self._chosen.device == "gpu":
-            if self._chosen.asker and not started.is_child(os.environ):
+            if self._chosen.asker and not job.may_leave_gpu(os.environ):
                 raise self._chosen.refusal(cause, "Remove that call.")
             guard.announce_cpu("cntk", cause)
 

@@ -6,7 +6,7 @@ import sys
 from contextlib import contextmanager
 from importlib import import_module
 
-from .. import MYPY, paths, versions
+from .. import MYPY, journal, paths, versions
 from ..devices import settings
 from . import guard
 
@@ -46,6 +46,10 @@ def _correct(module, backend):
         from . import keras_kernels
 
         keras_kernels.install()
+    # The stacks with TensorFlow 1 add this argument.
+    is_edited = backend == "tensorflow" and (1, 1) <= versions.series("keras") < (2, 4)
+    if is_edited and "gate_gradients" in str(module.gradients.__code__.co_consts):
+        journal.repair("keras-gate-gradients")
     if backend == "tensorflow" and (2, 0) <= versions.series("keras") < (2, 4):
         from . import on_tensorflow, tensorflow_pins
 

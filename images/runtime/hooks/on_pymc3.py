@@ -4,7 +4,7 @@ import functools
 import sys
 from contextlib import contextmanager
 
-from .. import MYPY, notices
+from .. import MYPY, journal, notices
 from . import guard
 
 if MYPY:
@@ -27,6 +27,7 @@ def sampling():
         options.update(zip(names, arguments))
         cores = options.pop("njobs", None) or options.pop("cores", None)
         if cores != 1:
+            journal.repair("pymc3-one-process")
             notices.announce(
                 ["PyMC3 runs its chains in one process, since a forked one cannot use the device."]
             )

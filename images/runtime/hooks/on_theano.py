@@ -7,10 +7,18 @@ import tempfile
 import warnings
 from contextlib import contextmanager
 
-from .. import MYPY, manifest, paths
+from .. import MYPY, journal, manifest, paths
 from ..devices import settings
 from ..process import cache
-from . import guard, parallel_compile, theano_cudnn, theano_floats, theano_gpu, theano_old_cuda
+from . import (
+    guard,
+    parallel_compile,
+    theano_cudnn,
+    theano_floats,
+    theano_gpu,
+    theano_journal,
+    theano_old_cuda,
+)
 
 if MYPY:
     from typing import Iterator, List  # noqa: F401
@@ -59,6 +67,9 @@ def theano():
     own = settings.theanorc(os.environ)
     _file_settings.update(_DEFAULTS)
     _file_settings.update((key, value) for key, value in own.items() if not key.startswith(_RETIRED))
+    retired = sorted(key for key in set(own) | set(chosen.flags) if key.startswith(_RETIRED))
+    if retired:
+        journal.repair("theano-retired-flags", ", ".join(retired))
     own.update(flags)
     if "compiledir" not in own and "compiledir_format" not in own:
         root = os.path.expanduser(own.get("base_compiledir", ""))
@@ -88,6 +99,8 @@ def theano():
         parallel_compile.install(sys.modules["theano"])
         theano_old_cuda.install()
         theano_floats.install(sys.modules["theano"])
+    if journal.is_kept():
+        theano_journal.install(sys.modules["theano"])
     _restore_scipy_names()
     __import__("theano.ifelse")  # Theano imported this itself up to 0.9, and Keras 1 relies on that.
     if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):

@@ -2,12 +2,18 @@
 
 import types
 
-from .. import notices
+from .. import journal, notices
 from ..devices.choice import NO_PLAIDML
+
+
+def _install_backend(*_, **__):
+    # type: (*object, **object) -> None
+    notices.announce([NO_PLAIDML])
+    journal.repair("plaidml")
 
 
 def make(name):
     # type: (str) -> types.ModuleType
     module = types.ModuleType(name)
-    vars(module).update(__path__=[], install_backend=lambda *_, **__: notices.announce([NO_PLAIDML]))
+    vars(module).update(__path__=[], install_backend=_install_backend)
     return module

@@ -4,6 +4,8 @@ The devices are checked when the script itself first makes them. Making them soo
 memory and the threads before the script could give its own settings.
 """
 
+import atexit
+import ctypes
 import functools
 import os
 import re
@@ -11,15 +13,15 @@ import sys
 from contextlib import contextmanager
 from importlib import import_module
 
-from .. import MYPY, manifest, versions
-from ..devices import cards
+from .. import MYPY, journal, manifest, versions
+from ..devices import cards, cures, job
 from ..devices.choice import Choice
-from ..process import started
-from . import guard, numa, tensorflow_pins, tensorflow_trace
+from ..errors import say
+from . import guard, job_cards, numa, tensorflow_pins, tensorflow_trace
 from .tensorflow_log import quietly
 
 if MYPY:
-    from typing import Any, Callable, Dict, Iterable, Iterator, Optional, Tuple  # noqa: F401
+    from typing import Any, Callable, Dict, Iterable, Iterator, List, Optional, Tuple  # noqa: F401
 
 
 class _Devices(object):
@@ -28,11 +30,13 @@ class _Devices(object):
         self.chosen = chosen
         self._env = None  # type: Optional[Dict[str, str]]  # as it was when TensorFlow started the driver
         self.has_server = False
+        self.used = []  # type: List[int]
+        self._has_used_gpu = self._has_left_gpu = False
 
     def on_cpu(self):
         # type: () -> bool
         """Tell whether TensorFlow computes on the CPU, or will since the script has hidden the GPUs."""
-        may_hide = self._env is None and (not self.chosen.asker or started.is_child(os.environ))
+        may_hide = self._env is None and (not self.chosen.asker or job.may_leave_gpu(os.environ))
         return self.chosen.device == "cpu" or (may_hide and cards.hidden(os.environ))
 
     def settle(self, config=None, makes_devices=True):
@@ -42,10 +46,10 @@ class _Devices(object):
         if self._env is None:
             self._env = dict(os.environ)
         if first or self.chosen.device == "gpu":  # TensorFlow never looks again for cards that were hidden.
-            named = re.findall(r"\d+", config.gpu_options.visible_device_list) if config else []
-            every = range(len(guard.probe(False, self._env)["cards"]))
-            used = list(map(int, named) if named else every) if makes_devices and _wants_gpu(config) else []
-            self.chosen = guard.choose_again(self.chosen, self._env, used)
+            count = len(guard.probe(False, self._env)["cards"])
+            named = _keep_to_the_job(config, count)
+            self.used = (named or list(range(count))) if makes_devices and _wants_gpu(config) else []
+            self.chosen = guard.choose_again(self.chosen, self._env, self.used)
         if first and self.chosen.device == "gpu":
             guard.driver_starts()
             if (1, 5) <= versions.series("tensorflow") < (1, 13):
@@ -76,6 +80,41 @@ class _Devices(object):
             if self.chosen.asker and not deliberate:
                 raise guard.failed(self.chosen, "it would compute on the CPU: it made no GPU device")
             guard.announce_cpu("tensorflow", deliberate or "it made no GPU device")
+        self.record(has_gpu, deliberate)
+
+    def record(self, has_gpu, cause=""):
+        # type: (bool, str) -> None
+        """Note where a Session, a server or the eager context computes."""
+        if has_gpu:
+            self._has_used_gpu = True
+            guard.record_cards("tensorflow", self.used)
+        else:
+            self._has_left_gpu = True
+            guard.record_cpu("tensorflow", cause)
+
+    def fail_if_only_on_cpu(self):
+        # type: () -> None
+        """End a job with an error if all of its Sessions asked for the CPU. Only its end can tell."""
+        # Python sets last_value when it prints a traceback.
+        is_excused = hasattr(sys, "last_value") or job.may_leave_gpu(os.environ)
+        if self._has_left_gpu and not (self._has_used_gpu or is_excused or journal.names_a_gpu()):
+            cure = cures.keep_gpu("Remove that setting", "tensorflow")
+            refusal = self.chosen.refusal("every Session had device_count={'GPU': 0}", cure)
+            say(str(refusal))
+            # These run in reverse, once Python has closed the script's files.
+            libc = ctypes.CDLL("libc.so.6")
+            for function, argument in ((libc._exit, refusal.status), (libc.fflush, None)):
+                libc["__cxa_atexit"](function, ctypes.c_void_p(argument), None)
+
+
+def _keep_to_the_job(config, count):
+    # type: (Any, int) -> List[int]
+    """Return the cards that a config names. In a job, it is first made to name only the job's."""
+    named = list(map(int, re.findall(r"\d+", config.gpu_options.visible_device_list))) if config else []
+    fitted = job_cards.fit(named, count)
+    if fitted != named:
+        config.gpu_options.visible_device_list = ",".join(map(str, fitted))
+    return fitted
 
 
 def _wants_gpu(config):
@@ -93,6 +132,8 @@ def install(chosen, bridged):
     # type: (Choice, bool) -> Callable[[], bool]
     """Install the guards, and return a function that tells whether TensorFlow computes on the CPU."""
     devices = _Devices(chosen)
+    if job.requires_gpu(os.environ):
+        atexit.register(devices.fail_if_only_on_cpu)
     _guard_sessions(devices)
     _guard_call(devices, import_module("tensorflow.python.client.device_lib"), "list_local_devices")
     _guard_call(devices, import_module("tensorflow.python.training.server_lib").Server, "__init__")
@@ -119,9 +160,12 @@ def _guard_call(devices, owner, name):
         configs = [value for value in list(arguments) + list(options.values()) if value and _is_config(value)]
         with guard.stopping():
             devices.settle(*configs[:1])
-            devices.has_server |= name == "__init__"
             with devices.calling_the_driver():
-                return original(*arguments, **options)
+                result = original(*arguments, **options)
+        if name == "__init__":
+            devices.has_server = True
+            devices.record(devices.chosen.device == "gpu" and all(map(_wants_gpu, configs[:1])))
+        return result
 
     setattr(owner, name, guarded)
 
@@ -143,7 +187,9 @@ def _guard_sessions(devices):
         with guard.stopping():
             devices.settle(config)
             with devices.calling_the_driver():
-                original(session, target, graph, _completed(session, config, devices.chosen))
+                original(
+                    session, target, graph, _completed(session, config, devices.chosen, len(devices.used))
+                )
                 if hasattr(session, "list_devices"):
                     made = session.list_devices()
                 else:
@@ -163,17 +209,17 @@ def _copy(config):
     return ours
 
 
-def _placing_softly(session, config):
-    # type: (Any, Any) -> Any
-    """Let a Session on the CPU run the ops that are pinned to a GPU."""
+def _placing_softly(session, config, count=0):
+    # type: (Any, Any, int) -> Any
+    """Let a Session that has `count` cards run the ops that are pinned to another GPU."""
     if not config.allow_soft_placement:
         config.allow_soft_placement = True
-        tensorflow_pins.watch(session)
+        tensorflow_pins.watch(session, count)
     return config
 
 
-def _completed(session, config, chosen):
-    # type: (Any, Any, Choice) -> Any
+def _completed(session, config, chosen, count):
+    # type: (Any, Any, Choice, int) -> Any
     """Return the session's config with our settings added, where the script has not set them.
 
     TensorFlow before 1.13 does not read two of our environment variables.
@@ -184,7 +230,9 @@ def _completed(session, config, chosen):
         # Hiding the cards has no effect where another framework has started the driver.
         ours.device_count["GPU"] = 0
         ours.gpu_options.visible_device_list = ""
-    elif not ours.HasField("gpu_options"):
+    elif job.cards(os.environ):
+        _placing_softly(session, ours, count)
+    if chosen.device != "cpu" and not ours.HasField("gpu_options"):
         ours.gpu_options.allow_growth = os.environ.get("TF_FORCE_GPU_ALLOW_GROWTH") == "true"
     threads = os.environ.get("TF_NUM_INTRAOP_THREADS", "")
     if threads.isdigit() and not ours.intra_op_parallelism_threads:
@@ -203,6 +251,8 @@ def _guard_eager(devices, kind):
         if context._context_handle is not None:
             return
         with guard.stopping():
+            if job.cards(os.environ):
+                devices.settle(context._config, makes_devices=False)  # It may name a card past the job's.
             config = context.config if hasattr(kind, "config") else context._config
             devices.settle(config)
             if devices.chosen.device == "cpu" and hasattr(kind, "set_visible_devices"):
@@ -210,7 +260,7 @@ def _guard_eager(devices, kind):
             with devices.calling_the_driver():
                 original(context)
             # This context serves the whole process, and the top-level command may not fall back to the CPU.
-            allowed = started.is_child(os.environ) and not _wants_gpu(config)
+            allowed = job.may_leave_gpu(os.environ) and not _wants_gpu(config)
             devices.check(context.devices(), "the script hides every GPU from it" if allowed else "")
 
     setattr(kind, name, initialize)
@@ -249,7 +299,7 @@ def _guard_listing(devices, kind):
         if context._physical_devices is not None and not (arguments or options):
             return
         with guard.stopping():
-            devices.settle(makes_devices=False)
+            devices.settle(context._config, makes_devices=False)
             with devices.calling_the_driver():
                 original(context, *arguments, **options)
 

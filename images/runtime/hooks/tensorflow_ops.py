@@ -82,7 +82,9 @@ def _wrap(op, original, module, on_cpu):
         ):
             return original(*positional, **options)
         outputs = _build(op, arguments, functools.partial(compute, op, FUNCTIONS[op]))
-        no_gpu.announce()
+        no_gpu.announce("tensorflow-op-on-cpu", op)
+        if op == "MaxPoolWithArgmax":
+            no_gpu.announce("tensorflow-argmax-places")
         return getattr(module, "_%sOutput" % op)(*outputs) if len(outputs) > 1 else outputs[0]
 
     vars(function)["parameters"] = names
@@ -152,7 +154,7 @@ def _serve_all_sum(module, on_cpu):
         # type: (str, List[Any]) -> Any
         if reduction != "sum" or not on_cpu():
             return original(reduction, tensors)
-        no_gpu.announce()
+        no_gpu.announce("tensorflow-replicas-on-cpu")
         total, results = math_ops.add_n(list(tensors)), []
         for tensor in tensors:
             with ops.device(tensor.device):

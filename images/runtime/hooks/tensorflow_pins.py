@@ -10,7 +10,7 @@ import re
 import sys
 
 from .. import MYPY, versions
-from . import no_gpu
+from . import job_cards, no_gpu
 
 if MYPY:
     from typing import Any, Callable  # noqa: F401
@@ -19,10 +19,15 @@ _GPU = re.compile(r"(?i)(device:)?\b(XLA_)?gpu(:(\d+|\*))?(?=/|$)")
 _TEXT = (str, type(b"".decode()))  # Python 2 has two kinds.
 
 
-def watch(session):
-    # type: (Any) -> None
-    """Give the notice if this Session, which did not ask for soft placement, meets a pinned op."""
-    session._dlstrata_seen = (0, 0)
+def watch(session, count):
+    # type: (Any, int) -> None
+    """Give a notice if this Session, which did not ask for soft placement, meets a pin past its cards."""
+    session._dlstrata_seen, session._dlstrata_cards = (0, 0), count
+
+
+def _number(pin):
+    # type: (Any) -> int
+    return int(pin.group(4)) if (pin.group(4) or "").isdigit() else 0
 
 
 def install(on_cpu):
@@ -47,9 +52,13 @@ def _watch_sessions(kind):
         if seen and seen[0] != session.graph.version:
             version, ops = session.graph.version, session.graph.get_operations()
             session._dlstrata_seen = (version, len(ops))
-            if any(_GPU.search(device) for device in {op.device for op in ops[seen[1] :]}):
+            pins = filter(None, map(_GPU.search, {op.device for op in ops[seen[1] :]}))
+            if any(_number(pin) >= session._dlstrata_cards for pin in pins):
                 session._dlstrata_seen = None
-                no_gpu.announce()
+                if session._dlstrata_cards:
+                    job_cards.announce()
+                else:
+                    no_gpu.announce()
         original(session)
 
     kind._extend_graph = extend
@@ -97,7 +106,7 @@ def _reduce_plainly(mirrored, on_cpu):
         collective = original(strategy)
         if not (on_cpu() and any(map(_GPU.search, strategy._devices))):
             return collective
-        no_gpu.announce()
+        no_gpu.announce("tensorflow-replicas-on-cpu")
         strategy._cross_device_ops = mirrored.cross_device_ops_lib.ReductionToOneDevice()
         return strategy._cross_device_ops
 
@@ -124,7 +133,7 @@ def serve_multi_gpu_model(package, module, on_cpu):
             replicated = original(model, gpus, *arguments, **options)
         finally:
             home["_get_available_devices"] = real
-        no_gpu.announce()
+        no_gpu.announce("tensorflow-replicas-on-cpu")
         return replicated
 
     no_gpu.replace(package, [(original, multi_gpu_model)])

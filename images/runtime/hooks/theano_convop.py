@@ -3,7 +3,7 @@
 from theano import gof, tensor
 from theano.tensor.nnet import ConvOp, abstract_conv
 
-from .. import MYPY
+from .. import MYPY, journal
 
 if MYPY:
     from typing import Any, List, Optional, Sequence  # noqa: F401
@@ -33,6 +33,7 @@ def _rewrite(node):
         result = abstract_conv.conv2d(images, filters, border_mode=op.out_mode, subsample=(op.dx, op.dy))
     if dtype != output.dtype:
         result = tensor.cast(tensor.round(result, mode="half_to_even"), output.dtype)
+    journal.repair("theano-convop")
     return [tensor.patternbroadcast(result, output.broadcastable)]
 
 

@@ -98,7 +98,7 @@ def _either(gpuarray, original, portable):
         # type: (*Any, **Any) -> Any
         if gpuarray.pygpu_activated:
             return original(*arguments, **options)
-        no_gpu.announce()
+        no_gpu.announce("theano-portable-cudnn")
         return portable(*arguments, **options)
 
     return function

@@ -9,7 +9,7 @@ from __future__ import absolute_import
 import functools
 import sys
 
-from .. import MYPY, notices
+from .. import MYPY, journal, notices
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -27,6 +27,7 @@ def install(theano):
 
 def _announce():
     # type: () -> None
+    journal.repair("theano-rounded-floats")
     notices.announce(
         [
             "The code puts float64 values into float32 variables, and they are rounded. "

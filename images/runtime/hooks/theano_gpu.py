@@ -5,9 +5,9 @@ import os
 import sys
 from contextlib import contextmanager
 
-from .. import MYPY, notices
+from .. import MYPY, journal, notices
 from ..devices import cards, settings
-from . import guard, no_gpu
+from . import guard, job_cards, no_gpu
 
 if MYPY:
     from typing import Any, Iterator  # noqa: F401
@@ -61,8 +61,11 @@ def _let_scripts_choose(gpuarray):
             taken = next((name for name, context in contexts.items() if _is_default(gpuarray, context)), "")
             if device == "cuda":  # That means any card.
                 device = taken or device
+            elif device[len("cuda") :].isdigit():
+                count = len(guard.probe(False, os.environ)["cards"])
+                device = "cuda%d" % job_cards.fit([int(device[len("cuda") :])], count)[0]
             if device not in contexts:
-                flags = settings.format_flags({"device": device})
+                flags = settings.format_flags({"device": device, "floatX": gpuarray.config.floatX})
                 with guard.stopping():
                     guard.choose("theano", dict(os.environ, THEANO_FLAGS=flags))
                 guard.driver_starts()
@@ -93,6 +96,7 @@ def _allow_3d_gradients(kind):
                     "so its rounding may differ from run to run."
                 ]
             )
+            journal.repair("theano-3d-gradient")
             op = kind(inplace=op.inplace, algo="none", num_groups=op.num_groups)
         return original(op, images, *arguments, **options)
 

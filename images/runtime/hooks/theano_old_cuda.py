@@ -3,13 +3,14 @@
 The graphs are Theano's portable ones, which its optimizer moves to the GPU and to cuDNN in those modes.
 """
 
+import functools
 import opcode
 import sys
 import types
 from contextlib import contextmanager
 from importlib import import_module
 
-from .. import MYPY
+from .. import MYPY, journal
 from . import no_gpu, theano_cudnn
 
 if MYPY:
@@ -35,7 +36,18 @@ def dnn_conv3d(img, kerns, border_mode="valid", subsample=(1, 1, 1), conv_mode="
 
 def _correlation(border_mode="valid", subsample=(1, 1), pad=None, **hints):
     # type: (Any, Any, Any, **Any) -> Any
-    return lambda img, kerns: dnn_conv(img, kerns, pad or border_mode, subsample, "cross", **hints)
+    return lambda img, kerns: _recorded(dnn_conv)(img, kerns, pad or border_mode, subsample, "cross", **hints)
+
+
+def _recorded(portable):
+    # type: (Any) -> Any
+    @functools.wraps(portable)
+    def function(*arguments, **options):
+        # type: (*Any, **Any) -> Any
+        journal.repair("theano-portable-cudnn")
+        return portable(*arguments, **options)
+
+    return function
 
 
 def _same(value):
@@ -48,8 +60,8 @@ def install():
     # Code that asks first then takes its portable path, which reaches the GPU too.
     _module(_NAME, use=use, cuda_available=False, cuda_enabled=False)
     functions = {name: one for name, one in theano_cudnn.PORTABLE.items() if "_grad" not in name}
-    functions.update(dnn_conv=dnn_conv, dnn_conv3d=dnn_conv3d, dnn_available=lambda: False)
-    _module(_NAME + ".dnn", **functions)
+    functions.update(dnn_conv=dnn_conv, dnn_conv3d=dnn_conv3d)
+    _module(_NAME + ".dnn", dnn_available=lambda: False, **{k: _recorded(v) for k, v in functions.items()})
     _module(_NAME + ".basic_ops", gpu_contiguous=_same, gpu_from_host=_same, host_from_gpu=_same)
     sys.meta_path.append(_StandIns())  # type: ignore[arg-type]
 

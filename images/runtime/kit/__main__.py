@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -12,7 +11,7 @@ from typing import Any, Dict, List
 
 from .. import manifest
 from ..commands import bench, options, output, verify
-from ..devices import driver
+from ..devices import cures, driver
 from ..errors import UNAVAILABLE, USAGE, Refusal, say
 from . import machine
 
@@ -56,7 +55,9 @@ def main() -> int:
         _write(given.report, _report(rows, facts, "The run did not finish."))
     bench.add_speedups([row for row in rows if row["command"] == "bench"])
     status, summary = verify.conclude(rows, require_gpu=True)
-    report = _report(rows, facts, summary.replace("Run with --gpus all", "Run it"), status)
+    report = _report(
+        rows, facts, summary.replace("Run with " + cures.gpu_option(os.environ), "Run it"), status
+    )
     _write(given.report, report)
     if given.json:
         print(json.dumps(report, indent=1))
@@ -67,11 +68,8 @@ def main() -> int:
 
 
 def _driver(probe: Row) -> Row:
-    """Return the driver's version, which is in the name of its library."""
     driver.present()
-    with open("/proc/self/maps") as maps:
-        version = re.search(r"/libcuda\.so\.(\d+\.[\d.]+)", maps.read())
-    return {"version": version and version.group(1), "cuda": probe.get("cuda")}
+    return {"version": driver.version(), "cuda": probe.get("cuda")}
 
 
 def _introduction(facts: Row, probe: Row) -> str:

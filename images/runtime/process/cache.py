@@ -45,6 +45,8 @@ def find(env):
     else:
         home = env.get("XDG_CACHE_HOME") or os.path.join(env.get("HOME", "/"), ".cache")
         roots = ["/var/cache/dlstrata", os.path.join(home, "dlstrata"), env.get("TMPDIR") or "/tmp"]
+        if "SLURM_JOB_ID" in env:  # On a cluster, all nodes share the home.
+            roots.append(roots.pop(1))
     folders = (os.path.join(root, "user-%d" % os.getuid()) for root in roots)
     return next((f for f in folders if runs_code(f) and os.stat(f).st_uid in (os.getuid(), 0)), None)
 

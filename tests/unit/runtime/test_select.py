@@ -135,3 +135,34 @@ def test_settings_read_the_same_however_they_were_saved(decide, save, tmp_path):
 def test_any_flag_value_survives_being_passed_on(value):
     flags = {"gcc.cxxflags": "-" + value, "mode": "FAST_RUN"}
     assert settings.parse_flags(settings.format_flags(flags)) == flags
+
+
+JOB = {"DLSTRATA_REQUIRE_GPU": "1", "DLSTRATA_PID": "0"}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cards": []}, "no NVIDIA driver"),
+        ({"cards": [AMPERE]}, "cannot safely use RTX 3090"),
+        ({"cards": [{**VOLTA, "fault": "full"}]}, "does not compute"),
+        ({"mode": "cntk-cpu"}, "the mode cntk-cpu does not use one"),
+        ({"THEANO_FLAGS": "device=cpu"}, "THEANO_FLAGS asks for the CPU"),
+        ({"THEANO_FLAGS": "device=opencl0:0"}, "THEANO_FLAGS asks for an OpenCL device"),
+        ({"CUDA_VISIBLE_DEVICES": "-1"}, "hides every GPU"),
+        ({"CUDA_VISIBLE_DEVICES": "0", "DLSTRATA_CARDS": ""}, "the scheduler gave it no card"),
+    ],
+)
+def test_a_job_is_refused_the_cpu(decide, options, message):
+    with pytest.raises(Refusal, match=f"this job needs a CUDA GPU: .*{message}") as caught:
+        decide(**{"cards": [VOLTA], **JOB, **options})
+    assert caught.value.status == 3
+
+
+def test_a_job_has_the_flags_of_a_run_with_no_mode(decide):
+    plain = decide(cards=[VOLTA], KERAS_BACKEND="theano").flags
+    assert decide(cards=[VOLTA], rc="[global]\ndevice = cpu", **JOB).flags == plain
+
+
+def test_a_job_with_no_settings_takes_a_backend_that_suits_its_card(decide):
+    assert decide(cards=[{"name": "GTX 680", "capability": "3.0"}], **JOB).backend == "theano"
