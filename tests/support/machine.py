@@ -91,6 +91,9 @@ class Machine:
         }
         for path, line in added.items():
             self.seen_from_outside(path).write_text(line + Path(path).read_text())
+        # Slurm's clients would otherwise find a real cluster, in this file or in DNS.
+        self.seen_from_outside("/etc/slurm").mkdir(exist_ok=True)
+        self.seen_from_outside("/etc/slurm/slurm.conf").write_text("")
         self._reveal(needed)
 
     def _layer(self):

@@ -30,29 +30,47 @@ def _engine(host: Host) -> Iterator[Finding]:
             yield Finding("engine", "warning", "none answers", remedy)
         else:
             yield Finding("engine", "ok", "none; Apptainer runs the images that another machine builds")
-    elif _is_too_old(engine.version):
-        yield Finding("engine", "problem", engine.version, "Upgrade to Docker Engine 20.10 or newer.")
+        return
+    name, oldest = ("Podman", "4.1") if engine.is_podman else ("Docker Engine", "20.10")
+    found = f"Podman {engine.version}" if engine.is_podman else engine.version
+    if _is_older(engine.version, oldest):
+        yield Finding("engine", "problem", found, f"Upgrade to {name} {oldest} or newer.")
     elif engine.is_local:
-        yield Finding("engine", "ok", engine.version)
+        yield Finding("engine", "ok", found)
     else:
         remedy = "The GPUs and AVX below are this machine's. Ask about the engine's cards with --gpu."
-        yield Finding("engine", "warning", f"{engine.version}, on another machine", remedy)
+        yield Finding("engine", "warning", f"{found}, on another machine", remedy)
 
 
-def _is_too_old(version: str) -> bool:
+def _is_older(version: str, oldest: str) -> bool:
     try:
-        return Version(version.partition("-")[0]) < Version("20.10")  # Old ones end in -ce or -ee.
+        return Version(version.partition("-")[0]) < Version(oldest)  # Old ones end in -ce or -ee.
     except InvalidVersion:  # A development build has no number.
         return False
 
 
 def _buildx(host: Host) -> Iterator[Finding]:
-    if not isinstance(host.engine, EngineFacts):
+    if not isinstance(host.engine, EngineFacts) or host.engine.is_podman:
         return
     if host.engine.builds:
         yield Finding("buildx", "ok", "present")
     else:
         yield Finding("buildx", "problem", "absent", "Install docker-buildx, or run scripts/engine.")
+
+
+def _podman(host: Host) -> Iterator[Finding]:
+    if not (isinstance(host.engine, EngineFacts) and host.engine.is_podman):
+        return
+    if not host.engine.builds:
+        yield Finding(
+            "podman", "problem", "not on PATH", "Install the podman program, which builds the images."
+        )
+    if host.engine.storage_driver == "vfs":
+        remedy = (
+            "It copies the whole image for each layer and each container. Set the driver to overlay in "
+            "~/.config/containers/storage.conf, after `podman system reset`, which deletes all that it holds."
+        )
+        yield Finding("storage", "warning", "vfs", remedy)
 
 
 def _logins(host: Host) -> Iterator[Finding]:
@@ -72,7 +90,9 @@ def _gpu_toolkit(host: Host) -> Iterator[Finding]:
         yield Finding("gpu toolkit", "ok", host.engine.gpu_support)
     else:
         is_needed = host.gpus.cards and host.engine.is_local
-        remedy = "For a GPU, install the NVIDIA Container Toolkit, and restart Docker."
+        describe = "run `sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`"
+        step = describe if host.engine.is_podman else "restart Docker"
+        remedy = f"For a GPU, install the NVIDIA Container Toolkit, and {step}."
         yield Finding("gpu toolkit", "problem" if is_needed else "warning", "absent", remedy)
 
 
@@ -158,6 +178,7 @@ def of_gpus(gpus: Gpus) -> Iterator[Finding]:
 CHECKS: tuple[Callable[[Host], Iterator[Finding]], ...] = (
     _engine,
     _buildx,
+    _podman,
     _logins,
     _gpu_toolkit,
     _engine_disk,

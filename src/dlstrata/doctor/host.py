@@ -15,6 +15,7 @@ from dlstrata.gpus import nvidia_smi
 from dlstrata.gpus.cards import Gpus
 
 _HOOKS = ("nvidia-container-runtime-hook", "nvidia-container-toolkit")
+_CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 ENGINE_PATIENCE = 30  # In seconds. An engine may have to wake up first, or be reached over ssh.
 
 
@@ -26,6 +27,8 @@ class EngineFacts:
     builds: bool
     gpu_support: str | None
     free: int | None  # bytes
+    is_podman: bool = False
+    storage_driver: str | None = None
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,7 @@ def _engine() -> EngineFacts | str:
     try:
         with connect(timeout=ENGINE_PATIENCE) as engine:
             info, is_local, builds = engine.info, engine.is_local, engine.can_build()
+            is_podman = engine.is_podman
     except DlstrataError as error:
         return str(error).partition("\n")[0]
     free = None
@@ -88,13 +92,24 @@ def _engine() -> EngineFacts | str:
         with suppress(OSError):  # Docker Desktop keeps this folder inside its virtual machine.
             free = shutil.disk_usage(info["DockerRootDir"]).free
     support = None
-    if "nvidia.com/gpu" in str(info.get("DiscoveredDevices")):
+    if is_podman:  # It takes the cards through CDI alone, and does not tell which it has.
+        support = "CDI" if is_local and _has_cdi_file() else None
+    elif "nvidia.com/gpu" in str(info.get("DiscoveredDevices")):
         support = "CDI"
     elif "nvidia" in (info.get("Runtimes") or {}):
         support = "the nvidia runtime"
     elif is_local and any(map(shutil.which, _HOOKS)):
         support = "the NVIDIA hook"
-    return EngineFacts(info["ServerVersion"], info["Architecture"], is_local, builds, support, free)
+    version, architecture = info["ServerVersion"], info["Architecture"]
+    return EngineFacts(version, architecture, is_local, builds, support, free, is_podman, info.get("Driver"))
+
+
+def _has_cdi_file() -> bool:
+    for path in (path for folder in _CDI_FOLDERS for path in Path(folder).glob("*")):
+        with suppress(OSError):
+            if path.suffix in (".yaml", ".json") and b"nvidia.com/gpu" in path.read_bytes():
+                return True
+    return False
 
 
 def _avx() -> bool | None:

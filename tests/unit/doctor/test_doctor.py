@@ -121,6 +121,18 @@ def test_each_finding_that_is_not_fine_has_a_remedy():
     assert [f.name for f in found if not f.remedy] == ["driver"]
 
 
+@pytest.mark.parametrize(
+    ("version", "builds", "driver", "faults"),
+    [("4.3.1", True, "overlay", []), ("3.4.4", False, "vfs", ["engine", "podman", "storage"])],
+)
+def test_podman_is_not_judged_as_docker(version, builds, driver, faults):
+    engine = EngineFacts(version, "amd64", True, builds, None, None, True, driver)
+    found = checks.of_host(Host(engine, Gpus((Card("T4", "7.5"),), "535.1"), True, "x86_64", 10**11))
+    remedies = {one.name: one.remedy for one in found if one.status != "ok"}
+    assert list(remedies) == [*faults, "gpu toolkit"]
+    assert "cdi generate" in remedies["gpu toolkit"] and "Docker" not in str(remedies)
+
+
 LOGS = {
     "nan-on-a-new-card": "Epoch 1/5 - 1802s - loss: nan - acc: 0.0987",
     "ptx-for-hopper-only": "'cuModuleLoadData(&module, data)' failed with 'CUDA_ERROR_INVALID_PTX'",
