@@ -122,7 +122,12 @@ def _prepare(
     if isinstance(image, BuiltImage):
         image = replace(image, plan=plan)
     start = partial(execute.on_the_engine, engine, DockerRunner(engine), plan, image, gpus)
-    return plan, image, f"Docker {engine.info.get('ServerVersion')}", start
+    return (
+        plan,
+        image,
+        f"{'Podman' if engine.is_podman else 'Docker'} {engine.info.get('ServerVersion')}",
+        start,
+    )
 
 
 def _checked(plan: Plan) -> Plan:

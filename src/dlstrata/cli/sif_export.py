@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from rich.filesize import decimal
 
-from dlstrata.apptainer import images, program
+from dlstrata.apptainer import images, program, scratch
 from dlstrata.build import build
 from dlstrata.cli import portable_image, selection
 from dlstrata.cli.exports import Outcome
@@ -21,6 +22,7 @@ from dlstrata.progress import Progress
 from dlstrata.reports import collect
 from dlstrata.runners.docker.runner import DockerRunner
 from dlstrata.running.build_image import BuiltImage, build_image
+from dlstrata.running.lock_plan import LockedPlan
 from dlstrata.stacks import variant
 from dlstrata.stacks.variant import Variant
 
@@ -29,18 +31,43 @@ def of_a_project(
     request: Request, output: str, gpu: list[str] | None, cpu_only: bool, progress: Progress
 ) -> Outcome:
     path = _place(output)
-    locked = portable_image.lock(request, gpu, cpu_only, progress)
-    backends = [locked.plan.selection.backend]
-    _check_cards(locked.image, backends, gpu, progress)
+    locked = _lock(request, gpu, cpu_only, progress)
     with connect() as engine:
-        program.provide(progress)
-        built = build_image(engine, locked, progress)
-        if built.plan.selection.setup:
-            built = _set_up(engine, built, progress)
-        for name in built.plan.container.secret_names:
-            progress.note(f"The image lacks the project's {name}, which may be a secret. `run` passes it.")
+        built = _build(engine, locked, progress)
+        backends = [built.plan.selection.backend]
         report, summary = _write(engine, built.id, built.image, backends, output, path, progress)
     return built.plan.selection.to_json() | report, summary
+
+
+def for_a_job(request: Request, gpu: list[str] | None, cpu_only: bool, progress: Progress) -> Path:
+    """Return the project's image as a file in the store, where later jobs find it again."""
+    program.require_linux()
+    locked = _lock(request, gpu, cpu_only, progress)
+    with connect() as engine:
+        built = _build(engine, locked, progress)
+        path = scratch.store() / "jobs" / f"{built.id.removeprefix('sha256:')[:16]}.sif"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                backends = [built.plan.selection.backend]
+                progress.note(_write(engine, built.id, built.image, backends, str(path), path, progress)[1])
+    return path
+
+
+def _lock(request: Request, gpu: list[str] | None, cpu_only: bool, progress: Progress) -> LockedPlan:
+    locked = portable_image.lock(request, gpu, cpu_only, progress)
+    _check_cards(locked.image, [locked.plan.selection.backend], gpu, progress)
+    return locked
+
+
+def _build(engine: Engine, locked: LockedPlan, progress: Progress) -> BuiltImage:
+    program.provide(progress)
+    built = build_image(engine, locked, progress)
+    if built.plan.selection.setup:
+        built = _set_up(engine, built, progress)
+    for name in built.plan.container.secret_names:
+        progress.note(f"The image lacks the project's {name}, which may be a secret. `run` passes it.")
+    return built
 
 
 def of_a_stack(

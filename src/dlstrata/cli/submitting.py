@@ -1,5 +1,6 @@
 """The work of `invoke submit`. It returns a report, and a text that sums that up."""
 
+import json
 import os
 import shlex
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from dlstrata.cli import given_images, project_options
 from dlstrata.cluster import batch_script, resources, slurm, submission, sweep, task_files
 from dlstrata.cluster.resources import Resources
 from dlstrata.errors import BadInput
+from dlstrata.gpus import nvidia_smi
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import inputs
 from dlstrata.planning.plan import Plan
@@ -34,7 +36,7 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     template = project_options.to_run(arguments, project_options.typed_command())
     _check(template, list(tasks[0].values), arguments["at_once"])
     needs = _resources(arguments, template.mode)
-    options = needs.options()
+    needs.options()  # A mistake in them shows before an image is made.
     array = [resources.array(range(len(tasks)), arguments["at_once"])] if arguments["each"] else []
     top = _outputs(arguments["output"])
     if not dry_run:
@@ -49,6 +51,12 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     image = given_image.examine(file.name, file.id, file.labels, file.read)
     plan = given_image.plan(request, image, Gpus(), progress)
     links.check(plan)
+    needs = _resources(
+        arguments, plan.request.mode if plan.request else None
+    )  # The image may have a mode of its own.
+    options = needs.options()
+    if needs.has_gpus:
+        _require_cuda(file, plan.project)
     plan = _with_placeholders(line_ends.mended(plan, progress), template)
     start = task_files.choose(request, plan, top)
     task_files.check_size(start)
@@ -141,17 +149,30 @@ def _image(request: Request, arguments: Mapping[str, Any], has_gpus: bool, progr
         raise BadInput(
             f"--gpu names the card that an image is made for, and {name} is made. Did you mean --gpus?"
         )
-    if name is None:
-        raise BadInput(f"A job runs under Apptainer, and needs an image. {given_images.EXPORT}")
-    file = images.provide(name, progress)
+    file = images.provide(name or _new_image(request, arguments["gpu"], has_gpus, progress), progress)
     if file.read(_KEEPS_TO_ITS_CARDS) is None:
         raise BadInput(f"{file.name} is from a release that cannot keep a job to its cards. Export it again.")
-    if has_gpus and b'"has_cuda": false' in (file.read("/opt/dlstrata/manifest.json") or b""):
+    return file
+
+
+def _new_image(request: Request, gpu: list[str], has_gpus: bool, progress: Progress) -> str:
+    from dlstrata.cli import sif_export
+
+    if given_images.engine_problem():
+        raise BadInput(f"A job runs under Apptainer, and needs an image. {given_images.EXPORT}")
+    if has_gpus and not (gpu or nvidia_smi.probe().cards):
+        raise BadInput(
+            "The job's image is made for the nodes' card. Name it, as in --gpu A100, or add --gpus 0."
+        )
+    return str(sif_export.for_a_job(request, gpu, not has_gpus, progress))
+
+
+def _require_cuda(file: ImageFile, project: Path) -> None:
+    if not json.loads(file.read("/opt/dlstrata/manifest.json") or b"{}").get("has_cuda", True):
         raise BadInput(
             f"{file.name} has no CUDA. Add --gpus 0, or make one for the nodes' card: "
-            f"invoke export --project {shlex.quote(str(request.project))} --gpu CARD --output NAME.sif"
+            f"invoke export --project {shlex.quote(str(project))} --gpu CARD --output NAME.sif"
         )
-    return file
 
 
 def _with_placeholders(plan: Plan, template: Request) -> Plan:
