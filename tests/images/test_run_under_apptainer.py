@@ -49,7 +49,7 @@ def test_it_computes_what_docker_computes_with_the_projects_settings(
         "tools/train.py": (
             "import keras.backend as K, lib, numpy as np, theano\n"
             "x = K.variable(np.arange(lib.SIZE))\n"
-            "print(K.image_data_format(), K.epsilon(), theano.config.floatX, repr(K.eval(K.softmax(x[None]))))\n"
+            "print(K.image_data_format(), K.epsilon(), theano.config.floatX, K.eval(K.exp(x)))\n"
         ),
     }
     docker = run_anywhere(write(tmp_path, THEANO | files), "--", "sh", "tools/go.sh").expect(0, "first 0.001")

@@ -96,7 +96,9 @@ def test_four_seeds_of_a_public_repository_give_dockers_numbers(
     assert states(tasks) == ["completed"] * 4, log(tasks[0])
     assert [public.perplexity(log(task)) for task in tasks] == wanted
     assert len(set(wanted)) == 4
-    assert all(os.listdir(f"{task['outputs']}/work") == ["model.h5"] for task in tasks)
+    assert all(
+        [path.name for path in Path(task["outputs"], "work").iterdir()] == ["model.h5"] for task in tasks
+    )
     assert all(task["kinds"] == ["cpu"] for task in tasks)
 
 
