@@ -5,7 +5,7 @@ import re
 import signal
 import sys
 
-from . import MYPY, environment, manifest
+from . import MYPY, environment, journal, manifest
 from .devices import job, modes
 from .errors import Refusal, say
 
@@ -31,6 +31,7 @@ def main(arguments: "List[str]") -> None:
         sys.exit(_dispatch(arguments))
     except Refusal as refusal:
         say(str(refusal))
+        journal.refusal(refusal)
         sys.exit(refusal.status)
     except KeyboardInterrupt:
         sys.exit(130)

@@ -9,6 +9,7 @@ import os
 import time
 
 from . import MYPY
+from .errors import UNAVAILABLE, Refusal  # noqa: F401
 from .repairs import REPAIRS
 
 if MYPY:
@@ -34,6 +35,13 @@ def repair(name, *details):
     # type: (str, *str) -> None
     """Record that one of REPAIRS takes effect. `details` fill the gaps in its sentence."""
     write("repair", name=name, text=REPAIRS[name] % details)
+
+
+def refusal(error):
+    # type: (Refusal) -> None
+    """Record that a process stopped for want of a device, since a shell script may hide its status."""
+    if error.status == UNAVAILABLE:
+        write("refusal", text=str(error))
 
 
 def names_a_gpu():

@@ -74,7 +74,9 @@ def test_exit_statuses(run, home_project):
     run(project, "--", "sh", "-c", "kill -SEGV $$").expect(139)
     run(project, "--", "no-such-program").expect(127, "command not found")
     run(project, "--", "theano-gpu", "true").expect(3, "without CUDA")
-    run(project, "--", "python", "-c", "import net, yaml, lasagne").expect(1, "--packages")
+    run(project, "--", "python", "-c", "import sys; sys.tracebacklimit = 0; import lasagne").expect(
+        1, "--packages"
+    )
     run(project, "--read-only", "--", "touch", "x").expect(1, "Read-only file system")
     run(project, "--network", "bridge", "--", "true").expect(2, "Apptainer has no network")
     run(project, "--packages", "keras==1.2.2", "--", "true").expect(2, "would have no effect")

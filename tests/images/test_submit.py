@@ -222,7 +222,7 @@ def test_a_cancelled_job_gets_one_signal_keeps_its_files_and_can_resume(jobs, ho
     jobs.cluster.slurm.wait()
     (task,) = jobs.tasks()
     assert outputs(task) == {"work/checkpoint": "1 signal", "tmp/early": "early"}
-    assert [task["state"]] == jobs.without_slurm() == ["interrupted" if how else "cancelled"]
+    assert [task["state"]] == jobs.without_slurm() == ["cancelled"]
     jobs.login.invoke("submit", "--resume", run["id"], "--time", "5m").expect(0)
     jobs.cluster.slurm.wait()
     (task,) = jobs.tasks()

@@ -28,6 +28,6 @@ def home_project(cluster):
     """Return a function that makes a Theano project in the user's home. Each test has records of its own."""
     cluster.login.environment["DLSTRATA_DATA"] = cluster.login.new_folder()
     yield lambda files=(), day=None: cluster.login.give(
-        write(cluster.login.new_folder(), THEANO | dict(files), day)
+        write(cluster.login.new_folder() / "net", THEANO | dict(files), day)
     )
     del cluster.login.environment["DLSTRATA_DATA"]

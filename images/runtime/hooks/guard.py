@@ -34,6 +34,7 @@ def stopping():
     except Refusal as refusal:
         sys.stdout.flush()
         say(str(refusal))
+        journal.refusal(refusal)
         if "ipykernel" in sys.modules:  # Jupyter would show only that the kernel died, without the reason.
             raise
         os._exit(refusal.status)

@@ -8,6 +8,11 @@ write_state() {
     printf '%-511.511s\n' "$text" 1<>"$record/tasks/$task.state"
 }
 
+# Prints why the image refused to compute without a GPU, if it did.
+refusal() {
+    sed -n 's/^{"kind": "refusal", "text": "\(.*\)"}$/\1/p' -- "$record/tasks/$task.journal" | tail -n 1
+}
+
 # Each task of a script that was submitted by hand finds the record missing or complete.
 start_record() {
     local output
@@ -21,7 +26,7 @@ start_record() {
     fi
     rm -f -- "$record/tasks/$task.slurm"
     : >>"$record/tasks/$task.journal"
-    journal_start=$(wc -c <"$record/tasks/$task.journal")
+    [ -z "$(refusal)" ] || sed -i '/"kind": "refusal"/d' -- "$record/tasks/$task.journal"
     write_state
 }
 
@@ -160,10 +165,8 @@ run_task() {
     wait "$container"
     status=$?
     container=
-    # A shell script may have gone on after a step that was refused its GPU.
-    if [[ $status == 0 && $gpus == yes ]] &&
-        grep -q '"kind": *"refusal"' < <(tail -c "+$((journal_start + 1))" -- "$record/tasks/$task.journal"); then
-        stop "A step of the command could not use the GPU, and did not run. The output says why."
-    fi
+    problem=$(refusal)
+    # A shell script may have gone on after the step that was refused.
+    [[ $status != 0 || -z $problem || $gpus == no ]] || stop "A step of the command did not run: $problem"
     exit "$status"
 }

@@ -105,12 +105,11 @@ def _of_a_task(folder: Folder, index: int, queue: Queue, unstarted: str) -> Stat
 
 def _last_word(folder: Folder, index: int, said: str | None) -> str | None:
     kept = folder.of_task(index, "slurm")
-    if said in ENDED:
-        with suppress(OSError):
-            if not kept.exists():
-                kept.write_text(said)
-        return said
-    if (said := folder.text(kept)) in ENDED:
+    with suppress(OSError):
+        if said and not kept.exists():
+            kept.write_text(said)
+    said = said or folder.text(kept)
+    if said in ENDED and said not in ("COMPLETED", "FAILED"):
         return said
     with suppress(OSError), folder.of_task(index, "log").open("rb") as stream:
         stream.seek(max(stream.seek(0, 2) - _END_OF_A_LOG, 0))
@@ -119,7 +118,7 @@ def _last_word(folder: Folder, index: int, said: str | None) -> str | None:
             return "OUT_OF_MEMORY"
         if stopped := _STOPPED.search(attempt):
             return _CAUSES[stopped[1] or b""]
-    return None
+    return said if said in ENDED else None
 
 
 def _state(name: str, written: Mapping[str, str]) -> State:
