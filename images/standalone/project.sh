@@ -22,21 +22,32 @@ enter() {
     cd "$1" || exit
 }
 
-# link PATH SOURCE. The link goes only into the container's own files, and never into a mounted folder.
+# is_unmounted PATH. Only the container's own files may be changed, and never a folder of the user's.
+is_unmounted() {
+    if [ -e "$1" ]; then
+        [ "$(findmnt --noheadings --first-only --output TARGET --target "$1")" = / ]
+    else
+        is_unmounted "$(dirname "$1")"
+    fi
+}
+
+# is_missing PATH. A setup command's layer has an empty folder or file wherever something was mounted.
+is_missing() {
+    [ -e "$1" ] || return 0
+    [ -n "$(find "$1" -maxdepth 0 -empty)" ] && is_unmounted "$1" || return 1
+    rm -df "$1" 2>/dev/null || true
+}
+
+# link PATH SOURCE
 link() {
-    [ -e "$2" ] && [ ! -e "$1" ] || return 0
-    dlstrata_above=$(dirname "$1")
-    while [ ! -e "$dlstrata_above" ]; do dlstrata_above=$(dirname "$dlstrata_above"); done
-    {
-        [ "$(findmnt --noheadings --first-only --output TARGET --target "$dlstrata_above")" = / ] &&
-            mkdir -p "$(dirname "$1")" && ln -s "$2" "$1"
-    } 2>/dev/null || lacks_mount "$@"
+    [ -e "$2" ] && is_missing "$1" || return 0
+    { is_unmounted "$1" && mkdir -p "$(dirname "$1")" && ln -sT "$2" "$1"; } 2>/dev/null || lacks_mount "$@"
 }
 
 # lacks_mount PATH SOURCE
 lacks_mount() {
-    [ -e "$1" ] || [ ! -e "$2" ] ||
-        printf "dlstrata: The code takes %s to mean %s. Mount that there too, or use \`invoke run\`.\n" "$1" "$2" >&2
+    [ -e "$2" ] && is_missing "$1" || return 0
+    printf "dlstrata: The code takes %s to mean %s. Mount that there too, or use \`invoke run\`.\n" "$1" "$2" >&2
 }
 
 # Apptainer makes an empty variable of one that a setup command's layer unsets.

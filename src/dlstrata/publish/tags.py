@@ -10,7 +10,6 @@ from dlstrata.downloads import git
 from dlstrata.engine import Engine, Image
 from dlstrata.errors import BadInput
 from dlstrata.planning.request import SAVED
-from dlstrata.running import standalone
 
 _TAG = r"\w[\w.-]{0,114}"  # The immutable tag adds 13 characters, and a registry takes 128.
 
@@ -45,7 +44,7 @@ def of_an_image(
         source = _hash(_identity(own_stack.parent) if own_stack else "")
     if tag:
         return MovingTag(tag, source, True)
-    is_set_up = image.labels.get(build.TAG_LABEL, "").startswith((build.SET_UP, standalone.TAGGED))
+    is_set_up = image.labels.get(build.TAG_LABEL, "").startswith((build.SET_UP, build.STANDS_ALONE))
     if is_set_up or image.labels.get("dlstrata.stack") == Path(SAVED).stem:
         raise BadInput(
             f"{name} is a project's image, and has no tag of its own. Publish it with --project DIR, "

@@ -26,7 +26,6 @@ from dlstrata.validation import check_format, parse
 
 LABEL = "dlstrata.project"
 FORMAT = 1
-TAGGED = "dlstrata:run-"  # How the tag of such an image starts.
 _UNDER = "dlstrata.under"  # A label, with the id of the image that the settings were added to.
 _MOST_MADE = (
     100  # A label must stay small, and some of the files tell whether a copy of the project has them.
@@ -71,8 +70,8 @@ def provide(
 ) -> tuple[str, Image]:
     """Add the settings to an image, unless that has been done. Return the new image's tag, and the image."""
     layer = settings_layer.make(plan, "notebook" in variant.extras)
-    labels = {LABEL: json.dumps(_description(plan, variant, setup).model_dump(), default=str), _UNDER: under}
-    tag = TAGGED + hashlib.sha256(json.dumps([labels, asdict(layer)]).encode()).hexdigest()[:12]
+    labels = {LABEL: label(plan, variant, setup), _UNDER: under}
+    tag = build.STANDS_ALONE + hashlib.sha256(json.dumps([labels, asdict(layer)]).encode()).hexdigest()[:12]
     if found := engine.image(tag):
         return tag, found
     paths.cache().mkdir(parents=True, exist_ok=True)
@@ -95,10 +94,10 @@ def remove_above(engine: Engine, under: str) -> None:
             engine.remove_image(tag)
 
 
-def _description(plan: Plan, variant: Variant, setup: Mapping[str, Sequence[str]]) -> Description:
+def label(plan: Plan, variant: Variant, setup: Mapping[str, Sequence[str]]) -> str:
     selection, request = plan.selection, plan.request or Request(plan.project)
     file = selection.image.file
-    return Description(
+    description = Description(
         stack=file.stack.name if file.shipped else file.shipped_parent.stem if file.shipped_parent else None,
         cards=list(dict.fromkeys(filter(None, map(_name_of, plan.gpus.cards)))),
         as_of=selection.as_of,
@@ -112,6 +111,7 @@ def _description(plan: Plan, variant: Variant, setup: Mapping[str, Sequence[str]
         selected=[one.name for one in selection.packages],
         setup={redact(command): list(made[:_MOST_MADE]) for command, made in setup.items()},
     )
+    return json.dumps(description.model_dump(), default=str)
 
 
 def _name_of(card: Card) -> str | None:
