@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from support.cli import INVOKE, command, invoke
 from support.daemons import small_disk, wait_for
+from support.other_user import OtherUser
 from support.projects import write
 
 from dlstrata.apptainer import images, program
@@ -58,6 +59,7 @@ COMPUTED = [
     "done",
     *["1,2"] * 3,
 ]
+NOBODY = 65534  # Apptainer needs a user who has a name.
 SMALL = ["--cuda=9.2", "--backends=theano", "--cpu-only"]
 
 
@@ -138,12 +140,12 @@ def test_an_exported_project_computes_the_same_under_plain_apptainer(project, cl
     shutil.rmtree(folder)
 
 
-def test_a_user_without_fuse_exports_a_stack_over_an_earlier_file(other_user, build, tmp_path):
+def test_a_user_without_fuse_exports_a_stack_over_an_earlier_file(build, tmp_path):
     build(*SMALL)
     output = tmp_path / "a, b:c/stack.sif"
     write(output.parent, {output.name: b"#!".ljust(32) + b"SIF_MAGIC\0"})
     (tmp_path / "scratch,1").mkdir()
-    options = other_user.options() or {"env": {}}
+    options = OtherUser(tmp_path, NOBODY).options() or {"env": {}}
     options["env"] |= {"APPTAINER_TMPDIR": tmp_path / "scratch,1", "HOME": tmp_path}
     done = invoke("export", *SMALL, "--output", output, **options)
     done.expect(0, "0 failed", "No GPU was used", "theano computes only on the CPU")

@@ -26,7 +26,14 @@ def to_sif(layout: Path, output: Path, scratch: Path, progress: Progress) -> Non
         [f"--mksquashfs-args={_COMPRESSION} {_READABLE}"] if "--mksquashfs-args" in usage else []
     )  # From 1.4 on.
     # Apptainer would take a colon in the layout's path for the start of a tag.
-    arguments = ["build", "--disable-cache", *options, str(output), f"oci:{layout.relative_to(scratch)}"]
+    arguments = [
+        "--nocolor",
+        "build",
+        "--disable-cache",
+        *options,
+        str(output),
+        f"oci:{layout.relative_to(scratch)}",
+    ]
     said: deque[str] = deque(maxlen=20)
     if program.call(apptainer, arguments, scratch, said.append)[0]:
         raise _explained("\n".join(said), output, scratch)
@@ -54,7 +61,7 @@ def no_room(folder: Path) -> Unavailable:
 
 
 def _explained(said: str, output: Path, scratch: Path) -> DlstrataError:
-    if is_out_of_room(said) and output.exists() and output.stat().st_dev != scratch.stat().st_dev:
+    if is_out_of_room(said) and output.parent.name in said:
         return Unavailable(f"The disk or the quota of {output.parents[1]} is full. Free some space there.")
     if is_out_of_room(said):
         return no_room(scratch)
