@@ -20,6 +20,8 @@ from support.cli import ROOT, command, invoke
 from support.cluster import running_cluster
 from support.projects import write
 
+from dlstrata.running import data_folder
+
 RATE, RECORD = "training under Apptainer, against Docker", "time that a record adds"
 CALLS, SUBMIT, LISTING = "calls of sbatch for the sweep", "submit of the sweep", "{}, with the sweep {}"
 LISTS, STATES = ("runs", "runs --show"), ("pending", "completed")
@@ -164,6 +166,8 @@ def main():
                 on_the_cluster(figures, given, Path(scratch))
         finally:
             print(figures.table())
+            for made in data_folder.every():
+                command("docker", "volume", "rm", made.volume)
 
 
 def on_the_cluster(figures, given, folder):

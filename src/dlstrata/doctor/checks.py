@@ -31,7 +31,7 @@ def _engine(host: Host) -> Iterator[Finding]:
         else:
             yield Finding("engine", "ok", "none; Apptainer runs the images that another machine builds")
         return
-    name, oldest = ("Podman", "4.1") if engine.is_podman else ("Docker Engine", "20.10")
+    name, oldest = ("Podman", "4.3") if engine.is_podman else ("Docker Engine", "20.10")
     found = f"Podman {engine.version}" if engine.is_podman else engine.version
     if _is_older(engine.version, oldest):
         yield Finding("engine", "problem", found, f"Upgrade to {name} {oldest} or newer.")
