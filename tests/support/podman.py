@@ -54,6 +54,18 @@ def podman_machine(driver="overlay"):
 
 
 @contextmanager
+def listed_card(made):
+    """Give the machine an nvidia-smi that lists a V100."""
+    program = made.seen_from_outside("/usr/local/bin/nvidia-smi")
+    program.write_text("#!/bin/sh\necho '580.95.05, 7.0, Tesla V100'")
+    program.chmod(0o755)
+    try:
+        yield
+    finally:
+        program.unlink()
+
+
+@contextmanager
 def cdi_gpu(made, mounts, environment):
     """Describe a card as NVIDIA's toolkit does. `mounts` are those of an EmulatedGpu."""
     edits = {"env": [f"{name}={value}" for name, value in environment.items()], "mounts": []}

@@ -9,8 +9,11 @@ import json
 import re
 from collections.abc import Mapping
 
+from dlstrata.engine.podman.builds import word
+
 STEP_LABEL = "dlstrata.step"  # Only the builder stages have it, and so `clean` finds them by it.
 _MOUNT = re.compile(r"--mount=type=bind,(?:from=([\w-]+),)?source=([^,]+)")
+_PLAIN = re.compile(r"[\w.,:=/-]+")
 _COPY = re.compile(r"COPY (?:--from=([\w-]+) )?(\S+)")
 
 
@@ -25,7 +28,7 @@ def adapt(
         if declared := re.fullmatch(r'ARG (\w+)(?:="(.*)")?', line):
             values.setdefault(declared[1], declared[2])
             continue
-        line = re.sub(r"\$\{(\w+)\}", lambda m: _escaped(values[m[1]]) if m[1] in values else m[0], line)
+        line = _filled_in(line, values)
         if started := re.fullmatch(r"FROM (\S+) AS (\S+)", line):
             stage = started[2]
             keys[stage] = keys.get(started[1], started[1])
@@ -39,7 +42,7 @@ def adapt(
             lines.append(f"LABEL {STEP_LABEL}={keys[stage]}")
         lines.append(line)
     # With --label, each builder stage would get them too. The Dockerfile's last instruction must stay last.
-    lines.insert(-1, "LABEL " + " ".join(f"{name}={_escaped(value)}" for name, value in labels.items()))
+    lines.insert(-1, "LABEL " + " ".join(f"{name}={word(value)}" for name, value in labels.items()))
     return "\n".join([*lines, ""])
 
 
@@ -48,9 +51,14 @@ def _instructions(text: str) -> list[str]:
     return [line for line in lines if line and not line.startswith("#")]
 
 
-def _escaped(value: str) -> str:
-    """Write a value as one word. None can hold a line break: each is ours, or has passed a strict pattern."""
-    return re.sub(r"""[\s"'$\\]""", r"\\\g<0>", value) or '""'
+def _filled_in(line: str, values: Mapping[str, str]) -> str:
+    """Only the values that are whole words of the Dockerfile hold a space, so only those need quotes."""
+
+    def value(found: re.Match[str]) -> str:
+        text = values.get(found[1])
+        return found[0] if text is None else text if _PLAIN.fullmatch(text) else word(text)
+
+    return re.sub(r"\$\{(\w+)\}", value, line)
 
 
 def _under(folder: str, hashes: Mapping[str, str]) -> list[tuple[str, str]]:

@@ -23,6 +23,7 @@ from dlstrata.engine.podman.builds import PodmanBuilds
 from dlstrata.engine.podman.containers import PodmanContainers
 from dlstrata.engine.storage import CACHE_LABEL, CACHE_VOLUME, CONTAINER_LABEL, RESULTS_LABEL, Storage
 from dlstrata.errors import Unavailable
+from dlstrata.versions import numeric
 
 __all__ = [
     "CACHE_LABEL",
@@ -39,6 +40,7 @@ __all__ = [
 
 _USUAL = "unix:///var/run/docker.sock"
 _TIMED_OUT = "Read timed out"
+_OLDEST_PODMAN = "4.3"
 _PODMAN_API = "1.41"  # Podman 4 and 5 both serve it, and asking takes 0.3 s.
 
 
@@ -73,11 +75,20 @@ def _reach(stack: ExitStack, timeout: int) -> Engine:
         # An engine that is slow is still there, and one that the user named is the only one that will do.
         if _TIMED_OUT in str(error) or _is_named() or not shutil.which("podman"):
             raise _no_engine(error, timeout) from None
-        usual = service.listening()
-        address = usual or stack.enter_context(service.started(timeout))
-        return Podman(stack.enter_context(docker.APIClient(address, _PODMAN_API, timeout)), usual)
-    is_podman = "Libpod-Api-Version" in api.get(f"{api.base_url}/_ping", timeout=timeout).headers
-    return Podman(api, _address()) if is_podman else Engine(api)
+        address = service.listening()
+        reached = address or stack.enter_context(service.started(timeout))
+        api = stack.enter_context(docker.APIClient(reached, _PODMAN_API, timeout))
+    else:
+        address = _address()
+    version = api.get(f"{api.base_url}/_ping", timeout=timeout).headers.get("Libpod-Api-Version")
+    if version is None:
+        return Engine(api)
+    if numeric(version.partition("-")[0]) < numeric(_OLDEST_PODMAN):
+        raise Unavailable(
+            f"The engine is Podman {version}, and dlstrata needs {_OLDEST_PODMAN} or newer. Upgrade it, or "
+            "put conda-forge's podman first on PATH."
+        )
+    return Podman(api, address)
 
 
 def _is_named() -> bool:

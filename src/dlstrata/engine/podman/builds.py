@@ -11,9 +11,10 @@ from typing import Any
 
 from dlstrata.engine.buildkit import BuildKit, build_error, follow
 from dlstrata.engine.connection import PLATFORM
+from dlstrata.engine.podman.connection import by_name
 from dlstrata.engine.podman.images import PodmanImages, local_name
 from dlstrata.engine.storage import Storage
-from dlstrata.errors import Unavailable
+from dlstrata.errors import BadInput, Unavailable
 
 STAGE_STARTED = re.compile(r"\[(\d+)/\d+\] STEP 1/\d+: FROM \S+ AS ([\w-]+)$")
 _STEP = re.compile(r"\[(\d+)/\d+\] STEP \d+/\d+: (RUN .*)")
@@ -61,26 +62,24 @@ class PodmanBuilds(PodmanImages, Storage, BuildKit):
             raise build_error(tail, _cause(tail), stages.get(failed[1]) if failed else None)
 
     def copy_with_label(self, source: str, tag: str, label: str) -> None:
-        self._derive(self._full_name(source), tag, ['CMD ["bash"]'], [f"--label={label}"])
+        self._derive(self._full_name(source), tag, [f"LABEL {label}", 'CMD ["bash"]'])
 
     def commit(self, container: str, tag: str, labels: Mapping[str, str], variables: Collection[str]) -> None:
         """Podman's commit takes over each variable, and so any secret. A second step takes them out."""
-        found = self.api.inspect_container(container)
-        before = self.api.inspect_image(found["Image"])["Config"]
+        before = self.api.inspect_image(self.api.inspect_container(container)["Image"])["Config"]
         draft = self._draft(container)
         try:
-            held = dict(text.partition("=")[::2] for text in before["Env"])
-            names = [text.partition("=")[0] for text in self.api.inspect_image(draft)["Config"]["Env"]]
-            options = [f"--env={name}={value}" for name, value in held.items()]
-            options += [f"--unsetenv={name}" for name in names if name not in (*held, *variables)]
-            options += [f"--label={name}={value}" for name, value in labels.items()]
-            lines = [
+            held, now = by_name(before["Env"]), by_name(self.api.inspect_image(draft)["Config"]["Env"])
+            lines = [f"ENV {name}={word(value)}" for name, value in held.items() if now.get(name) != value]
+            lines += [f"LABEL {name}={word(value)}" for name, value in labels.items()]
+            lines += [
                 f"WORKDIR {before.get('WorkingDir') or '/'}",
                 f"ENTRYPOINT {json.dumps(before.get('Entrypoint') or [])}",
                 f"CMD {json.dumps(before.get('Cmd') or [])}",
                 f"USER {before.get('User') or 0}",
             ]
-            self._derive(draft, tag, lines, options)
+            unwanted = [f"--unsetenv={name}" for name in now if name not in held and name not in variables]
+            self._derive(draft, tag, lines, *unwanted)
         finally:
             self.api.remove_image(draft, noprune=True)
 
@@ -89,11 +88,18 @@ class PodmanBuilds(PodmanImages, Storage, BuildKit):
         answer = self.api.post(self._libpod("/commit"), params=asked, timeout=None)
         return str(self.api._result(answer, json=True)["Id"])
 
-    def _derive(self, parent: str, tag: str, lines: Sequence[str], options: Sequence[str]) -> None:
+    def _derive(self, parent: str, tag: str, lines: Sequence[str], *options: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "Dockerfile").write_text("\n".join([f"FROM {parent}", *lines, ""]))
             words = [*_BUILD, "--layers=false", "--quiet", f"--tag={local_name(tag)}", *options, folder]
-            self._ask(f"Making {tag} failed", *words)
+            self._call(f"Making {tag} failed", *words)
+
+
+def word(value: str) -> str:
+    """Write a value so that a Dockerfile reads it as one word, and expands nothing in it."""
+    if re.search(r"[\r\n]", value):
+        raise BadInput(f"Podman cannot put a line break in an image's settings: {value!r}. Leave it out.")
+    return '"' + re.sub(r'["$\\]', r"\\\g<0>", value) + '"'
 
 
 def _cause(output: Sequence[str]) -> str:

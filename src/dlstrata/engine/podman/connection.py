@@ -1,6 +1,7 @@
 """What Podman says of itself, and how its own program and API are reached."""
 
 import subprocess
+from collections.abc import Iterable
 from typing import Any
 
 from dlstrata.engine.connection import Connected, explain
@@ -33,11 +34,13 @@ class PodmanConnected(Connected):
     def _libpod(self, path: str) -> str:
         return f"{self.api.base_url}{_LIBPOD}{path}"
 
-    def _ask(self, failure: str, *words: str) -> str:
-        """Run the program, and return its output."""
+    def _call(self, failure: str, *words: str) -> None:
         done = subprocess.run(
             [*self.client, *words], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
         )
         if done.returncode:
             raise explain(failure, done.stderr.strip())
-        return done.stdout
+
+
+def by_name(variables: Iterable[str] | None) -> dict[str, str]:
+    return dict(text.partition("=")[::2] for text in variables or ())

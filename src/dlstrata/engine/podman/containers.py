@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from dlstrata.engine.connection import CDI_GPUS
-from dlstrata.engine.podman.connection import PodmanConnected
+from dlstrata.engine.podman.connection import PodmanConnected, by_name
 from dlstrata.engine.storage import Storage
 
 _NETWORK_MODES = ("none", "host", "slirp4netns", "pasta", "container")
@@ -50,7 +50,7 @@ def specification(name: str, config: Mapping[str, Any]) -> dict[str, Any]:
         "image": config["Image"],
         "entrypoint": config["Entrypoint"],
         "command": config["Cmd"],
-        "env": dict(text.partition("=")[::2] for text in config["Env"] or []),
+        "env": by_name(config["Env"]),
         "httpproxy": False,  # A proxy's address may hold a password.
         "unsetenv": [] if config["Tty"] else ["TERM"],
         "work_dir": config["WorkingDir"],

@@ -57,7 +57,7 @@ class PodmanImages(PodmanConnected, Images):
     def import_root(self, archive: Path, tag: str, label: str) -> None:
         # Podman 4's API drops the tag, and leaves a copy of the archive in /tmp.
         settings = ("--quiet", "--os=linux", "--arch=amd64", f"--change=LABEL {label}")
-        self._ask(f"Importing {tag} failed", "import", *settings, str(archive), local_name(tag))
+        self._call(f"Importing {tag} failed", "import", *settings, str(archive), local_name(tag))
 
     def remove_image(self, reference: str) -> str | None:
         return super().remove_image(self._full_name(reference))
