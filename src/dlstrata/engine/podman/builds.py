@@ -19,6 +19,7 @@ from dlstrata.errors import BadInput, Unavailable
 STAGE_STARTED = re.compile(r"\[(\d+)/\d+\] STEP 1/\d+: FROM \S+ AS ([\w-]+)$")
 _STEP = re.compile(r"\[(\d+)/\d+\] STEP \d+/\d+: (RUN .*)")
 _FAILED = re.compile(r'^Error: .*?at STEP "(RUN [^"]*)": while running runtime: exit status', re.MULTILINE)
+_PIECE = 8000  # In characters.
 # Docker's format keeps all of an image's settings, and is what a push from Docker holds too.
 _BUILD = ("build", f"--platform={PLATFORM}", "--format=docker", "--pull=never", "--identity-label=false")
 
@@ -99,7 +100,9 @@ def word(value: str) -> str:
     """Write a value so that a Dockerfile reads it as one word, and expands nothing in it."""
     if re.search(r"[\r\n]", value):
         raise BadInput(f"Podman cannot put a line break in an image's settings: {value!r}. Leave it out.")
-    return '"' + re.sub(r'["$\\]', r"\\\g<0>", value) + '"'
+    # At a line of 64 KB, Podman 4 stops reading the file and reports no error.
+    pieces = (value[start : start + _PIECE] for start in range(0, len(value) or 1, _PIECE))
+    return "\\\n".join('"' + re.sub(r'["$\\]', r"\\\g<0>", piece) + '"' for piece in pieces)
 
 
 def _cause(output: Sequence[str]) -> str:
