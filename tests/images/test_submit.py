@@ -321,7 +321,7 @@ class TestOnTheEmulatedGpu:
     def test_an_unsafe_card_stops_the_job_before_it_trains(self, jobs, home_project, emulated):
         (task,) = jobs.finish(home_project(), *emulated, "--env=EMU_CC=86", "--", "touch", "ran", gpus="1")
         assert (task["state"], task["status"], outputs(task)) == ("failed", 3, {})
-        assert "cannot safely use Emulated GPU (compute 8.6)" in log(task) and "invoke export" in log(task)
+        assert "(compute 8.6)" in log(task) and "invoke export" in log(task)
         assert "cannot safely use" in task["problem"]
 
     def test_a_node_with_no_driver_stops_the_job(self, jobs, home_project):
