@@ -13,6 +13,7 @@ from support.daemons import small_disk, wait_for
 from support.other_user import OtherUser
 from support.projects import write
 
+from dlstrata import paths
 from dlstrata.apptainer import images, program
 from dlstrata.progress import Progress
 from dlstrata.running import standalone
@@ -60,6 +61,7 @@ COMPUTED = [
     *["1,2"] * 3,
 ]
 NOBODY = 65534  # Apptainer needs a user who has a name.
+EARLIER = b"#!".ljust(32) + b"SIF_MAGIC\0"
 SMALL = ["--cuda=9.2", "--backends=theano", "--cpu-only"]
 
 
@@ -140,27 +142,28 @@ def test_an_exported_project_computes_the_same_under_plain_apptainer(project, cl
     shutil.rmtree(folder)
 
 
-def test_a_user_without_fuse_exports_a_stack_over_an_earlier_file(build, tmp_path):
+def test_a_user_without_fuse_or_apptainer_exports_a_stack_over_an_earlier_file(build):
     build(*SMALL)
-    output = tmp_path / "a, b:c/stack.sif"
-    write(output.parent, {output.name: b"#!".ljust(32) + b"SIF_MAGIC\0"})
-    (tmp_path / "scratch,1").mkdir()
-    options = OtherUser(tmp_path, NOBODY).options() or {"env": {}}
-    options["env"] |= {"APPTAINER_TMPDIR": tmp_path / "scratch,1", "HOME": tmp_path}
-    done = invoke("export", *SMALL, "--output", output, **options)
-    done.expect(0, "0 failed", "No GPU was used", "theano computes only on the CPU")
-    assert images.provide(str(output), Progress()).labels["dlstrata.variant"] == "cuda9.2-cudnn7-theano-cpu"
-    assert [*output.parent.iterdir(), *(tmp_path / "scratch,1").iterdir()] == [output]
+    # Apptainer must be able to reach its own files, which pytest's folders would keep it from.
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as name:
+        home = write(Path(name), {"a, b:c/stack.sif": EARLIER})
+        output = home / "a, b:c/stack.sif"
+        options = OtherUser(home, NOBODY).options() | {"env": {"HOME": home, "DLSTRATA_CACHE": home}}
+        (home / "downloads").symlink_to(paths.cache() / "downloads")
+        done = invoke("export", *SMALL, "--output", output, **options)
+        done.expect(0, "0 failed", "No GPU was used", "theano computes only on the CPU")
+        labels = images.provide(str(output), Progress()).labels
+        assert labels["dlstrata.variant"] == "cuda9.2-cudnn7-theano-cpu"
+        assert [*output.parent.iterdir(), *home.glob("apptainer/.*")] == [output]
 
 
 def test_an_export_that_fails_keeps_the_earlier_file_and_nothing_else(build, tmp_path):
     build(*SMALL)
-    earlier = b"#!".ljust(32) + b"SIF_MAGIC\0"
     with small_disk("50m") as disk, tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
-        output, env = write(disk, {"a.sif": earlier}) / "a.sif", {"APPTAINER_TMPDIR": scratch}
+        output, env = write(disk, {"a.sif": EARLIER}) / "a.sif", {"APPTAINER_TMPDIR": scratch}
 
         def is_clean():
-            return [*disk.iterdir(), *Path(scratch).iterdir()] == [output] and output.read_bytes() == earlier
+            return [*disk.iterdir(), *Path(scratch).iterdir()] == [output] and output.read_bytes() == EARLIER
 
         words = ["export", *SMALL, "--output", str(output)]
         invoke(*words, env={"APPTAINER_TMPDIR": disk}).expect(3, f"{disk} is full", "APPTAINER_TMPDIR")

@@ -24,6 +24,11 @@ def check_output(path: Path) -> None:
 
 
 def write(engine: Engine, image: Image, output: Path, has_gpus: bool, progress: Progress) -> Report:
+    if {",", ":"} & set(str(scratch.place())):
+        raise BadInput(
+            f"Apptainer cannot unpack an image in {scratch.place()}, whose path has a comma or a colon. "
+            "Set APPTAINER_TMPDIR to another folder."
+        )
     with scratch.folder(scratch.place()) as folder, scratch.folder(output.parent) as beside:
         draft = beside / "image.sif"
         # Its layers and their files are there at the same time.
