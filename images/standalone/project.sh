@@ -54,8 +54,7 @@ lacks_mount() {
 [ -n "${DLSTRATA_UMASK:-}" ] || unset DLSTRATA_UMASK
 
 # `invoke run` passes the first, with settings of its own. A command that has begun has the second.
-# Process 1 comes here again, under tini.
-if [ -z "${DLSTRATA_UMASK:-}${DLSTRATA_PID:-}" ] && [ "$$" != 1 ]; then
+if [ -z "${DLSTRATA_UMASK:-}${DLSTRATA_PID:-}" ]; then
     case " ${1:-} ${2:-} " in
     ' verify '* | ' bench '* | ' info '* | ' --help '* | *-[cg]pu*' verify ' | *-[cg]pu*' bench ') ;;
     *)

@@ -1,4 +1,4 @@
-"""A project's image computes what `run` computes, under plain Docker and as a file under plain Apptainer."""
+"""A project's image computes what `run` computes, under plain Docker, Podman and Apptainer."""
 
 import json
 import re
@@ -11,6 +11,7 @@ import pytest
 from support.cli import INVOKE, command, invoke
 from support.daemons import small_disk, wait_for
 from support.other_user import OtherUser
+from support.podman import podman_machine
 from support.projects import write
 
 from dlstrata import paths
@@ -90,6 +91,7 @@ def test_the_image_that_run_names_computes_the_same_alone(run_anywhere, project,
     assert alone.json == COMPUTED
     assert "API_KEY" in alone.err
     assert plain_docker(used(done), project, "python", "src/other.py").out == ""
+    plain_docker(used(done), project, "--help").expect(0, "usage: docker run")
     # Another user cannot make the link at the top, and is told.
     other = plain_docker(used(done), project, "true", options=["--user=4321"])
     assert "The code takes /app to mean /work" in other.err
@@ -112,7 +114,7 @@ def test_the_image_that_run_names_computes_the_same_alone(run_anywhere, project,
     client.images.remove(used(last))
 
 
-def test_an_exported_project_computes_the_same_under_plain_apptainer(project, cluster):
+def test_an_exported_project_computes_the_same_under_plain_apptainer_and_podman(project, cluster):
     login = cluster.login
     folder = login.new_folder()
     words = ["export", "--project", project, "--output", folder / "net.sif", "--cpu-only", "--network=none"]
@@ -140,6 +142,13 @@ def test_an_exported_project_computes_the_same_under_plain_apptainer(project, cl
     )
     assert cards.out == "1\n"
     shutil.rmtree(folder)
+
+    tag = done.json["image"]
+    with podman_machine() as machine:
+        command("docker", "save", "--output", machine.home / "image.tar", tag).expect(0)
+        machine.run("podman", "load", "--input", machine.give(machine.home / "image.tar")).expect(0)
+        options = ["--rm", "--pull=never", "--network=none", f"--volume={machine.give(project)}:/work"]
+        assert machine.run("podman", "run", *options, tag, *COMMAND).expect(0).json == COMPUTED
 
 
 def test_a_user_without_fuse_or_apptainer_exports_a_stack_over_an_earlier_file(build):
@@ -182,3 +191,16 @@ def test_an_export_that_fails_keeps_the_earlier_file_and_nothing_else(build, tmp
     invoke(*words, "--network=none", "--setup=false").expect(1, "nothing was written")
     invoke(*words, "--network=none", f"--setup={shadow}").expect(1, "did not pass verify")
     assert list(tmp_path.iterdir()) == [project]
+
+
+def test_the_settings_of_an_exported_folder_compute_the_same(project, build, containers, tmp_path):
+    """test_export_project.py builds a whole folder. This adds only its settings to a stack's image."""
+    folder, tag = tmp_path / "out", containers.tag()
+    invoke("export", "--project", project, "--output", folder, *OPTIONS[:2], "--", *COMMAND).expect(0)
+    settings = re.search(r"COPY settings /\n(ENV .*\n)+", (folder / "Dockerfile").read_text())[0]
+    tool = "RUN printf '#!/bin/sh\\nprintf done' > /bin/set-up-tool && chmod +x /bin/set-up-tool"
+    (folder / "Dockerfile").write_text(f"FROM {build(*SMALL)}\n{settings}{tool}\n")
+    command("docker", "build", "--network=none", f"--tag={tag}", folder).expect(0)
+    assert plain_docker(tag, project, *COMMAND).json == COMPUTED
+    variables = json.loads((folder / "devcontainer.json").read_text())["containerEnv"]
+    assert variables == {"UID": VARIABLES[3], "NOTE": VARIABLES[4]}

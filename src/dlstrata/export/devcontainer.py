@@ -10,6 +10,7 @@ from dlstrata.engine.connection import CDI_GPUS, PLATFORM
 from dlstrata.errors import DlstrataError
 from dlstrata.paths import WORK
 from dlstrata.planning.plan import Container, Selection
+from dlstrata.running.settings_layer import fits_env
 from dlstrata.stacks.variant import Variant
 
 USER = "dlstrata"
@@ -65,6 +66,10 @@ def _settings(selection: Selection, container: Container) -> dict[str, Any]:
         "updateRemoteUserUID": True,
         "runArgs": [f"--platform={PLATFORM}", "--shm-size=2g"],
     }
+    # An editor skips the entrypoint, which sets those that the Dockerfile cannot.
+    held = container.portable_environment
+    if late := {name: text for name, text in held.items() if not fits_env(name, text) and "$" not in text}:
+        settings["containerEnv"] = late
     if selection.setup:
         settings["postCreateCommand"] = " && ".join(f"({one.command})" for one in selection.setup)
     return settings

@@ -17,9 +17,8 @@ from dlstrata.engine.connection import PLATFORM
 from dlstrata.errors import BadInput
 from dlstrata.export import devcontainer
 from dlstrata.locking import local_sources
-from dlstrata.planning.plan import Container
 from dlstrata.progress import Progress
-from dlstrata.running import outputs, setup_step
+from dlstrata.running import outputs, settings_layer, setup_step
 from dlstrata.running.lock_plan import LockedPlan
 from dlstrata.stacks import cpu_builds
 from dlstrata.stacks.lockfile import Package
@@ -63,7 +62,8 @@ def write(locked: LockedPlan, folder: Path, progress: Progress) -> None:
     store = Store(paths.cache(), progress)
     local_sources.restore(image.file.stack, supplied, store, False, image.file.public_only)
 
-    texts = build.context_texts(image, planned, _standalone(image, plan.container))
+    settings = settings_layer.make(plan, "notebook" in image.extras, holds_links=False)
+    texts = build.context_texts(image, planned, _standalone(image, settings.variables))
     texts["fetch.sh"] = (paths.IMAGES / "standalone" / "fetch.sh").read_bytes()
     written = {
         "files.txt": "".join(_line(path, package) for path, package in packages.items()),
@@ -72,7 +72,7 @@ def write(locked: LockedPlan, folder: Path, progress: Progress) -> None:
         **devcontainer.files(plan.selection, plan.container, image),
         "supplied/README": "The packages that no index carries.\n",
         ".gitattributes": "* -text\n",  # With CRLF, the scripts would not run.
-        **{f"settings{path}": text for path, text in plan.container.files.items()},
+        **{f"settings{path}": text for path, text in settings.files.items()},
     }
     texts |= {name: files.encode(folder / name, text) for name, text in written.items()}
     _replace(folder, texts, {f"supplied/{package.file}": store.path(package) for package in supplied})
@@ -83,7 +83,7 @@ def _line(path: str, package: Package) -> str:
     return f"{package.sha256} {path} {package.source} {place}\n"
 
 
-def _standalone(image: Variant, container: Container) -> Standalone:
+def _standalone(image: Variant, variables: Mapping[str, str]) -> Standalone:
     # The clients' own defaults serve a colleague, who may not reach this machine's mirrors.
     from pypi_simple import PYPI_SIMPLE_ENDPOINT
     from rattler import Channel
@@ -99,7 +99,7 @@ def _standalone(image: Variant, container: Container) -> Standalone:
     }
     opened = [path for path in outputs.OPEN_FOLDERS if path != "/"]  # An image cannot set the mode of `/`.
     writable = {"1777": opened, "777": setup_step.install_folders(image.file.stack.python)}
-    return Standalone(arguments, container.portable_environment, devcontainer.USER, writable)
+    return Standalone(arguments, variables, devcontainer.USER, writable)
 
 
 def _replace(folder: Path, texts: Mapping[str, bytes], copies: Mapping[str, Path]) -> None:

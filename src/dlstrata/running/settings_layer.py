@@ -13,7 +13,6 @@ from pathlib import PurePosixPath
 from dlstrata import paths
 from dlstrata.paths import HOME, WORK
 from dlstrata.planning.plan import ABOVE, Plan
-from dlstrata.runners.interface import ENTRYPOINT
 
 _FOLDER = "/opt/dlstrata/project"
 # Apptainer evaluates an image's ENV in a shell, which also keeps these names for itself.
@@ -34,7 +33,6 @@ class Layer:
             for path, text in self.files.items():
                 entry = tarfile.TarInfo(path.lstrip("/"))
                 entry.size = len(content := os.fsencode(text) if path.endswith(".sh") else text.encode())
-                entry.mode = 0o755 if path == ENTRYPOINT else 0o644
                 archive.addfile(entry, io.BytesIO(content))
             for path, target in self.links.items():
                 entry = tarfile.TarInfo(path.lstrip("/"))
@@ -43,7 +41,8 @@ class Layer:
         return buffer.getvalue()
 
 
-def make(plan: Plan, has_notebook: bool) -> Layer:
+def make(plan: Plan, has_notebook: bool, holds_links: bool = True) -> Layer:
+    """A layer that is kept as a folder of plain files cannot hold links."""
     container = plan.container
     variables = {"PYTHONDONTWRITEBYTECODE": "1", **container.portable_environment}
     if not has_notebook:  # Otherwise project.sh decides by the command.
@@ -52,18 +51,18 @@ def make(plan: Plan, has_notebook: bool) -> Layer:
     # A mount on a link would land in /work, and hide the mounts in it. So the image has links only where
     # `run` mounts nothing, or mounts over them. project.sh makes the others.
     for target, source, is_writable in _other_names(plan):
-        if posixpath.dirname(target) == ABOVE:
+        if holds_links and posixpath.dirname(target) == ABOVE:
             links[f"{_FOLDER}/packages/{posixpath.basename(target)}"] = source
             variables["PYTHONPATH"] += f":{_FOLDER}/packages"
             continue
         is_at_home = target.startswith(f"{HOME}/")
-        if is_writable and target.startswith("/home/") and target != HOME and not is_at_home:
+        if holds_links and is_writable and target.startswith("/home/") and target != HOME and not is_at_home:
             links[target] = source
         place = (
             f'"${{HOME:-}}"{shlex.quote(target.removeprefix(HOME))}' if is_at_home else shlex.quote(target)
         )
         steps.append(f"{'link' if is_writable else 'lacks_mount'} {place} {shlex.quote(source)}")
-    plain = {name: text for name, text in variables.items() if _PLAIN.fullmatch(f"{name}={text}")}
+    plain = {name: text for name, text in variables.items() if fits_env(name, text)}
     late = {name: text for name, text in variables.items() if name not in plain}
     if plan.mode:  # As ENV, it would keep `verify` from the other modes.
         late["DLSTRATA_MODE"] = plan.mode
@@ -71,15 +70,18 @@ def make(plan: Plan, has_notebook: bool) -> Layer:
     steps += [shlex.join(["lacks_variable", name]) for name in container.secret_names]
     if container.workdir != WORK:
         steps.append(f'enter {shlex.quote(container.workdir)} "$@"')
-    first, _, rest = _script("layers/runtime/dlstrata.sh").partition("\n")
     files = {
         **container.files,
-        ENTRYPOINT: f"{first}\n. {_FOLDER}/project.sh\n{rest}",
-        f"{_FOLDER}/project.sh": _script("standalone/project.sh"),
+        f"{_FOLDER}/project.sh": _script("project.sh"),
         f"{_FOLDER}/steps.sh": "".join(f"{step}\n" for step in steps),
-        "/.singularity.d/env/91-dlstrata-project.sh": _script("standalone/apptainer.sh"),
+        "/.singularity.d/env/91-dlstrata-project.sh": _script("apptainer.sh"),
     }
     return Layer(plain, files, links)
+
+
+def fits_env(name: str, text: str) -> bool:
+    """Tell whether a variable can be in an image's ENV."""
+    return bool(_PLAIN.fullmatch(f"{name}={text}"))
 
 
 def _other_names(plan: Plan) -> Iterator[tuple[str, str, bool]]:
@@ -90,4 +92,4 @@ def _other_names(plan: Plan) -> Iterator[tuple[str, str, bool]]:
 
 
 def _script(name: str) -> str:
-    return (paths.IMAGES / name).read_text(encoding="utf-8")
+    return (paths.IMAGES / "standalone" / name).read_text(encoding="utf-8")
