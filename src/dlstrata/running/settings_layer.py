@@ -42,7 +42,7 @@ class Layer:
 
 
 def make(plan: Plan, has_notebook: bool, holds_links: bool = True) -> Layer:
-    """A layer that is kept as a folder of plain files cannot hold links."""
+    """Without `holds_links`, as in a folder of plain files, all links are made at the start."""
     container = plan.container
     variables = {"PYTHONDONTWRITEBYTECODE": "1", **container.portable_environment}
     if not has_notebook:  # Otherwise project.sh decides by the command.

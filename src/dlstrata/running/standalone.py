@@ -69,7 +69,8 @@ def provide(
     engine: Engine, under: str, plan: Plan, variant: Variant, setup: Mapping[str, Sequence[str]]
 ) -> tuple[str, Image]:
     """Add the settings to an image, unless that has been done. Return the new image's tag, and the image."""
-    layer = settings_layer.make(plan, "notebook" in variant.extras)
+    # On a remote engine, `run` mounts nothing over /home.
+    layer = settings_layer.make(plan, "notebook" in variant.extras, holds_links=engine.is_local)
     labels = {LABEL: label(plan, variant, setup), _UNDER: under}
     tag = build.STANDS_ALONE + hashlib.sha256(json.dumps([labels, asdict(layer)]).encode()).hexdigest()[:12]
     if found := engine.image(tag):
