@@ -237,6 +237,16 @@ def test_the_journal_has_the_cpu_and_only_the_repairs_that_took_effect(node, bac
     ]
 
 
+def test_a_child_with_no_driver_is_not_said_to_have_hidden_the_cards(node):
+    script = """if True:
+        import tensorflow as tf
+        tf.enable_eager_execution(tf.ConfigProto(device_count={'GPU': 0}))
+        tf.square(3.)
+    """
+    node.run("sh", "-ec", 'python -c "$0"; true', script, env={}, has_driver=False).expect(0)
+    assert [line["cause"] for line in node.journal] == ["no NVIDIA driver in the container"]
+
+
 def test_the_journal_has_the_device_that_was_taken_and_not_the_one_that_was_chosen(node):
     node.python(square("tensorflow", between=visible("")), env={}).expect(0, "tensorflow on the GPU")
     assert node.devices == [("tensorflow", "cpu")]

@@ -80,7 +80,7 @@ class _Devices(object):
             if self.chosen.asker and not deliberate:
                 raise guard.failed(self.chosen, "it would compute on the CPU: it made no GPU device")
             guard.announce_cpu("tensorflow", deliberate or "it made no GPU device")
-        self.record(has_gpu, deliberate)
+        self.record(has_gpu, deliberate if self.chosen.device == "gpu" else "")
 
     def record(self, has_gpu, cause=""):
         # type: (bool, str) -> None
