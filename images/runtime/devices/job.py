@@ -68,7 +68,7 @@ def places(value, cards):
     """Return the places among the job's cards that a value means, and whether it asks for other cards."""
     asked = cards if value is None else _entries(value)
     if asked == cards or (str(value).endswith(_MAPPED) and set(asked) <= set(cards)):
-        return [cards.index(entry) for entry in asked], False
+        return [cards.index(entry) for entry in sorted(set(asked), key=asked.index)], False
     numbers = []
     for entry in asked:
         # A number that is no place may be one that the script took from the scheduler's own list.

@@ -35,6 +35,7 @@ def seen(cards, value):
         ("1,2", "0", "1,-1", False),
         ("1,2", "1,-1", "1,-1", False),
         ("2,3", "1,-1,0", "3", False),
+        ("0", "0,0,-1", "0", False),
         ("GPU-aa,GPU-bb", "1", "GPU-bb", False),
         ("GPU-aa,GPU-bb", "GPU-b", "GPU-bb", False),
         ("GPU-aa,GPU-bb", "GPU-cc", "GPU-aa", True),
