@@ -153,7 +153,8 @@ def build_on(
             arguments["BUILDER_IMAGE"] = (_shared_builder(engine, plan) or parent.image).id
             with podman_build.staged(engine, plan, store, texts, arguments, labels, progress) as folder:
                 log(f"Building {tag} with Podman")
-                in_turn(folder, [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])], log)
+                with turns.taken(engine, progress), podman_build.tidied(engine):
+                    engine.build(folder, [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])], log)
         else:
             try:
                 # An exported cache or a separate builder would keep a damaged file, so check all first.

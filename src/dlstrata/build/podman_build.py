@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from dlstrata.build import context, podman_dockerfile
+from dlstrata.build import base_image, context, podman_dockerfile
 from dlstrata.build.plan import Plan
 from dlstrata.downloads.store import Store
 from dlstrata.engine import Podman
@@ -48,3 +48,19 @@ def staged(
     with context.staged({**texts, "Dockerfile": adapted.encode()}) as folder:
         context.add(folder, plan.packages, plan.installer, store)
         yield folder
+
+
+@contextmanager
+def tidied(engine: Podman) -> Iterator[None]:
+    """Remove the containers that an interrupted build leaves, since they keep its images from `clean`."""
+    before = engine.build_containers()
+    try:
+        yield
+    except BaseException:
+        marks = {base_image.OS_LABEL, podman_dockerfile.STEP_LABEL}
+        for container, name in engine.build_containers().items():
+            # The user may have begun a build of their own meanwhile, even FROM one of our images.
+            image = container not in before and engine.image(name)
+            if image and marks & image.labels.keys() and "dlstrata.stack" not in image.labels:
+                engine.remove_container(container)
+        raise

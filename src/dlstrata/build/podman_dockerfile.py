@@ -12,6 +12,7 @@ from collections.abc import Mapping
 from dlstrata.engine.podman.builds import word
 
 STEP_LABEL = "dlstrata.step"  # Only the builder stages have it, and so `clean` finds them by it.
+_FROM = re.compile(r"FROM (\S+) AS (\S+)")
 _MOUNT = re.compile(r"--mount=type=bind,(?:from=([\w-]+),)?source=([^,]+)")
 _PLAIN = re.compile(r"[\w.,:=/-]+")
 _COPY = re.compile(r"COPY (?:--from=([\w-]+) )?(\S+)")
@@ -21,15 +22,10 @@ def adapt(
     text: str, arguments: Mapping[str, str], labels: Mapping[str, str], hashes: Mapping[str, str]
 ) -> str:
     """`hashes` has the SHA-256 of each file in the context, by its path."""
-    values = dict(arguments)
     keys: dict[str, str] = {}  # For each stage, a hash of all that has gone into it so far.
     stage, lines = "", []
-    for line in _instructions(text):
-        if declared := re.fullmatch(r'ARG (\w+)(?:="(.*)")?', line):
-            values.setdefault(declared[1], declared[2])
-            continue
-        line = _filled_in(line, values)
-        if started := re.fullmatch(r"FROM (\S+) AS (\S+)", line):
+    for line in _without_aliases(_without_arguments(_instructions(text), dict(arguments))):
+        if started := _FROM.fullmatch(line):
             stage = started[2]
             keys[stage] = keys.get(started[1], started[1])
         else:
@@ -49,6 +45,28 @@ def adapt(
 def _instructions(text: str) -> list[str]:
     lines = re.sub(r" *\\\n *", " ", text).splitlines()
     return [line for line in lines if line and not line.startswith("#")]
+
+
+def _without_arguments(lines: list[str], values: dict[str, str]) -> list[str]:
+    kept = []
+    for line in lines:
+        if declared := re.fullmatch(r'ARG (\w+)(?:="(.*)")?', line):
+            values.setdefault(declared[1], declared[2])
+        else:
+            kept.append(_filled_in(line, values))
+    return kept
+
+
+def _without_aliases(lines: list[str]) -> list[str]:
+    """Drop the stages that only rename another. With no cache, Podman 4 would remove their image twice."""
+    aliases: dict[str, str] = {}
+    kept = []
+    for line, after in zip(lines, [*lines[1:], ""], strict=True):
+        if (started := _FROM.fullmatch(line)) and _FROM.fullmatch(after):
+            aliases[started[2]] = started[1]
+        else:
+            kept.append(re.sub(r"(?<=from=)[\w-]+", lambda found: aliases.get(found[0], found[0]), line))
+    return kept
 
 
 def _filled_in(line: str, values: Mapping[str, str]) -> str:

@@ -107,6 +107,8 @@ def follow(
             # Signal the whole group, since the client does not pass signals on to its buildx plugin.
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, stop)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(10)  # After Ctrl-C, the end of the block does not wait.
             raise
     return list(tail) if process.returncode else None
 

@@ -44,6 +44,12 @@ def test_no_argument_is_left_and_the_image_ends_with_its_mark(text):
     assert last_keys(text, {})["frameworks"] == last_keys(text, {})["image"] == []
 
 
+def test_every_stage_that_is_used_exists_and_does_something(text):
+    adapted = podman_dockerfile.adapt(text, ARGUMENTS, {"a": "b"}, {})
+    used = set(re.findall(r"(?:from=|FROM )([\w:-]+)", adapted)) - {"sha256:1"}
+    assert {"keras", "empty"} <= used <= set(re.findall(r" AS (\S+)\n(?!FROM)", adapted))
+
+
 def test_every_mount_is_understood(text):
     assert len(podman_dockerfile._MOUNT.findall(text)) == text.count("--mount") > 0
 

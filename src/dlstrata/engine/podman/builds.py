@@ -62,6 +62,12 @@ class PodmanBuilds(PodmanImages, Storage, BuildKit):
             failed = _FAILED.search("\n".join(tail))
             raise build_error(tail, _cause(tail), stages.get(failed[1]) if failed else None)
 
+    def build_containers(self) -> dict[str, str]:
+        """Return the image of each container that a build works in, by the container's id."""
+        asked = {"all": "true", "external": "true"}
+        listed = self.api._result(self.api._get(self._libpod("/containers/json"), params=asked), json=True)
+        return {one["Id"]: one["ImageID"] for one in listed or [] if one["Command"] == ["buildah"]}
+
     def copy_with_label(self, source: str, tag: str, label: str) -> None:
         self._derive(self._full_name(source), tag, [f"LABEL {label}", 'CMD ["bash"]'])
 
