@@ -1,6 +1,8 @@
 """The record of a run on the engine, `runs`, and `run --again`."""
 
 import json
+import os
+import pty
 import subprocess
 
 import pytest
@@ -68,12 +70,36 @@ def test_a_repeat_names_what_differs(run, project, tmp_path):
     words = ("--mount", "digits:/data:ro", "--env", "A=1", "--env", "MY_KEY", "--", "python", "train.py", "4")
     run(project, *words, cwd=tmp_path, env={"MY_KEY": "zebra", "THEANO_FLAGS": "floatX=float64"}).expect(0)
     first, secret = last()["id"], {"MY_KEY": "other"}
-    invoke("run", "--again", first).expect(2, "the value of MY_KEY")
+    invoke("run", "--again", first).expect(2, "Give this again: --env MY_KEY")
     done = invoke("run", "--again", first, env=secret).expect(0, "result 8.0", "are those of the run")
     assert "differ" not in done.err and last()["record"]["repeats"] == first
     write(project, {"train.py": TRAIN.replace("2", "3") + "sys.exit(1)"})
     named = ("train.py has changed", "The variable A was 1, and is 2 now", "status was 0, and is 1 now")
     invoke("run", "--again", first, "--env", "A=2", env=secret).expect(1, "result 12.0", *named)
+
+
+def test_a_repeat_takes_the_project_and_the_variable_that_are_given_now(run, project, tmp_path):
+    run(project, "--env", "SEED", "--", "sh", "-c", "echo $SEED; cat a.json", env={"SEED": "1"}).expect(1)
+    first, clone = last()["id"], write(tmp_path / "clone", {"train.py": TRAIN, "a.json": "{}"})
+    assert invoke("run", "--again", first, env={"SEED": "2"}).out == "1\n"
+    done = invoke("run", "--again", first, "--project", ".", "--env", "SEED", env={"SEED": "2"}, cwd=clone)
+    assert done.expect(0, "a.json is new").out == "2\n{}"
+
+
+def test_ctrl_c_on_a_terminal_is_recorded_even_if_the_command_then_exits_0(run, project):
+    near, far = pty.openpty()
+    script = "trap 'exit 0' INT; echo ready; sleep 600"
+    words = [*INVOKE, "run", "--network=none", "--project", project, "--", "sh", "-c", script]
+    with (
+        subprocess.Popen(words, stdin=far, stdout=far, stderr=far) as process,
+        os.fdopen(near, "r+b", 0) as screen,
+    ):
+        os.close(far)
+        while b"ready" not in screen.readline():
+            assert process.poll() is None
+        screen.write(b"\x03")
+        assert process.wait(30) == 0
+    assert last()["state"] == "interrupted"
 
 
 def test_the_named_image_can_be_given_again_and_a_copy_of_the_record_can_be_kept(run, project):
@@ -84,7 +110,7 @@ def test_the_named_image_can_be_given_again_and_a_copy_of_the_record_can_be_kept
     )
     (copy,) = (project / "runs").iterdir()
     assert any(one["name"] == "theano" for one in json.loads((copy / "packages.json").read_text()))
-    invoke("runs", "--show", copy).expect(0, "result 2.0")
+    invoke("runs", "--show", copy.parent).expect(0, "result 2.0")
 
 
 @pytest.mark.parametrize(("how", "state"), [("terminate", "interrupted"), ("kill", "cut off")])

@@ -89,6 +89,24 @@ def test_code_for_another_release_of_keras_is_refused(run, home_project):
     run(project, "--packages", "keras==2.2.4", "--", "python", "old.py").expect(0)
 
 
+def test_code_for_another_python_is_refused(run, home_project):
+    project = home_project({"old.py": "import theano\nprint 1 / 2\n"})
+    run(project, "--", "python", "old.py").expect(2, "py27", "add: --stack cuda9.2-cudnn7")
+    run(project, "--stack", "cuda9.2-cudnn7", "--", "python", "-V").expect(0)
+
+
+def test_keras_takes_the_backend_that_the_image_has(run, home_project):
+    project = home_project({"net.py": "import keras\n", "flow.py": "import tensorflow\n"})
+    (project / ".theanorc").unlink()
+    run(project, "--", "python", "net.py").expect(0, "so Keras computes on theano")
+    run(project, "--", "python", "flow.py").expect(2, "invoke export")
+
+
+def test_the_option_outweighs_the_shells_cards(run, home_project):
+    words = ("--env", "CUDA_VISIBLE_DEVICES=1", "--", "printenv", "CUDA_VISIBLE_DEVICES")
+    assert run(home_project(), *words, env={"CUDA_VISIBLE_DEVICES": "0"}).out == "1\n"
+
+
 def test_what_is_written_anywhere_is_kept_for_the_next_run(run, home_project):
     project, places = home_project(day="2018-01-01"), "../results /tmp/a ~/b /opt/c /var/tmp/d"
     run(project, "--", "sh", "-c", f"for p in {places}; do mkdir $p && echo $p >$p/f; done").expect(0, "Kept")
@@ -189,16 +207,25 @@ def test_a_shell_on_a_terminal_has_job_control_and_is_recorded(cluster, cpu_sif,
         assert process.wait(30) == 5
     os.close(near)
     assert b"job control" not in seen
-    cluster.login.invoke("runs", "--show", "last").expect(0, "\n42\n")
+    cluster.login.invoke("runs", "--show", "last").expect(0, "\n42\n", "failed (5)")
 
 
-def test_an_unpacked_image_that_lost_files_is_unpacked_again(cluster, run, home_project):
-    project, disk = home_project(), {"DLSTRATA_LOCAL_DISK": cluster.login.new_folder()}
-    run(project, "--", "true", env=disk).expect(0, "Unpacking")
-    assert "Unpacking" not in run(project, "--", "true", env=disk).expect(0).err
-    next(disk["DLSTRATA_LOCAL_DISK"].glob("*/*/root/opt/conda/lib/python3.6/this.py")).unlink()
-    run(project, "--", "python", "-m", "this", env=disk).expect(0, "Unpacking")
-    cluster.login.run("rm", "-rf", disk["DLSTRATA_LOCAL_DISK"]).expect(0)
+def test_an_unpacked_image_that_lost_files_is_unpacked_again_beside_a_run(
+    cluster, cpu_sif, run, home_project
+):
+    project, disk = home_project(), cluster.login.new_folder()
+    cluster.login.environment["DLSTRATA_LOCAL_DISK"] = disk
+    script = "echo ready; until [ -e go ]; do sleep 0.1; done; python -c 'import h5py'"
+    try:
+        with started(cluster, cpu_sif, project, script) as process:
+            assert "Unpacking" not in run(project, "--", "true").expect(0).err
+            next(disk.glob("*/*/root/opt/conda/lib/python3.6/this.py")).unlink()
+            run(project, "--", "python", "-m", "this").expect(0, "Unpacking")
+            (project / "go").touch()
+        assert process.returncode == 0
+    finally:
+        del cluster.login.environment["DLSTRATA_LOCAL_DISK"]
+        cluster.login.run("rm", "-rf", disk)
 
 
 def test_no_room_for_the_image_is_an_error(cluster, run, home_project):

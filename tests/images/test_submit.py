@@ -169,6 +169,16 @@ def test_a_secret_reaches_the_command_and_no_file(jobs, home_project):
     assert "zebra" not in jobs.try_to_submit(project, "--dry-run", *words, env={"QUIET": "zebra-2"}).out
 
 
+def test_a_variable_that_is_passed_by_name_is_private_and_spoils_no_output(jobs, home_project):
+    words = ("--env", "MODE", "--each", "n=7", "--env", "CACHE_KEY={n}", "--", "sh", "-c")
+    (task,) = jobs.finish(
+        home_project(), *words, "echo ${MODE}ing {n} $CACHE_KEY; false", env={"MODE": "train"}
+    )
+    assert "training 7 7\n" in log(task)
+    jobs.login.invoke("runs", "--show", "last").expect(0, "MODE=***")
+    jobs.login.invoke("submit", "--resume", "last", env={"MODE": "test"}).expect(2, "DLSTRATA_SECRET_MODE")
+
+
 def test_a_refused_job_gets_slurms_reason_and_leaves_nothing(jobs, home_project):
     project = home_project()
     jobs.try_to_submit(project, "--partition", "none", "--", "true").expect(2, "Invalid partition name")
@@ -210,6 +220,7 @@ def test_the_printed_script_works_alone(jobs, home_project):
     for folder in (folders := list(project.glob("dlstrata-job-*"))):
         assert [outputs(task) for task in jobs.tasks(folder)] == [{"work/out": "1"}, {"work/out": "2"}]
         assert states(jobs.tasks(folder)) == ["completed"] * 2
+        assert len(jobs.tasks(f"{folder}.1")) == 1
     assert len(folders) == 2
 
 
@@ -228,6 +239,22 @@ def test_a_cancelled_job_gets_one_signal_keeps_its_files_and_can_resume(jobs, ho
     (task,) = jobs.tasks()
     assert task["state"] == "completed" and "resumed from 1 signal" in log(task)
     assert outputs(task) == {"work/checkpoint": "1 signal", "tmp/early": "early"}
+
+
+def test_a_resumed_task_finds_its_folder_as_it_left_it(jobs, home_project):
+    first = "rm ck/9000; touch ck/0100; mkdir empty; trap 'exit 0' USR1; echo ready; sleep 600"
+    script = f"if [ -e ck/0100 ]; then ls ck empty; cat data/rows; else {first}; fi"
+    project = home_project({"ck/9000": "", "data/rows": "all rows\n", "results/.gitkeep": ""})
+    run = jobs.submit(project, "--output", project / "results", "--", "sh", "-c", f"ls -d results; {script}")
+    jobs.wait_until_ready()
+    jobs.login.run("scancel", "--batch", "--signal=USR1", run["job"]).expect(0)
+    jobs.cluster.slurm.wait()
+    assert states(jobs.tasks()) != ["completed"]
+    jobs.login.invoke("submit", "--resume", run["id"]).expect(0)
+    jobs.cluster.slurm.wait()
+    (task,) = jobs.tasks()
+    assert log(task).endswith("results\nck:\n0100\n\nempty:\nall rows\n")
+    assert (task["state"], outputs(task)) == ("completed", {"work/ck/0100": ""})
 
 
 def test_a_job_past_its_time_is_recorded_even_if_it_must_be_killed(jobs, home_project):

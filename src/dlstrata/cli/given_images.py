@@ -1,5 +1,7 @@
 """Finds the image that --image names, or the one that a machine with no engine is to use."""
 
+import subprocess
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from dlstrata.running import given_image
 from dlstrata.running.given_image import GivenImage
 from dlstrata.stacks import variant
 
+_PATIENCE = 30  # In seconds.
 EXPORT = (
     "On a machine with Docker, run: invoke export --project DIR --gpu CARD --output NAME.sif\n"
     "Copy that file here, and add: --image NAME.sif"
@@ -40,6 +43,15 @@ def engine_problem() -> str | None:
             return None
     except Unavailable as error:
         return str(error).partition("\n")[0]
+
+
+def apptainer_name(apptainer: Path | None) -> str:
+    """Return it with its version, for a record."""
+    with suppress(OSError, subprocess.SubprocessError, IndexError):
+        if apptainer:
+            words = subprocess.check_output([apptainer, "--version"], text=True, timeout=_PATIENCE).split()
+            return f"{words[0].capitalize()} {words[-1]}"
+    return "Apptainer"
 
 
 def in_the_project(project: Path) -> str | None:

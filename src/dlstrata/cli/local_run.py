@@ -1,5 +1,6 @@
 """The work of `invoke run`: finds the runtime and the image, and runs the command with a record."""
 
+import re
 import shutil
 import sys
 from collections.abc import Callable, Mapping
@@ -20,6 +21,7 @@ from dlstrata.planning import inputs, planner
 from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
+from dlstrata.runners.apptainer import script
 from dlstrata.runners.docker.runner import DockerRunner
 from dlstrata.running import (
     execute,
@@ -35,6 +37,7 @@ from dlstrata.running.build_image import BuiltImage, build_image
 from dlstrata.running.given_image import GivenImage
 from dlstrata.running.save import relock
 
+_CHANGES_THE_IMAGE = re.compile(r"--(packages|stack|cuda|system|extras|without)\b")
 # The plan, its image, the runtime's name, and the function that runs the command.
 _Ready = tuple[Plan, BuiltImage | GivenImage, str, Callable[[recording.Recorder, Progress], tuple[int, str]]]
 
@@ -46,6 +49,7 @@ def run(arguments: Mapping[str, Any], progress: Progress) -> int | None:
     if arguments["again"] is not None:
         earlier = repeating.Earlier.named(arguments["again"])
         arguments, command = earlier.arguments(arguments, command)
+    arguments = {**arguments, **{name: "." for name in ("project", "workdir") if arguments[name] is None}}
     request = replace(
         project_options.to_run(arguments, command),
         terminal=sys.stdin is not None and sys.stdin.isatty() and sys.stdout.isatty(),
@@ -71,8 +75,13 @@ def run(arguments: Mapping[str, Any], progress: Progress) -> int | None:
         context = failure_context.of(plan, made.record.image.packages)
         for known in failures.explain(f"{output}\nexit code {status}", context):
             progress.note(f"\n{known}")
+            if isinstance(image, GivenImage) and _CHANGES_THE_IMAGE.search(known.cure):
+                progress.note(
+                    f"{image.name} cannot be changed, so give that to `invoke export` or `publish`."
+                )
     if copy_to:
         shutil.copytree(recorder.folder.path, copy_to / made.record.id, ignore=shutil.ignore_patterns("lock"))
+        progress.note(f"A copy of its record is in {copy_to / made.record.id}")
     return status
 
 
@@ -93,12 +102,10 @@ def _prepare(
         file = images.provide(reference, progress)
         image = given_image.examine(file.name, file.id, file.labels, file.read)
         plan = line_ends.mended(_checked(given_image.plan(request, image, gpus, progress)), progress)
-        return (
-            plan,
-            image,
-            "Apptainer",
-            partial(execute.under_apptainer, program.provide(progress), plan, file.path, gpus),
-        )
+        script.check(execute.session_of(plan, file.name, 0))
+        apptainer = program.provide(progress)
+        start = partial(execute.under_apptainer, apptainer, plan, file.path, gpus)
+        return plan, image, given_images.apptainer_name(apptainer), start
     if name is not None:
         engine = stack.enter_context(connect())
         image = given_images.in_the_engine(engine, name, progress)

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,22 +38,24 @@ class Earlier:
 
     def arguments(self, given: Mapping[str, Any], command: list[str]) -> tuple[dict[str, Any], list[str]]:
         """Return the run's options and command, with what was typed now in place of the recorded."""
-        record, typed = self.record, {name: value for name, value in given.items() if value and value != "."}
+        record, typed = self.record, {name: value for name, value in given.items() if value}
+        if "project" not in typed and not os.path.isdir(record.project):  # noqa: PTH112 - It never raises.
+            raise BadInput(f"The project was in {record.project}, which is gone. Add: --project DIR")
         recorded = {name: self._from_its_folder(name, value) for name, value in record.options.items()}
         options: dict[str, Any] = {**given, "project": record.project, **recorded, **typed}
-        variables = [*_list(record.options.get("env")), *typed.get("env", [])]
-        options["env"] = list(
-            map(self._restored, {text.partition("=")[0]: text for text in variables}.values())
-        )
+        restored = {text.partition("=")[0]: self._restored(text) for text in _list(recorded.get("env"))}
+        variables = restored | {text.partition("=")[0]: text for text in typed.get("env", [])}
+        options["env"] = list(variables.values())
         mounts = [*_list(recorded.get("mount")), *typed.get("mount", [])]
         options["mount"] = list({text.partition(":")[2].partition(":")[0]: text for text in mounts}.values())
-        hidden = [
-            f"--{name}" for name, value in options.items() if name not in typed and HIDDEN in str(value)
-        ]
+        hidden = [f"--env {n}" for n in options["env"] if n in record.variables and n not in os.environ]
+        hidden += [f"--{n}" for n in options.keys() - {*typed, "env"} if HIDDEN in str(options[n])]
         if not command and HIDDEN in " ".join(record.command):
             hidden.append("the command after --")
-        if hidden := [name for name in hidden if name != "--env"]:
-            raise BadInput(f"The record leaves out a secret. Give {' and '.join(hidden)} again.")
+        if hidden:
+            raise BadInput(
+                f"The record leaves out what may be a secret. Give this again: {', '.join(hidden)}"
+            )
         for name in set(PASSED_ON).difference(_OF_THE_MACHINE):
             os.environ.pop(name, None)
             os.environ.update({name: record.variables[name]} if name in record.variables else {})
@@ -72,11 +73,7 @@ class Earlier:
     def _restored(self, text: str) -> str:
         name, equals, value = text.partition("=")
         value = value if equals else self.record.variables.get(name, HIDDEN)
-        if HIDDEN not in value:
-            return f"{name}={value}"
-        if name in self.record.variables and name not in os.environ:
-            raise BadInput(f"The record leaves out the value of {name}, which may be a secret. Set it again.")
-        return name
+        return name if HIDDEN in value else f"{name}={value}"
 
     def compare_before(self, new: Record, progress: Progress) -> None:
         new.repeats = self.record.id + (f".{self.task}" if self.record.job else "")
@@ -88,13 +85,16 @@ class Earlier:
         self._tell(found, f"This differs from the run {new.repeats}:", progress)
         if not found:
             progress.note(f"The code, the image and the settings are those of the run {new.repeats}.")
+        if hidden := [name for name, value in new.variables.items() if HIDDEN in value]:
+            progress.note(f"Records hide {', '.join(hidden)}, so a change there would not show.")
 
     def compare_after(self, folder: store.Folder, progress: Progress) -> None:
         old, new = self.folder.of_task(self.task, "journal"), folder.of_task(0, "journal")
         found = differences.after_the_end(journal.read(old), journal.read(new))
-        with suppress(KeyError):
-            if (before := self.folder.state(self.task)["status"]) != (now := folder.state(0)["status"]):
-                found.append(f"The exit status was {before}, and is {now} now.")
+        before, now = self.folder.state(self.task), folder.state(0)
+        for key, what in (("cores", "The number of cores"), ("status", "The exit status")):
+            if key in before and before[key] != now.get(key):
+                found.append(f"{what} was {before[key]}, and is {now.get(key)} now.")
         self._tell(found, "This differed while it ran:", progress)
 
     @staticmethod

@@ -58,14 +58,21 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     if needs.has_gpus:
         _require_cuda(file, plan.project)
     plan = _with_placeholders(line_ends.mended(plan, progress), template)
-    start = task_files.choose(request, plan, top)
+    start = task_files.choose(request, plan)
     task_files.check_size(start)
     with git_folders.protected(plan.project, start.shared, progress) as shared:
         start = replace(start, shared=shared)
     recorded = project_options.to_record({**arguments, "image": str(file.path)}, request)
-    made = recording.draft(template, recorded, plan, image, "Apptainer", Gpus())
-    folder = str(top / made.record.id) if not dry_run else str(top) if arguments["output"] else ""
-    made.record.job = Job(folder=folder, resources=options, tasks=tasks, is_by_hand=dry_run)
+    words = (sweep.filled(word, task.values) for task in tasks for word in template.command)
+    runtime = given_images.apptainer_name(program.installed())
+    made = recording.draft(template, recorded, plan, image, runtime, Gpus(), list(tasks[0].values), words)
+    if dry_run:
+        folder = str(top or "")
+    else:
+        name = made.record.id
+        folder = str(top / (task_files.JOB_FOLDER + name) if top else paths.data() / "jobs" / name)
+    at_once = arguments["at_once"]
+    made.record.job = Job(folder=folder, resources=options, at_once=at_once, tasks=tasks, is_by_hand=dry_run)
     session = execute.session_of(plan, str(file.path), os.getuid())
     session = replace(session, gpus=needs.has_gpus, cache_volume=data_folder.cache_name(plan.project))
     script = partial(
@@ -96,7 +103,7 @@ def resume(arguments: Mapping[str, Any], progress: Progress) -> tuple[dict[str, 
             "--account, --at-once and --sbatch can change."
         )
     folder, task = store.find(arguments["resume"])
-    changes = _resources({**arguments, "gpus": "0"}, None).options()
+    changes = _resources({**arguments, "gpus": "0"}, None).options()[2:]  # Without the node and the task.
     job, count = submission.resume(folder, task, arguments["at_once"], changes, progress)
     name = folder.path.name
     report = {"id": name, "job": job, "tasks": count}
@@ -130,9 +137,9 @@ def _resources(arguments: Mapping[str, Any], mode: str | None) -> Resources:
     return needs
 
 
-def _outputs(name: str | None) -> Path:
+def _outputs(name: str | None) -> Path | None:
     if name is None:
-        return paths.data() / "jobs"
+        return None
     folder = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 - It never raises.
     if not name or not (folder.is_dir() or (folder.parent.is_dir() and not folder.exists())):
         raise BadInput(

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlstrata.cluster import slurm, sweep
-from dlstrata.cluster.task_files import NEVER_COPIED, TaskFiles
+from dlstrata.cluster.task_files import JOB_FOLDER, NEVER_COPIED, TaskFiles
 from dlstrata.records import journal, store
 from dlstrata.records.schema import Job, Record
 from dlstrata.records.secrets import Secrets
@@ -30,7 +30,8 @@ task=${SLURM_ARRAY_TASK_ID:-0}
 
 def variables(secrets: Secrets) -> dict[str, str]:
     """Return what the script takes from sbatch's environment, since it must not hold it."""
-    return {SECRET + name: value for name, value in secrets.values.items()}
+    common = {name: value for name, (_, value) in secrets.common.items()}
+    return {SECRET + name: value for name, value in {**secrets.values, **common}.items()}
 
 
 def write(
@@ -43,7 +44,9 @@ def write(
 ) -> str:
     job = record.job
     assert job
-    names, hidden = list(job.tasks[0].values), {value: name for name, value in variables(secrets).items()}
+    names = list(job.tasks[0].values)
+    hidden = {value: SECRET + name for name, value in secrets.values.items()}
+    whole = {a + b: f'{quote(a)}"${SECRET}{name}"' for name, (a, b) in secrets.common.items()}
     width = len(names) + 1
     # Each part becomes quoted text or a quoted variable, so no value is ever read as code.
     replaced = {f"{{{name}}}": f'"${{values[{n}]}}"' for n, name in enumerate(names, 1)}
@@ -55,6 +58,8 @@ def write(
     splitter = re.compile(f"({'|'.join(patterns)})", re.ASCII)
 
     def words(text: str) -> str:
+        if text in whole:
+            return whole[text]
         parts = enumerate(splitter.split(text))
         return "".join((n % 2 and replaced.get(part)) or quote(part) for n, part in parts if part) or "''"
 
@@ -68,7 +73,7 @@ def write(
             "#!/bin/bash\n",
             *(f"#SBATCH {option}\n" for option in (f"--job-name={slurm.job_name(record.id)}", *options)),
             f"\n# dlstrata {record.dlstrata} wrote this script, which does not need it. Give it to sbatch.\n",
-            *(f"# Set {name} first. It is a secret.\n" for name in hidden.values()),
+            *(f"# Set {name} first. It is a secret.\n" for name in variables(secrets)),
             _places(record, job),
             f"\n# A row holds a task's folder{''.join(f', and its {name}' for name in names)}.\n",
             array("tasks", (" ".join(map(quote, [one.name, *one.values.values()])) for one in job.tasks)),
@@ -81,7 +86,8 @@ def write(
                 words,
                 first,
             ),
-            array("secrets", hidden.values()),
+            array("secrets", variables(secrets)),
+            array("rare_secrets", hidden.values()),
             array("copies", (f"{quote(str(source))} {quote(target)}" for source, target in files.copies)),
             array("left_out", map(quote, files.left_out)),
             array("never_copied", map(quote, NEVER_COPIED if job.is_by_hand else ())),
@@ -99,6 +105,8 @@ def _places(record: Record, job: Job) -> str:
         return f"folder={quote(job.folder)}\nrecord={quote(str(store.top() / record.id))}\n"
     top = quote(job.folder) if job.folder else "$PWD"
     return (
-        f"folder={top}/dlstrata-job-${{SLURM_ARRAY_JOB_ID:-${{SLURM_JOB_ID:-$(date +%Y%m%d-%H%M%S)-$$}}}}\n"
+        "run=$(date +%Y%m%d-%H%M%S)-$$\n"
+        '[ "${0##*/}" != slurm_script ] || run=${SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}\n'
+        f"folder={top}/{JOB_FOLDER}$run\n"
         "folder=${DLSTRATA_JOB_FOLDER:-$folder}\nrecord=$folder/record\n"
     )

@@ -4,7 +4,7 @@
 # The state's file has a fixed size and is written in place, which works on a full disk too.
 write_state() {
     local text
-    printf -v text '%s\n' "node=$HOSTNAME" "started=$started" "$@"
+    printf -v text '%s\n' "node=$HOSTNAME" "started=$started" "cores=${SLURM_CPUS_ON_NODE:-$(nproc)}" "$@"
     printf '%-511.511s\n' "$text" 1<>"$record/tasks/$task.state"
 }
 
@@ -51,59 +51,80 @@ keep_to_the_job() {
     variables=("${first[@]}" "${variables[@]}")
 }
 
-# A task that starts again, after a preemption or by --resume, keeps what it wrote before.
+# copy_files SOURCE TARGET OPTION... Tar's status is 1 if another task has written its log in the project.
+copy_files() {
+    mkdir -p -- "$2" &&
+        (cd -- "$1" && { tar --format=posix --warning=no-file-changed -cf - "${@:3}" || [ $? = 1 ]; }) |
+        (cd -- "$2" && tar -xf -)
+}
+
+# Each file appears whole or not at all, since it is made in a draft and then renamed.
 copy_project() {
-    local i path draft=$folder/.$task.draft skipped
-    remove_tree "$draft"
+    local i path skipped
+    [ ! -d "$root" ] || is_resumed=yes
+    remove_tree "$notes.draft"
     for ((i = 0; i < ${#copies[@]}; i += 2)); do
-        skipped=(--anchored --wildcards "${never_copied[@]/#/--exclude=./}" --no-wildcards)
+        skipped=(--wildcards '--exclude=dlstrata-job-*' --anchored "${never_copied[@]/#/--exclude=./}" --no-wildcards)
         for path in "${left_out[@]}"; do
             [[ $path != "${copies[i + 1]}"/* ]] || skipped+=("--exclude=.${path#"${copies[i + 1]}"}")
         done
-        mkdir -p -- "$draft${copies[i + 1]}" &&
-            (cd -- "${copies[i]}" && tar --format=posix "${skipped[@]}" -cf - .) |
-            (cd -- "$draft${copies[i + 1]}" && tar -xf -) && continue
-        remove_tree "$draft"
-        return 1
+        if [ -z "$is_resumed" ]; then
+            copy_files "${copies[i]}" "$notes.draft${copies[i + 1]}" "${skipped[@]}" .
+        elif [ -s "$notes.removed-$i" ]; then
+            copy_files "${copies[i]}" "$notes.draft${copies[i + 1]}" --null -T "$notes.removed-$i"
+        fi || return
     done
-    if [ -d "$root" ]; then
-        is_resumed=yes
-        (cd -- "$draft" && tar --format=posix -cf - .) | (cd -- "$root" && tar --skip-old-files -xf -) || return
-        remove_tree "$draft"
-    else
-        mv -T -- "$draft" "$root" || return
-    fi
-    : >"$folder/.$task.copied" && is_copied=yes
+    if [ -z "$is_resumed" ]; then mv -T -- "$notes.draft" "$root"; else put_back; fi &&
+        : >"$notes.copied" && is_copied=yes
 }
 
-# Removes the copies that the command did not touch, which leaves what it wrote.
+# A task that starts again, by a requeue or --resume, finds its folder as the command left it.
+put_back() {
+    local path
+    while IFS= read -r -d '' path; do
+        make_path "$root" "$path" folder || return
+    done < <(cat -- "$notes.folders" 2>/dev/null)
+    while IFS= read -r -d '' path; do
+        [[ -e $root/$path || -L $root/$path ]] || mv -T -- "$notes.draft/$path" "$root/$path" || return
+    done < <(find "$notes.draft" ! -type d -printf '%P\0' 2>/dev/null)
+    rm -rf -- "$notes".{folders,draft} "$notes".removed-*
+}
+
+list_untouched() {
+    local entry
+    {
+        find "$1/" ! -type d -printf '%Ts %s ./%P\0'
+        find "$2" ! -type d ! -cnewer "$notes.copied" -printf '%Ts %s ./%P\0'
+    } | LC_ALL=C sort -z | LC_ALL=C uniq -zd | while IFS= read -r -d '' entry; do
+        entry=${entry#* * }
+        if [[ -z $is_resumed || -L $2/$entry ]] || cmp -s -- "$1/$entry" "$2/$entry"; then
+            printf '%s\0' "$entry" || return
+        fi
+    done
+}
+
+# Removes the copies that the command did not touch, which leaves what it wrote. They are listed first.
 remove_copies() {
-    local i entry copy
+    local i copy
     for ((i = ${#mount_points[@]} - 1; i >= 0; i--)); do
         [[ ${mount_points[i]} != "$root"/* || -s ${mount_points[i]} ]] || rm -f -- "${mount_points[i]}"
     done
     find "$root" -maxdepth 1 -type l \( -lname 'usr/*' -o -lname .etc \) -delete
     [ -L "$root/run" ] || rm -rf -- "$root/run/dlstrata"
+    find "$root" -mindepth 1 -type d -printf '%P\0' >"$notes.list" && mv -- "$notes.list" "$notes.folders" || return
     for ((i = 0; i < ${#copies[@]}; i += 2)); do
         copy=$root${copies[i + 1]}
-        [ "$(realpath -- "$copy")" = "$(realpath -- "$root")${copies[i + 1]}" ] || continue
-        {
-            find "${copies[i]}/" ! -type d -printf '%Ts %s %P\0'
-            find "$copy" ! -type d ! -cnewer "$folder/.$task.copied" -printf '%Ts %s %P\0'
-        } | LC_ALL=C sort -z | LC_ALL=C uniq -zd | while IFS= read -r -d '' entry; do
-            entry=${entry#* * }
-            [[ -z $is_resumed || -L $copy/$entry ]] || cmp -s -- "$copy/$entry" "${copies[i]}/$entry" || continue
-            printf '%s\0' "$copy/$entry"
-        done | xargs -0 rm -f --
+        [ "$(realpath -- "$copy")" = "$(realpath -- "$root")${copies[i + 1]}" ] &&
+            list_untouched "${copies[i]}" "$copy" >"$notes.list" && mv -- "$notes.list" "$notes.removed-$i" &&
+            (cd -- "$copy" && xargs -0 rm -f -- <"$notes.removed-$i")
     done
-    rm -f -- "$folder/.$task.copied"
     find "$root" -mindepth 1 -type d -empty -delete
 }
 
 # Slurm signals every process of a job, and a second signal could break off the command's saving. So one is
 # passed on only if it missed the witness, and therefore the command too.
 on_signal() {
-    [[ $1 == USR? ]] || signal=$1
+    signal=$1 # A script may save its work and exit 0 at a warning too.
     [ -n "$container" ] || return 0
     sleep 0.5
     if kill -0 "$witness" 2>/dev/null; then kill -s "$1" -- "-$container" 2>/dev/null; else start_witness; fi
@@ -131,13 +152,14 @@ finish() {
     [ -z "$signal" ] || problem=
     has_room "$folder" && has_room "$record/tasks" || problem="$full $problem"
     write_state "ended=$(date +%s.%N)" "status=$status" "signal=$signal" "problem=${problem//$'\n'/ }"
-    [ -z "$is_copied" ] || remove_copies 2>/dev/null
+    if [ -n "$is_copied" ]; then remove_copies; else remove_tree "$notes.draft"; fi 2>/dev/null
     exit "$status"
 }
 
 run_task() {
     local name status
     started=$(date +%s.%N) signal='' problem='' container='' witness='' is_copied='' is_resumed=''
+    notes=$folder/.tasks/$task
     set -o pipefail
     trap finish EXIT
     for name in TERM INT HUP USR1 USR2; do
@@ -148,11 +170,13 @@ run_task() {
     start_record
     for name in "${secrets[@]}"; do
         [ -n "${!name:-}" ] || stop "The script holds no secret. Set $name, and submit it again."
+    done
+    for name in "${rare_secrets[@]}"; do
         orders+=("secret ${!name}")
     done
     orders+=('batch yes')
     keep_to_the_job
-    { mkdir -p -- "$folder" && copy_project; } || stop "Cannot copy the project to $root. Is its disk full?"
+    { mkdir -p -- "$folder/.tasks" && copy_project; } || stop "Cannot copy the project to $root. Is its disk full?"
     prepare
     start_witness
     [ -z "$signal" ] || exit $((128 + $(kill -l "$signal")))

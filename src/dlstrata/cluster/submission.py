@@ -68,11 +68,12 @@ def resume(
     if not record.job or not (folder.path / SCRIPT).exists() or not Path(record.job.folder, _START).is_dir():
         raise BadInput(f"The run {record.id} has no whole job to resume. Submit it anew.")
     needed = re.findall(r"(?m)^# Set (\w+) first", folder.text(SCRIPT))
-    secrets = {
-        n: os.environ.get(n) or os.environ.get(n.removeprefix(batch_script.SECRET), "") for n in needed
-    }
+    # A variable of the plain name may have another value by now, and the job would go on with that.
+    secrets = {name: os.environ.get(name, "") for name in needed}
     if missing := [name for name, value in secrets.items() if not value]:
-        raise BadInput(f"The job needs a secret, which its record leaves out. Set {', '.join(missing)}.")
+        raise BadInput(
+            f"The record leaves out the job's secrets. Set {', '.join(missing)} to the values that they had."
+        )
     with FileLock(folder.path / "resume.lock"):  # Two jobs must never work in one task's folder.
         if (queue := slurm.tasks_of(slurm.jobs(), record.id)) is None:
             raise Unavailable("Slurm does not answer, so it is not known which tasks still run. Try again.")
@@ -87,8 +88,10 @@ def resume(
         ]
         if not indices:
             raise BadInput(f"The run {record.id} has no task to resume: {states.summary(found)}.")
-        array = [resources.array(indices, at_once)] if len(found) > 1 else []
+        array = [resources.array(indices, at_once or record.job.at_once)] if len(found) > 1 else []
         job = _hand_over(folder, record, [*array, *changes], secrets, progress)
+        with suppress(OSError), (folder.path / store.RESUMED).open("a") as stream:
+            stream.write(" ".join([f"job {job}", *array, *changes]) + "\n")
     return job, len(indices)
 
 

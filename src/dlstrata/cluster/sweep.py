@@ -67,7 +67,8 @@ def check_use(names: Collection[str], command: Sequence[str], variables: Sequenc
         whole = PLACEHOLDER.fullmatch(re.sub(r"^--?[\w-]+=", "", word))
         if whole and whole[1] not in names:
             raise BadInput(f"The command has {whole[0]}, which has no values. Add: --each {whole[1]}=VALUES")
-        is_a_program = position == 0 or re.fullmatch(r"[^\s=]+\.(py|sh|ipynb)", word)
+        is_a_module = re.fullmatch(r"python[\d.]*( -u)? -m", " ".join(command[:position]))
+        is_a_program = position == 0 or is_a_module or re.fullmatch(r"[^\s=]+\.(py|sh|ipynb)", word)
         if is_a_program and not set(PLACEHOLDER.findall(word)).isdisjoint(names):
             raise BadInput(
                 f"{word} would start different scripts, which may need different plans. Submit each."

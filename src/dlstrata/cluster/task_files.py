@@ -23,7 +23,8 @@ from dlstrata.planning.request import Mount, Request
 from dlstrata.running import container_files, data_folder
 
 MOST_BYTES, MOST_FILES = 1_000_000_000, 20_000
-NEVER_COPIED = ("*.sif", "dlstrata-job-*", "slurm-*.out")  # At the project's top.
+JOB_FOLDER = "dlstrata-job-"  # How its name starts, among the user's own. No such folder is copied.
+NEVER_COPIED = ("*.sif", "slurm-*.out")  # At the project's top.
 # Of the files that `run` kept, a task gets only these. A checkpoint would give every seed the same start.
 _DOWNLOADS = (
     *(f"{HOME}/{name}" for name in (".keras/datasets", ".keras/models", "nltk_data", "gensim-data")),
@@ -41,7 +42,7 @@ class TaskFiles:
     own: list[tuple[str, str, bool]]  # Other places at which the task's own copy is mounted.
 
 
-def choose(request: Request, plan: Plan, output: Path) -> TaskFiles:
+def choose(request: Request, plan: Plan) -> TaskFiles:
     project = plan.project
     users = [mount for mount in requests.folders(request) if mount[:2] != (project, WORK)]
     if any(target == WORK for _, target, _ in users):
@@ -69,7 +70,7 @@ def choose(request: Request, plan: Plan, output: Path) -> TaskFiles:
         shared += [
             (s, str(PurePosixPath(target, PurePosixPath(t).relative_to(inside))), ro) for s, t, ro in below
         ]
-    ours = (path.resolve() for path in (output, paths.data(), paths.cache()))
+    ours = (path.resolve() for path in (paths.data(), paths.cache()))
     left_out = [target for _, target, _ in users]
     left_out += [f"{WORK}/{path.relative_to(project)}" for path in ours if project in path.parents]
     data = data_folder.find(project)
@@ -143,6 +144,7 @@ def _copied(folder: Path, target: str, files: TaskFiles) -> Iterator[str]:
     with os.scandir(folder) as listing:
         for entry in listing:
             is_ours = target == WORK and any(fnmatchcase(entry.name, one) for one in NEVER_COPIED)
+            is_ours |= entry.name.startswith(JOB_FOLDER)
             is_plain = entry.is_symlink() or entry.is_dir() or entry.is_file()
             if is_plain and not is_ours and f"{target}/{entry.name}" not in files.left_out:
                 yield entry.name

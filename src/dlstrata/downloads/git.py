@@ -5,7 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timezone
 from itertools import groupby
@@ -84,25 +84,27 @@ def head(project: Path) -> str:
 
 
 class Uncommitted(NamedTuple):
-    tracked: set[str]
-    patches: dict[str, bytes]  # A file's is empty if it did not fit.
+    patches: dict[str, bytes]  # Those of the tracked files that differ.
+    new: set[str]
+    ignored: set[str]
 
 
-def uncommitted(project: Path, commit: str, largest: int) -> Uncommitted | None:
-    """Compare the files that git tracks with a commit, or return None if git cannot.
+def uncommitted(project: Path, commit: str, names: Sequence[str]) -> Uncommitted | None:
+    """Compare the files that git tracks with a commit, and sort out those of `names` that it does not.
 
     A repository's own settings can name filters, which a comparison would run. So git gets a folder with no
-    settings, and only the repository's objects and index.
+    settings, and only the repository's objects and index. Return None if git cannot compare them.
     """
     asked = _ask(project, "rev-parse", "--show-toplevel", "--git-path", "objects", "--git-path", "index")
     if len(places := asked.splitlines()) != 3:
         return None
-    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.SubprocessError):
+    with tempfile.TemporaryDirectory() as folder, suppress(subprocess.SubprocessError, OSError):
         Path(folder, "refs").mkdir()
         Path(folder, "HEAD").write_text("ref: refs/heads/main\n")
-        names = ("GIT_WORK_TREE", "GIT_OBJECT_DIRECTORY", "GIT_INDEX_FILE")
-        env = {name: str(project / place) for name, place in zip(names, places, strict=True)}
-        env = {**os.environ, **env, "GIT_DIR": folder}
+        top, objects, index = (str(project / place) for place in places)
+        shutil.copy2(index, Path(folder, "index"))
+        env = {**os.environ, "GIT_DIR": folder, "GIT_WORK_TREE": top, "GIT_OBJECT_DIRECTORY": objects}
+        env |= {"GIT_INDEX_FILE": f"{folder}/index", "GIT_LITERAL_PATHSPECS": "1"}
 
         def ask(*words: str) -> bytes:
             command = ["git", "-c", "core.bigFileThreshold=1m", "-c", "core.fileMode=false", *words]
@@ -110,6 +112,12 @@ def uncommitted(project: Path, commit: str, largest: int) -> Uncommitted | None:
                 command, cwd=project, env=env, stderr=subprocess.DEVNULL, timeout=_PATIENCE
             )
 
+        def untracked(*options: str) -> set[str]:
+            listed = ask("ls-files", "-z", "--others", *options, "--", *names) if names else b""
+            return set(filter(None, os.fsdecode(listed).split("\0")))
+
+        # In a copy of a repository, every file has other times than the index has noted.
+        ask("update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
         compare = ("diff-index", "--relative", "--ignore-submodules=dirty", "--no-renames", "-z")
         listed = ask(*compare, "--numstat", "--patch", commit, "--", ".")
         counts, _, patch = listed.partition(b"\0\0")
@@ -118,8 +126,8 @@ def uncommitted(project: Path, commit: str, largest: int) -> Uncommitted | None:
         # A file that has become a link has two parts, with one first line.
         sections = [b"".join(same) for _, same in groupby(parts, lambda part: part.partition(b"\n")[0])]
         if len(sections) == len(changed):
-            patches = {n: s if len(s) <= largest else b"" for n, s in zip(changed, sections, strict=True)}
-            return Uncommitted(set(os.fsdecode(ask("ls-files", "-z")).split("\0")), patches)
+            new = untracked("--exclude-standard")
+            return Uncommitted(dict(zip(changed, sections, strict=True)), new, untracked() - new)
     return None
 
 

@@ -36,6 +36,7 @@ class Task(BaseModel):
 class Job(BaseModel):
     folder: str  # It holds a folder for each task.
     resources: list[str]  # As options of sbatch.
+    at_once: str | None = None
     tasks: list[Task]
     is_by_hand: bool = False  # The user submitted a printed script, perhaps after changing the code.
 

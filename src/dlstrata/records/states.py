@@ -49,6 +49,7 @@ class State:
     ended: float | None = None
     node: str | None = None
     problem: str | None = None
+    cores: str | None = None
 
 
 def of(folder: Folder, record: Record, queue: Queue) -> list[State]:
@@ -128,5 +129,11 @@ def _state(name: str, written: Mapping[str, str]) -> State:
     status = number("status")
     node, problem = written.get("node"), written.get("problem") or None
     return State(
-        name, None if status is None else int(status), number("started"), number("ended"), node, problem
+        name,
+        None if status is None else int(status),
+        number("started"),
+        number("ended"),
+        node,
+        problem,
+        written.get("cores"),
     )

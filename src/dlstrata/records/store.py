@@ -1,6 +1,7 @@
 """The records on disk. Each has a folder, with three files for each of its tasks. A local run is one task."""
 
 import json
+import os
 import re
 import shutil
 import time
@@ -17,7 +18,7 @@ from dlstrata.errors import BadInput
 from dlstrata.records.schema import FORMAT, Record
 from dlstrata.validation import check_format, parse
 
-RECORD, PATCH, JOB_ID = "record.json", "changes.patch", "slurm-id"
+RECORD, PATCH, JOB_ID, RESUMED = "record.json", "changes.patch", "slurm-id", "resumed"
 # A state is written over a file of this size, which a full disk still allows. job.sh does the same.
 STATE_SIZE = 512
 
@@ -108,15 +109,13 @@ def every() -> list[Folder]:
 
 def find(name: str) -> tuple[Folder, int | None]:
     """Return the record that a user means, and the task if the name ends in `.N`."""
-    if "/" in name or name == ".":
-        for path in (Path(name), Path(name, "record")):
-            if (path / RECORD).is_file():
-                return Folder(path.absolute()), None
-    parts = re.fullmatch(r"(.*?)(?:[._]([0-9]{1,9}))?", name.strip().lower(), re.DOTALL)
+    if folder := _at(name):
+        return folder, None
+    parts = re.fullmatch(r"(.*?)(?:[._]([0-9]{1,9}))?", name.strip(), re.DOTALL)
     assert parts
-    wanted, task = parts[1], int(parts[2]) if parts[2] else None
-    if "/" in wanted and (Path(name[: len(wanted)]) / RECORD).is_file():
-        return Folder(Path(name[: len(wanted)]).absolute()), task
+    wanted, task = parts[1].lower(), int(parts[2]) if parts[2] else None
+    if folder := _at(parts[1]):
+        return folder, task
     known = every()
     found = [one for one in known if wanted in (one.path.name, one.path.name.rpartition("-")[2])]
     if wanted.isdigit():
@@ -128,3 +127,11 @@ def find(name: str) -> tuple[Folder, int | None]:
     if found:
         raise BadInput(f"{name} fits several runs. Name one of: {', '.join(one.path.name for one in found)}.")
     raise BadInput(f"There is no run {name!r} in {top()}. `invoke runs` lists them.")
+
+
+def _at(name: str) -> Folder | None:
+    """Return the record in a folder: its own, a printed script's, or the one copy that --record made."""
+    if "/" not in name or not os.path.isdir(name):  # noqa: PTH112 - It never raises.
+        return None
+    found = list(Path(name).glob(RECORD)) or list(Path(name).glob(f"*/{RECORD}"))
+    return Folder(found[0].parent.absolute()) if len(found) == 1 else None

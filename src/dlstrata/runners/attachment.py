@@ -6,6 +6,7 @@ import signal
 import subprocess
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import IO, Any
@@ -17,6 +18,7 @@ Client = subprocess.Popen[bytes]
 
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT")
 _PASSED_ON = (*_ENDING, "SIGUSR1", "SIGUSR2")  # Job schedulers announce the time limit with the last two.
+_CTRL_C = b"\x03"
 # Times are in seconds.
 _TICK = 0.02
 _ECHO = 0.05  # `timeout` signals a process and then its group, which counts as once.
@@ -34,6 +36,7 @@ def attach(
 
     `send` signals the command, and tells whether it was running. The options are those of Popen.
     """
+    typed: deque[bytes] = deque([b""], maxlen=1)
     with _received() as signals, ExitStack() as stack:
         # The client gets its own process session, or else the command would receive Ctrl-C twice.
         if session.terminal and os.name != "posix":  # Windows has no terminal to put in between.
@@ -41,7 +44,7 @@ def attach(
         elif session.terminal:
             from dlstrata.runners import terminal
 
-            client, screen = stack.enter_context(terminal.started(command, **options))
+            client, screen = stack.enter_context(terminal.started(command, typed.append, **options))
             sources = [(screen, 1)]
         else:
             # One pipe for both streams keeps their order.
@@ -66,6 +69,8 @@ def attach(
                 send("SIGKILL")
             client.kill()
             client.wait()
+    if typed[0].endswith(_CTRL_C):  # After an earlier one the user went on, as in a shell.
+        session.on_stop("SIGINT")
     for failure in filter(None, (copier.failure for copier in copiers)):
         if not isinstance(failure, BrokenPipeError):
             raise errors.from_output_error(failure)

@@ -8,7 +8,7 @@ import sys
 import termios
 import threading
 import tty
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from select import select
 from typing import IO, Any
@@ -21,7 +21,9 @@ _TAKE_TERMINAL = (
 
 
 @contextmanager
-def started(command: Sequence[str], **options: Any) -> Iterator[tuple[subprocess.Popen[bytes], IO[bytes]]]:
+def started(
+    command: Sequence[str], on_keys: Callable[[bytes], None], **options: Any
+) -> Iterator[tuple[subprocess.Popen[bytes], IO[bytes]]]:
     """Yield the client and what it prints. Keys and the window's size reach it during the block."""
     ours, theirs = os.openpty()
     settings, ended = termios.tcgetattr(0), threading.Event()
@@ -36,6 +38,7 @@ def started(command: Sequence[str], **options: Any) -> Iterator[tuple[subprocess
                 if select([0], [], [], 0.05)[0]:
                     if not (keys := os.read(0, 1024)):
                         return
+                    on_keys(keys)
                     os.write(ours, keys)
 
     termios.tcsetattr(theirs, termios.TCSANOW, settings)

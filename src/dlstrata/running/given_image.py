@@ -4,23 +4,29 @@ import json
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 
 from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
 from dlstrata.escaping import one_line
+from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.gpus.cards import Gpus, card_named
 from dlstrata.paths import HOME
 from dlstrata.planning import inputs, planner, saved_stack
 from dlstrata.planning import request as requests
-from dlstrata.planning.plan import Plan, requirement
+from dlstrata.planning.plan import NoStack, Plan, requirement
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
+from dlstrata.project.facts import Import
+from dlstrata.project.scan import scan as scan_project
 from dlstrata.runners.interface import ENTRYPOINT
 from dlstrata.running import standalone
 from dlstrata.running.standalone import Description
 from dlstrata.stacks import catalog
+from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import without_device
 
+_EXPORT = "Make an image for it: invoke export --project DIR --output NAME.sif -- COMMAND"
 _SET_UP_FIRST = f'sh -c "$1" >&2 && shift && exec {ENTRYPOINT} "$@"'
 
 
@@ -57,8 +63,6 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
     _check_options(request, image, made_for)
     shipped = {file.stack.name: file for file in catalog.shipped()}
     name = (made_for and made_for.stack) or image.labels.get("dlstrata.stack", "")
-    if not (request.stack or saved_stack.exists(request)):
-        request = replace(request, stack=shipped.get(name))
     if made_for:
         gpus = Gpus(tuple(map(card_named, made_for.cards)))
         # A copy of the project may have lost its git history and its files' times.
@@ -70,7 +74,7 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
             setup=[*made_for.setup, *request.setup],
         )
     request = replace(request, packages=_kept_pins(request, image, made_for), base=None)
-    made = planner.make(inputs.read(request, gpus))
+    made = _on_its_stack(request, shipped.get(name), image, gpus, progress)
     for warning in (*made.selection.warnings, *_check_contents(made, image, made_for)):
         progress.note(one_line(f"warning: {warning}"))
     command, environment = made.container.command, dict(made.container.environment)
@@ -81,14 +85,51 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
             )
             command = ("sh", "-c", _SET_UP_FIRST, "sh", setup.command, *command)
     if made_for:  # Those cards were another machine's, and the image's own .theanorc may be stale.
-        own = inputs.variables(request) | {
-            n: v for n, v in request.host_environment.items() if n in environment
-        }
+        own = {**request.host_environment, **inputs.variables(request)}
         for variable in {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"} & environment.keys():
             environment.pop(variable)
             environment.update({variable: own[variable]} if variable in own else {})
         environment.setdefault("THEANORC", f"{HOME}/.theanorc")
     return replace(made, container=replace(made.container, command=command, environment=environment))
+
+
+def _on_its_stack(
+    request: Request, own: StackFile | None, image: GivenImage, gpus: Gpus, progress: Progress
+) -> Plan:
+    scan = cache(scan_project)
+
+    def make(asked: Request) -> Plan:
+        return planner.make(inputs.read(asked, gpus, scan=scan))
+
+    if own and not (request.stack or saved_stack.exists(request)):
+        # Python 2's division, say, runs on Python 3 and gives other numbers.
+        try:
+            best = make(request)
+        except (NoStack, BadInput):  # The plan for the image's own stack tells what is wrong, if anything is.
+            best = None
+        if best and best.sources and _differs(best, own):
+            raise BadInput(
+                f"This code is for {best.selection.stack_name}, and {image.name} is {own.stack.name}. "
+                f"{_EXPORT}\nTo run it there anyway, add: {own.option}"
+            )
+        request = replace(request, stack=own)
+    made = make(request)
+    if (backend := made.selection.backend) in image.versions:
+        return made
+    other = next((name for name in KERAS_BACKENDS if name in image.versions), "")
+    made = make(replace(request, host_environment={"KERAS_BACKEND": other, **request.host_environment}))
+    if "keras" in (one.name.partition(".")[0] for one in _imports(made)) and made.selection.backend == other:
+        progress.note(f"warning: {image.name} lacks {backend}, so Keras computes on {other}.")
+    return made
+
+
+def _differs(best: Plan, own: StackFile) -> bool:
+    other_major, other_python = catalog.difference(best.selection.image.file.stack, own.stack, "tensorflow")
+    return other_python or (other_major and any(one.name.startswith("tensorflow") for one in _imports(best)))
+
+
+def _imports(made: Plan) -> Iterator[Import]:
+    return (one for source in made.sources for one in source.imports)
 
 
 def _is_set_up(command: str, made: Plan, made_for: Description | None) -> bool:
@@ -145,9 +186,8 @@ def _check_options(request: Request, image: GivenImage, made_for: Description | 
 def _check_contents(made: Plan, image: GivenImage, made_for: Description | None) -> Iterator[str]:
     """Refuse another release of a framework, which may compute other numbers. Yield the lesser faults."""
     selection = made.selection
-    cure = "Make an image for it: invoke export --project DIR --output NAME.sif -- COMMAND"
     if selection.backend not in image.versions:
-        raise BadInput(f"The code needs {selection.backend}, which {image.name} lacks. {cure}")
+        raise BadInput(f"The code needs {selection.backend}, which {image.name} lacks. {_EXPORT}")
     left_out = made_for.without if made_for else []
     for one in selection.packages:
         name = without_device(one.name)
@@ -157,12 +197,12 @@ def _check_contents(made: Plan, image: GivenImage, made_for: Description | None)
         if name in image.versions[selection.backend]:
             raise BadInput(
                 f"The code needs {requirement(one)}, for {one.evidence}, and {image.name} has {held}. "
-                f"{cure}\nTo run it on that release anyway, add: --packages {name}=={held}"
+                f"{_EXPORT}\nTo run it on that release anyway, add: --packages {name}=={held}"
             )
         if not (made_for and one.name in made_for.selected):  # Otherwise the export has told of it.
             has = f"has {name} {held} and not" if held else "lacks"
-            yield f"{image.name} {has} {requirement(one)}, which {one.evidence} asks for. {cure}"
+            yield f"{image.name} {has} {requirement(one)}, which {one.evidence} asks for. {_EXPORT}"
     wanted = {without_device(one.name) for one in selection.packages}
     for name in map(without_device, made_for.selected if made_for and not selection.is_saved else ()):
         if (held := image.versions[selection.backend].get(name)) and name not in wanted:
-            yield f"{image.name} has {name} {held} for another command, and this one would not. {cure}"
+            yield f"{image.name} has {name} {held} for another command, and this one would not. {_EXPORT}"

@@ -6,7 +6,7 @@ import posixpath
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -25,7 +25,7 @@ from dlstrata.running import failure_context
 from dlstrata.running.build_image import BuiltImage
 from dlstrata.running.given_image import GivenImage
 
-_MOST_WORDS = 200
+_MOST_WORDS = 1000
 
 
 @dataclass(frozen=True)
@@ -42,13 +42,16 @@ def draft(
     image: BuiltImage | GivenImage,
     runtime: str,
     gpus: Gpus,
+    swept: Collection[str] = (),
+    all_words: Iterable[str] = (),
 ) -> Draft:
+    """For a sweep, `swept` are its names, and `all_words` those of every task's command."""
     container, selection = plan.container, plan.selection
     typed = [text for value in options.values() if isinstance(value, list) for text in value]
     unseen = [text for text in request.environment if "=" not in text]
-    found = secrets.find(container.environment, unseen, [*request.command, *typed])
+    found = secrets.find(container.environment, unseen, [*request.command, *typed], swept)
     hide = found.hide
-    described, patch = code.describe(plan.project, _used(plan), found)
+    described, patch = code.describe(plan.project, _used(plan, all_words), found)
     facts, attached = _image(image, selection.backend)
     record = schema.Record(
         id=store.new_id(),
@@ -60,7 +63,7 @@ def draft(
         options={name: _hidden(value, found) for name, value in options.items()},
         command=list(map(hide, request.command)),
         workdir=container.workdir,
-        variables={name: hide(value) for name, value in container.environment.items()},
+        variables={name: found.of_a_variable(name, value) for name, value in container.environment.items()},
         settings={path: hide(text) for path, text in container.files.items()},
         mounts=[schema.Mount(source=str(s), target=t, read_only=ro) for s, t, ro in container.mounts],
         decisions=[
@@ -87,10 +90,11 @@ def _hidden(value: schema.Option, found: Secrets) -> schema.Option:
     return found.hide(value) if isinstance(value, str) else value
 
 
-def _used(plan: Plan) -> set[str]:
+def _used(plan: Plan, more: Iterable[str]) -> set[str]:
     """Return the files that the command runs, and its words, since one may name a settings file."""
     start = posixpath.relpath(plan.container.workdir, WORK)
-    words = [word.rpartition("=")[2] for command in plan.commands for word in command][:_MOST_WORDS]
+    given = dict.fromkeys([*(word for command in plan.commands for word in command), *more])
+    words = [word.rpartition("=")[2] for word in given if not word.isdigit()][:_MOST_WORDS]
     named = (posixpath.normpath(posixpath.join(start, word)) for word in words if word[:1] != "/")
     return {*(source.path for source in plan.sources), *plan.executed, *named}
 
@@ -115,7 +119,7 @@ def _image(image: BuiltImage | GivenImage, backend: str) -> tuple[schema.Image, 
 class Recorder:
     def __init__(self, folder: store.Folder, made: Draft) -> None:
         self.folder, self.record = folder, made.record
-        self.state: dict[str, object] = {"node": platform.node(), "started": time.time()}
+        self.state: dict[str, object] = {"node": platform.node(), "started": time.time(), "cores": _cores()}
         self.log = OutputLog(folder.of_task(0, "log"), made.secrets)
         self._remote_journal: Path | None = None
         folder.of_task(0, "journal").touch()
@@ -152,6 +156,10 @@ class Recorder:
             self.state.setdefault("problem", "A disk is full, so the output or the files may be incomplete.")
         with suppress(OSError):  # The run's own status matters more, and the record then says "cut off".
             self.folder.write_state(0, self.state | {"ended": time.time()})
+
+
+def _cores() -> int | None:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
 
 
 def _is_full(folder: Path) -> bool:

@@ -77,6 +77,7 @@ def test_an_array_lists_spans():
         (["--", "python", "train.py", "--seed={seed}"], "--each seed=VALUES"),
         (["--each", "m=a,b", "--", "python", "{m}.py"], "different scripts"),
         (["--each", "s=1,2", "--mount", ".:/out", "--", "x", "{s}"], "End it with :ro"),
+        (["--each", "m=a,b", "--", "python", "-m", "{m}"], "different scripts"),
         (["--memory", "16", "--", "x"], "such as 16G"),
         (["--time", "soon", "--", "x"], "such as 90m"),
         (["--time", "0", "--", "x"], "means no limit"),

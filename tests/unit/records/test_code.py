@@ -38,7 +38,7 @@ def test_a_clean_clone_has_only_its_commit(project):
 def test_the_patch_turns_the_commit_into_the_code_that_ran(project, tmp_path):
     clone = shutil.copytree(project, tmp_path / "clone")
     write(project, {"train.py": "a = 2\n", "a b/é.py": "b = 2\r\n", "new one.py": "c", "lib/__init__.py": ""})
-    write(project, {"staged.txt": "s\n", "mine.json": "{}\n", "result.json": "[]"})
+    write(project, {"staged.txt": "s\n", "mine.json": "{}\n", "result.csv": "1"})
     command("git", "-C", project, "add", "staged.txt").expect(0)
     (project / "gone.sh").unlink()
     (project / "link").unlink()
@@ -47,7 +47,7 @@ def test_the_patch_turns_the_commit_into_the_code_that_ran(project, tmp_path):
     (tmp_path / "patch").write_bytes(patch)
     command("git", "-C", clone, "apply", tmp_path / "patch").expect(0)
     assert found.patch_gaps == []
-    assert command("diff", "-r", "--exclude=.git", clone, project).out == f"Only in {project}: result.json\n"
+    assert command("diff", "-r", "--exclude=.git", clone, project).out == f"Only in {project}: result.csv\n"
 
 
 def test_secrets_and_binary_files_are_named_and_left_out(project):
@@ -56,6 +56,24 @@ def test_secrets_and_binary_files_are_named_and_left_out(project):
     assert b"zebra" not in patch and b"+password = '***'" in patch
     assert found.changed == ["data.bin", "secrets.py", "train.py"]
     assert len(found.patch_gaps) == 3
+
+
+def test_a_copy_of_a_repository_has_the_same_change(project, tmp_path):
+    write(project, {"train.py": "a = 2\n"})
+    copy = shutil.copytree(project, tmp_path / "copy", copy_function=shutil.copy)
+    assert describe(copy) == describe(project)
+    assert describe(copy)[0].changed == ["train.py"]
+
+
+def test_any_changed_file_has_its_hash(project):
+    before = describe(write(project, {"link": "y"}))[0]
+    assert describe(write(project, {"link": "z"}))[0].files["link"] != before.files["link"]
+
+
+def test_ignored_files_and_keys_are_hashed_and_not_copied(project):
+    files = {"local.py": "zebra", "notes.txt": "zebra", "sa.json": "-----BEGIN PRIVATE KEY-----zebra"}
+    found, patch = describe(write(project, files | {".gitignore": "local.py\n"}), list(files))
+    assert patch == b"" and files.keys() <= found.files.keys() and len(found.patch_gaps) == 3
 
 
 def test_the_repositorys_own_programs_do_not_run(project, tmp_path):

@@ -63,8 +63,11 @@ def _overview(run: Standing, record: Record, index: int | None) -> Iterator[str]
             "Started": _time(min((one.started for one in tasks if one.started), default=None)),
             "Ended": is_over and _time(max((one.ended for one in tasks if one.ended), default=None)),
             "Took": duration(tasks),
-            "Machine": tasks[0].node if index is not None else None,
-            "Slurm": record.job and " ".join([*(f"job {one}" for one in run.job_ids), *record.job.resources]),
+            "Machine": index is not None and tasks[0].node,
+            "Cores": index is not None and tasks[0].cores,
+            "Slurm": record.job
+            and " ".join([*(f"job {one}" for one in run.job_ids[:1]), *record.job.resources]),
+            "Resumed": "; ".join(run.folder.text(store.RESUMED).splitlines()),
             "Options": " ".join(options),
             "Repeats": record.repeats,
             "Its files": run.outputs(index) if index is not None else str(Path(str(run.outputs(0))).parent),
@@ -91,7 +94,8 @@ def _tasks(run: Standing) -> Iterator[str]:
             )
         ),
     )
-    yield from ["", f"`invoke runs --show {run.record.id}.N` gives the task N with its output."]
+    name = run.folder.path if run.record.job.is_by_hand else run.record.id
+    yield from ["", f"`invoke runs --show {name}.N` gives the task N with its output."]
 
 
 def _code(run: Standing) -> Iterator[str]:
@@ -102,9 +106,9 @@ def _code(run: Standing) -> Iterator[str]:
         {
             "Project": f"{record.project}, from {record.workdir}",
             "Origin": code.origin,
-            "Commit": code.commit or "none, since the project is not in git",
+            "Commit": code.commit or "none that git could name",
             "Uncommitted changes": code.commit and changed + (f" and {more} more" if more > 0 else ""),
-            "Hashes": f"record.json has those of {len(code.files)} files of code and settings",
+            "Hashes": f"{len(code.files)}, of the files of code and settings, in record.json",
         }
     )
     yield from (f"- {_cell(gap)}" for gap in code.patch_gaps[:_MOST_FILES])
@@ -140,7 +144,7 @@ def _devices(run: Standing, index: int | None) -> Iterator[str]:
     devices = sorted({device for one in journals for device in one.devices})
     yield from _facts(
         {
-            "Computed": "; ".join(devices) or "no framework noted a device",
+            "Computed": "; ".join(devices) or "no framework noted that it computed",
             "Cards": "; ".join(dict.fromkeys(cards)) or "none were seen",
             "Driver": "; ".join(dict.fromkeys(drivers)),
         }

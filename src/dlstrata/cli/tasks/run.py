@@ -10,7 +10,7 @@ from dlstrata.cli.running import running
 @task
 def run(
     c: Context,
-    project: str = ".",
+    project: str | None = None,
     mode: str | None = None,
     save: bool = False,
     cuda: str | None = None,
@@ -20,7 +20,7 @@ def run(
     extras: str | None = None,
     packages: list[str] | None = None,
     without: str | None = None,
-    workdir: str = ".",
+    workdir: str | None = None,
     env: list[str] | None = None,
     mount: list[str] | None = None,
     network: str | None = None,

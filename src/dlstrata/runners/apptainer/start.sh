@@ -59,7 +59,7 @@ remove_tree() {
 remove_unused_images() {
     local lock
     while IFS= read -r -d '' lock; do
-        (flock -n 9 && remove_tree "${lock%.lock}") 9>>"$lock"
+        (flock -n 9 && remove_tree "${lock%.lock}" && remove_tree "${lock%.lock}.old") 9>>"$lock"
     done < <(find "$1" -maxdepth 1 -name '*.lock' ! -name "${image_header:0:16}.lock" -mmin +1440 -print0)
 }
 
@@ -69,10 +69,14 @@ unpack_image() {
     unpacked=$folder/root
     # The shared lock is held to the end, and keeps others from removing the copy.
     exec 9>>"$folder.lock" 8>>"$folder.turn" || stop "The disk of $local_disk is full."
-    flock -s 9 && flock 8 && touch -- "$folder.lock"
+    flock 8
+    ! flock -n 9 || remove_tree "$folder.old"
+    flock -s 9 && touch -- "$folder.lock"
     # A cleaner of temporary files may have taken some.
     if [ "$(find "$unpacked" 2>/dev/null | wc -l)" != "$(cat -- "$folder/count" 2>/dev/null)" ]; then
         printf 'dlstrata: Unpacking the image in %s, once for this machine.\n' "$local_disk" >&2
+        # Other runs may be using that copy, and their mounts outlast a new name.
+        [ ! -e "$folder/count" ] || { mkdir -p -- "$folder.old" && mv -T -- "$folder" "$folder.old/$$-$RANDOM"; }
         remove_tree "$folder" && mkdir -- "$folder"
         said=$("${apptainer_command[@]}" "APPTAINER_TMPDIR=$folder" "TMPDIR=$folder" \
             "$apptainer" --silent build --sandbox "$unpacked" "$image" 2>&1) || {
