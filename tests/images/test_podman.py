@@ -1,4 +1,4 @@
-"""Every task works for an ordinary user who has rootless Podman, and no Docker."""
+"""The tasks work for an ordinary user who has rootless Podman, and no Docker."""
 
 import json
 import os
@@ -62,6 +62,14 @@ def containers(host):
 
 def inspect(host, image):
     return host.run("podman", "image", "inspect", image).expect(0).json[0]
+
+
+def import_own(host, name):
+    """Make a tiny image of the user's own, and return the line with its id."""
+    path = host.new_folder() / "own.tar"
+    with tarfile.open(path, "w") as archive:
+        archive.add(__file__, "file")
+    return host.run("podman", "import", path, name).expect(0).out
 
 
 def words(project, *rest):
@@ -263,6 +271,21 @@ def test_publish_uses_podmans_login_and_the_image_runs_alone(host, tmp_path):
     host.run("podman", "untag", done["tag"], done["tag"]).expect(0)
 
 
+def test_an_image_is_pulled_from_a_registry_on_loopback(host, tmp_path):
+    script = (
+        "import sys\nfrom dlstrata.engine import connect\nwith connect() as e: print(e.pull(sys.argv[1]).id)"
+    )
+    with Registry(tmp_path, PASSWORD) as registry:
+        name, plain = f"{registry.address}/team/base:1", "--tls-verify=false"
+        pushed = import_own(host, name)
+        host.run("podman", "push", plain, f"--creds=ci:{PASSWORD}", name).expect(0)
+        host.run("podman", "rmi", name).expect(0)
+        host.run("python", "-c", script, name).expect(1, "Unavailable", "authentication required")
+        host.run("podman", "login", plain, "-u", "ci", "-p", PASSWORD, registry.address).expect(0)
+        assert host.run("python", "-c", script, name).expect(0).out == pushed
+    host.run("podman", "rmi", name).expect(0)
+
+
 def test_a_label_of_any_text_is_committed_unchanged(host):
     text = json.dumps({"setup": "echo \"$HOME\" ${PATH} `id` 'a' \\ # é", "made": ["a file"] * 20_000})
     script = """import sys
@@ -336,10 +359,7 @@ def test_a_card_comes_through_cdi_and_is_never_left_out_in_silence(host, project
 
 
 def test_clean_takes_all_of_ours_and_nothing_else(host):
-    folder = host.new_folder()
-    with tarfile.open(folder / "own.tar", "w") as archive:
-        archive.add(__file__, "file")
-    host.run("podman", "import", folder / "own.tar", "own:1").expect(0)
+    import_own(host, "own:1")
     before = host.run("podman", "images", "--all", "--quiet").out
     host.invoke("clean", "--downloads", "--dry-run").expect(0, f"Would remove image {TAG}")
     assert host.run("podman", "images", "--all", "--quiet").out == before
