@@ -104,10 +104,11 @@ def test_ctrl_c_on_a_terminal_is_recorded_even_if_the_command_then_exits_0(run, 
 
 def test_the_named_image_can_be_given_again_and_a_copy_of_the_record_can_be_kept(run, project):
     run(project, "--", "python", "train.py", "1").expect(0)
-    name = last()["record"]["image"]["name"]
+    name = (image := last()["record"]["image"])["name"]
     run(project, "--image", name, "--record", project / "runs", "--", "python", "train.py", "1").expect(
         0, name
     )
+    assert last()["record"]["image"] == image
     (copy,) = (project / "runs").iterdir()
     assert any(one["name"] == "theano" for one in json.loads((copy / "packages.json").read_text()))
     invoke("runs", "--show", copy.parent).expect(0, "result 2.0")

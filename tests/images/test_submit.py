@@ -185,6 +185,8 @@ def test_a_refused_job_gets_slurms_reason_and_leaves_nothing(jobs, home_project)
     jobs.try_to_submit(project, "--partition=short", "--time=2h", "--", "true").expect(2, "time limit")
     jobs.try_to_submit(project, "--each", "n=0..1001", "--", "echo", "{n}").expect(2, "MaxArraySize")
     jobs.try_to_submit(project, "--", "true", gpus="1").expect(2, "has no CUDA")
+    jobs.try_to_submit(project, "--", "python", "trian.py").expect(2, "There is no", "--workdir")
+    jobs.try_to_submit(project, "--", "jupyter", "nbconvert", "a.ipynb").expect(2, "the extra notebook")
     assert not list(jobs.login.environment["DLSTRATA_DATA"].glob("*/*"))
 
 
@@ -320,7 +322,9 @@ def test_a_task_can_be_repeated_by_run(jobs, home_project):
     jobs.cluster.slurm.wait()
     jobs.login.invoke("run", "--again", run["id"]).expect(2, "several tasks")
     assert jobs.login.invoke("run", "--again", f"{run['job']}_1").expect(0, "are those of").out == "6 6\n"
-    jobs.login.invoke("runs", "--show", run["id"]).expect(0, "| 1 | n=6 | completed | node1 |")
+    jobs.login.invoke("runs", "--show", run["id"]).expect(
+        0, "| 1 | n=6 | completed | node1 |", "| /work | a copy"
+    )
 
 
 class TestOnTheEmulatedGpu:

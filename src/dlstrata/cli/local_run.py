@@ -72,7 +72,12 @@ def run(arguments: Mapping[str, Any], progress: Progress) -> int | None:
     if earlier:
         earlier.compare_after(recorder.folder, progress)
     if status:
-        context = failure_context.of(plan, made.record.image.packages)
+        versions = (
+            failure_context.versions_of(image)
+            if isinstance(image, BuiltImage)
+            else made.record.image.packages
+        )
+        context = failure_context.of(plan, versions)
         for known in failures.explain(f"{output}\nexit code {status}", context):
             progress.note(f"\n{known}")
             if isinstance(image, GivenImage) and _CHANGES_THE_IMAGE.search(known.cure):

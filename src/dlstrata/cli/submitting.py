@@ -2,6 +2,8 @@
 
 import json
 import os
+import posixpath
+import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import replace
@@ -23,11 +25,12 @@ from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
 from dlstrata.records import store
-from dlstrata.records.schema import Job
+from dlstrata.records.schema import Job, Mount
 from dlstrata.running import data_folder, execute, git_folders, given_image, line_ends, links, recording
 
 _NEEDS = ("gpus", "cpus", "time", "memory", "partition", "account", "sbatch")
 _OF_THE_LOGIN_NODE = ("CUDA_VISIBLE_DEVICES", "TERM", "JUPYTER_TOKEN")
+_STARTS_A_SCRIPT = re.compile(r"(?:python[\d.]*|bash|sh)(?: -u)? ([\w./][\w./-]*\.(?:py|sh))(?: |$)")
 _KEEPS_TO_ITS_CARDS = "/opt/dlstrata/lib/dlstrata_runtime/journal.py"  # It came with that ability.
 
 
@@ -51,6 +54,7 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     image = given_image.examine(file.name, file.id, file.labels, file.read)
     plan = given_image.plan(request, image, Gpus(), progress)
     links.check(plan)
+    _require_script(plan, request)
     needs = _resources(
         arguments, plan.request.mode if plan.request else None
     )  # The image may have a mode of its own.
@@ -71,6 +75,11 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     else:
         name = made.record.id
         folder = str(top / (task_files.JOB_FOLDER + name) if top else paths.data() / "jobs" / name)
+    made.record.mounts = [
+        *(Mount(source=str(s), target=t, read_only=False, is_copy=True) for s, t in start.copies),
+        *(Mount(source=f"the task's {s}", target=t, read_only=ro, is_copy=True) for s, t, ro in start.own),
+        *(Mount(source=str(s), target=t, read_only=ro) for s, t, ro in start.shared),
+    ]
     at_once = arguments["at_once"]
     made.record.job = Job(folder=folder, resources=options, at_once=at_once, tasks=tasks, is_by_hand=dry_run)
     session = execute.session_of(plan, str(file.path), os.getuid())
@@ -172,6 +181,14 @@ def _new_image(request: Request, gpu: list[str], has_gpus: bool, progress: Progr
             "The job's image is made for the nodes' card. Name it, as in --gpu A100, or add --gpus 0."
         )
     return str(sif_export.for_a_job(request, gpu, not has_gpus, progress))
+
+
+def _require_script(plan: Plan, request: Request) -> None:
+    """A mistake in its name would otherwise show only after the wait in the queue."""
+    found = _STARTS_A_SCRIPT.match(" ".join(request.command[:4]))
+    path = found and plan.container.on_host(posixpath.join(plan.container.workdir, found[1]))
+    if found and path and not (plan.selection.setup or os.path.lexists(path)):
+        raise BadInput(f"There is no {path}. Correct the command, or name its folder with --workdir.")
 
 
 def _require_cuda(file: ImageFile, project: Path) -> None:

@@ -11,6 +11,10 @@ from dlstrata.records.schema import Record, Task
 MOST_TASKS = 10_000
 PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w{0,39})\}", re.ASCII)  # ${NAME} belongs to a shell.
 _RANGE = re.compile(r"(-?[0-9]{1,18})\.\.(-?[0-9]{1,18})")
+# How Slurm, a shell and Python write a range or a list.
+_OTHER_SPELLING = re.compile(
+    r"\d+(-|:|\.\.\d+:)\d+(:\d+)?|(range)?[\[({][-\d.].*[\])}]|[-\d.e]+( +[-\d.e]+)+"
+)
 _TOO_MANY = f"--each makes over {MOST_TASKS:,} tasks. Split the sweep."
 
 
@@ -23,6 +27,10 @@ def tasks(each: Sequence[str]) -> list[Task]:
             raise BadInput(f"--each {text!r} is not NAME=VALUES. Give one such as seed=1..5 or lr=0.1,0.01.")
         if name in axes:
             raise BadInput(f"--each names {name} twice. Give all its values at once, as in {name}=1..3,7.")
+        if _OTHER_SPELLING.fullmatch(values):
+            raise BadInput(
+                f"--each {text!r} would not sweep. Write a range as {name}=1..3, and a list as {name}=1,2."
+            )
         axes[name] = [value for part in values.split(",") for value in _values(part.strip(), text)]
         if len(set(axes[name])) < len(axes[name]):
             raise BadInput(f"--each {text!r} has a value twice. Give each once.")

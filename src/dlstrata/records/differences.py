@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
+from dlstrata.paths import WORK
 from dlstrata.records.journal import Journal
 from dlstrata.records.schema import Record
 
@@ -21,7 +22,7 @@ def before_the_start(old: Record, new: Record) -> list[str]:
         *_values("The package", old.image.packages, new.image.packages),
         *_values("The settings file", old.settings, new.settings),
         *_values("The variable", _variables(old), _variables(new)),
-        *_values("The mount at", _mounts(old), _mounts(new)),
+        *_values("The mount at", _mounts(old), _mounts(new, old)),
         *_value("The runtime", old.runtime, new.runtime),
         *_value("dlstrata", old.dlstrata, new.dlstrata),
     ]
@@ -76,5 +77,12 @@ def _variables(record: Record) -> dict[str, str]:
     return {name: value for name, value in record.variables.items() if name not in _NO_MATTER}
 
 
-def _mounts(record: Record) -> dict[str, str]:
-    return {one.target: one.source + (" (read-only)" if one.read_only else "") for one in record.mounts}
+def _mounts(record: Record, other: Record | None = None) -> dict[str, str]:
+    """A job lays out the project in its own way, so only the user's mounts compare with a local run's."""
+    is_a_job = record.job or (other and other.job)
+    given = str(record.options.get("mount", ""))
+    return {
+        one.target: one.source + (" (read-only)" if one.read_only else "")
+        for one in record.mounts
+        if not is_a_job or one.target == WORK or f":{one.target}" in given
+    }

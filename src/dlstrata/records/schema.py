@@ -26,6 +26,7 @@ class Mount(BaseModel):
     source: str
     target: str
     read_only: bool
+    is_copy: bool = False  # Each task of a job had its own.
 
 
 class Task(BaseModel):

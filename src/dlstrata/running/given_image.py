@@ -40,6 +40,16 @@ class GivenImage:
     versions: Mapping[str, Mapping[str, str]]  # Those that each backend imports.
     python: str
 
+    @property
+    def extras(self) -> list[str]:
+        return self.labels.get("dlstrata.extras", "").split(",")
+
+    @property
+    def stack(self) -> str:
+        """A project's own stack goes by the name of the shipped one that it extends."""
+        made_for = standalone.describe(self.labels)
+        return (made_for.stack if made_for else None) or self.labels["dlstrata.stack"]
+
     def imported(self, backend: str) -> dict[str, str]:
         last = {name: versions[-1] for name, versions in self.held.items()}
         return last | dict(self.versions.get(backend, {})) | {"python": self.python}
@@ -62,7 +72,6 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
     made_for = standalone.describe(image.labels)
     _check_options(request, image, made_for)
     shipped = {file.stack.name: file for file in catalog.shipped()}
-    name = (made_for and made_for.stack) or image.labels.get("dlstrata.stack", "")
     if made_for:
         gpus = Gpus(tuple(map(card_named, made_for.cards)))
         # A copy of the project may have lost its git history and its files' times.
@@ -74,7 +83,7 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
             setup=[*made_for.setup, *request.setup],
         )
     request = replace(request, packages=_kept_pins(request, image, made_for), base=None)
-    made = _on_its_stack(request, shipped.get(name), image, gpus, progress)
+    made = _on_its_stack(request, shipped.get(image.stack), image, gpus, progress)
     for warning in (*made.selection.warnings, *_check_contents(made, image, made_for)):
         progress.note(one_line(f"warning: {warning}"))
     command, environment = made.container.command, dict(made.container.environment)
@@ -154,7 +163,7 @@ def _kept_pins(request: Request, image: GivenImage, made_for: Description | None
 
 def _check_options(request: Request, image: GivenImage, made_for: Description | None) -> None:
     """An option that chooses an image may stay on the command line, if the image is as it asks."""
-    stacks = (image.labels.get("dlstrata.stack"), made_for and made_for.stack)
+    stacks = (image.labels["dlstrata.stack"], image.stack)
     unmet = [
         *(["--save"] if request.save else []),
         *([request.stack.option] if request.stack and request.stack.stack.name not in stacks else []),
@@ -163,11 +172,7 @@ def _check_options(request: Request, image: GivenImage, made_for: Description | 
             if request.base and image.labels.get("org.opencontainers.image.base.name") != request.base
             else []
         ),
-        *(
-            f"--extras {name}"
-            for name in request.extra_names
-            if name not in image.labels.get("dlstrata.extras", "")
-        ),
+        *(f"--extras {name}" for name in request.extra_names if name not in image.extras),
         *(
             f"--packages {shlex.quote(requirement(one))}"
             for one in requests.packages(request)
@@ -188,6 +193,10 @@ def _check_contents(made: Plan, image: GivenImage, made_for: Description | None)
     selection = made.selection
     if selection.backend not in image.versions:
         raise BadInput(f"The code needs {selection.backend}, which {image.name} lacks. {_EXPORT}")
+    for extra in {*selection.image.extras, *selection.late_extras} - set(image.extras):
+        if extra in selection.late_extras:  # The command itself starts it.
+            raise BadInput(f"The command needs the extra {extra}, which {image.name} lacks. {_EXPORT}")
+        yield f"{image.name} lacks the extra {extra}, which the code may need. {_EXPORT}"
     left_out = made_for.without if made_for else []
     for one in selection.packages:
         name = without_device(one.name)
@@ -204,5 +213,6 @@ def _check_contents(made: Plan, image: GivenImage, made_for: Description | None)
             yield f"{image.name} {has} {requirement(one)}, which {one.evidence} asks for. {_EXPORT}"
     wanted = {without_device(one.name) for one in selection.packages}
     for name in map(without_device, made_for.selected if made_for and not selection.is_saved else ()):
-        if (held := image.versions[selection.backend].get(name)) and name not in wanted:
-            yield f"{image.name} has {name} {held} for another command, and this one would not. {_EXPORT}"
+        held = image.versions[selection.backend].get(name)
+        if held and name not in wanted and any(one.name.startswith(name) for one in _imports(made)):
+            yield f"{image.name} has {name} {held}, and this command alone would get another release. {_EXPORT}"

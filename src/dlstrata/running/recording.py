@@ -21,9 +21,9 @@ from dlstrata.records import code, journal, schema, secrets, store
 from dlstrata.records.output_log import OutputLog
 from dlstrata.records.secrets import Secrets
 from dlstrata.runners.interface import Session
-from dlstrata.running import failure_context
 from dlstrata.running.build_image import BuiltImage
 from dlstrata.running.given_image import GivenImage
+from dlstrata.stacks import cpu_builds, lockfile
 
 _MOST_WORDS = 1000
 
@@ -101,19 +101,20 @@ def _used(plan: Plan, more: Iterable[str]) -> set[str]:
 
 def _image(image: BuiltImage | GivenImage, backend: str) -> tuple[schema.Image, dict[str, bytes]]:
     if isinstance(image, GivenImage):
-        stack, lock = image.labels["dlstrata.stack"], image.labels.get("dlstrata.lock", "")
+        stack, digest = image.stack, image.labels.get("dlstrata.lock", "")
         versions, attached = image.imported(backend), {"packages.json": image.packages}
     else:
-        text = image.image.file.lock().dumps().encode()
-        stack, lock = image.plan.selection.stack_name, sha256(text).hexdigest()
-        versions, attached = failure_context.versions_of(image), {"dlstrata.lock": text}
-    return schema.Image(
-        name=image.name,
-        id=image.id,
-        stack=stack,
-        lock=lock,
-        packages=versions,
-    ), attached
+        variant, lock = image.image, image.image.file.lock()
+        lock = cpu_builds.swapped(lock, variant.layers) if variant.cpu_only else lock
+        held, text = lock.in_layers(variant.layers), lock.dumps().encode()
+        stack, digest, attached = (
+            image.plan.selection.stack_name,
+            sha256(text).hexdigest(),
+            {"dlstrata.lock": text},
+        )
+        versions = {lockfile.without_device(one.name.lower()): one.version for one in held}
+        versions |= lockfile.versions(held, backend) | {"python": variant.file.stack.python}
+    return schema.Image(name=image.name, id=image.id, stack=stack, lock=digest, packages=versions), attached
 
 
 class Recorder:

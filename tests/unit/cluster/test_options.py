@@ -68,6 +68,10 @@ def test_an_array_lists_spans():
         (["--each", "seed", "--", "x"], "is not NAME=VALUES"),
         (["--each", "s=5..1", "--", "x", "{s}"], "counts down"),
         (["--each", "s=0.1..0.5", "--", "x", "{s}"], "whole numbers"),
+        *(
+            (["--each", f"s={text}", "--", "x", "{s}"], "would not sweep")
+            for text in ("1-3", "{1..3}", "1 2 3", "1..10:2", "[1,2]", "range(3)", "1:5")
+        ),
         (["--each", "s=1,,2", "--", "x", "{s}"], "whole numbers"),
         (["--each", "s=1..3,2", "--", "x", "{s}"], "a value twice"),
         (["--each", "s=1", "--each", "s=2", "--", "x", "{s}"], "names s twice"),

@@ -13,7 +13,7 @@ from dlstrata.cluster import sweep
 from dlstrata.cluster.standings import Standing
 from dlstrata.frameworks import BACKENDS
 from dlstrata.records import states, store
-from dlstrata.records.schema import Record
+from dlstrata.records.schema import Mount, Record
 from dlstrata.records.secrets import Secrets
 
 _LAST_LINES, _LAST_BYTES, _LINES_OF_A_PATCH, _MOST_FILES = 60, 200_000, 400, 30
@@ -33,7 +33,7 @@ def render(run: Standing, index: int | None) -> str:
         "What could change the numbers": _repairs(run, index),
         "Mounts": _table(
             ("on the machine", "in the container", "access"),
-            ((one.source, one.target, "read" if one.read_only else "write") for one in record.mounts),
+            ((one.source, one.target, _access(one)) for one in record.mounts),
         ),
         "Variables": _block("".join(f"{name}={value}\n" for name, value in sorted(record.variables.items()))),
         "Output": [] if index is None else _output(run.folder.of_task(index, "log")),
@@ -76,6 +76,10 @@ def _overview(run: Standing, record: Record, index: int | None) -> Iterator[str]
     )
 
 
+def _access(mount: Mount) -> str:
+    return "a copy for each task" if mount.is_copy else "read" if mount.read_only else "write"
+
+
 def _tasks(run: Standing) -> Iterator[str]:
     assert run.record.job
     yield from _table(
@@ -108,7 +112,7 @@ def _code(run: Standing) -> Iterator[str]:
             "Origin": code.origin,
             "Commit": code.commit or "none that git could name",
             "Uncommitted changes": code.commit and changed + (f" and {more} more" if more > 0 else ""),
-            "Hashes": f"{len(code.files)}, of the files of code and settings, in record.json",
+            "Hashes": f"{len(code.files)}, of code, settings and the files that the command names, in record.json",
         }
     )
     yield from (f"- {_cell(gap)}" for gap in code.patch_gaps[:_MOST_FILES])
