@@ -27,7 +27,12 @@ def for_apptainer(project: Path, name: str | None) -> str | None:
     """Return the image to run under Apptainer, or None if the engine is to run the command."""
     if name is not None and (name.startswith("docker://") or images.names_a_file(name)):
         return name
-    return (name or in_the_project(project)) if program.installed() and engine_problem() else None
+    if not program.installed():
+        return None
+    if name is not None:
+        return name if engine_problem() else None
+    # Many clusters have Podman too, but the user who brought an image there does not want a build.
+    return None if _engine() == "Docker" else in_the_project(project)
 
 
 def require_a_builder() -> None:
@@ -36,13 +41,18 @@ def require_a_builder() -> None:
         raise Unavailable(f"{problem}\nApptainer can run an image here, but cannot build one. {EXPORT}")
 
 
-@cache
 def engine_problem() -> str | None:
+    found = _engine()
+    return str(found).partition("\n")[0] if isinstance(found, Unavailable) else None
+
+
+@cache
+def _engine() -> str | Unavailable:
     try:
-        with connect():
-            return None
+        with connect() as engine:
+            return "Podman" if engine.is_podman else "Docker"
     except Unavailable as error:
-        return str(error).partition("\n")[0]
+        return error
 
 
 def apptainer_name(apptainer: Path | None) -> str:

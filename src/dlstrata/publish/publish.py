@@ -54,7 +54,8 @@ def publish(
 ) -> Published:
     """Publish an image. Every step uses its id, so a concurrent build that takes its tag changes nothing."""
     tag = moving.name
-    repository = Repository(name, name.partition("/")[0] in _insecure_hosts(engine), patience)
+    host = name.partition("/")[0]
+    repository = Repository(name, host in _insecure_hosts(engine), patience, engine.login(host))
 
     def retrying(step: Callable[[], T], error: type[DlstrataError]) -> T:
         return retries.retrying(step, error, repository, progress)

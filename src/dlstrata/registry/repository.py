@@ -1,7 +1,6 @@
 """One repository of an image registry, through oras, with Docker's own credentials."""
 
 import hashlib
-import ipaddress
 import json
 import tempfile
 from collections.abc import Callable, Mapping
@@ -18,6 +17,7 @@ import requests
 
 from dlstrata.downloads import retries
 from dlstrata.engine import logins
+from dlstrata.engine.connection import is_loopback
 from dlstrata.engine.transfers import PATIENCE
 from dlstrata.errors import Failed, Unavailable
 from dlstrata.redaction import redact
@@ -60,13 +60,6 @@ def _digest(content: bytes) -> str:
 
 def _descriptor(media_type: str, content: bytes) -> dict[str, Any]:
     return {"mediaType": media_type, "digest": _digest(content), "size": len(content)}
-
-
-def is_loopback(host: str) -> bool:
-    name = host.partition(":")[0]
-    with suppress(ValueError):
-        return ipaddress.ip_address(name).is_loopback
-    return name == "localhost"
 
 
 class _Client(oras.provider.Registry):

@@ -215,4 +215,4 @@ def _check_contents(made: Plan, image: GivenImage, made_for: Description | None)
     for name in map(without_device, made_for.selected if made_for and not selection.is_saved else ()):
         held = image.versions[selection.backend].get(name)
         if held and name not in wanted and any(one.name.startswith(name) for one in _imports(made)):
-            yield f"{image.name} has {name} {held}, and this command alone would get another release. {_EXPORT}"
+            yield f"{image.name} has {name} {held}, where this command would get another. {_EXPORT}"

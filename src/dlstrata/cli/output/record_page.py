@@ -112,7 +112,7 @@ def _code(run: Standing) -> Iterator[str]:
             "Origin": code.origin,
             "Commit": code.commit or "none that git could name",
             "Uncommitted changes": code.commit and changed + (f" and {more} more" if more > 0 else ""),
-            "Hashes": f"{len(code.files)}, of code, settings and the files that the command names, in record.json",
+            "Hashes": f"{len(code.files)}, of code, settings and named files, in record.json",
         }
     )
     yield from (f"- {_cell(gap)}" for gap in code.patch_gaps[:_MOST_FILES])
