@@ -41,6 +41,7 @@ class Description(BaseModel):
     as_of: date | None = None
     channels: str | None = None  # The user's own choice.
     mode: str | None = None
+    workdir: str = "."  # Where the command starts, from the top of the project.
     backend: str
     extras: list[str] = []
     packages: list[str] = []  # The user's --packages, without logins. A wheel has only its file's name.
@@ -104,6 +105,7 @@ def label(plan: Plan, variant: Variant, setup: Mapping[str, Sequence[str]]) -> s
         as_of=selection.as_of,
         channels=selection.channels,
         mode=plan.mode,
+        workdir=posixpath.relpath(plan.container.workdir, paths.WORK),
         backend=selection.backend,
         extras=list(variant.extras),
         packages=[_portable(text) for text in request.packages],

@@ -69,13 +69,13 @@ def test_the_description_serves_another_machine(plan):
         "git+https://me:hunter2@example.invalid/tool.git",
         "/home/me/net-1.0-py3-none-any.whl",
     ]
-    made = plan({}, cards, packages=packages, mode="theano-gpu")
+    made = plan({"src/a.py": "import theano"}, cards, packages=packages, mode="theano-gpu", workdir="src")
     setup = {"curl https://me:hunter2@example.invalid/\udcff": ["/work/\udcff"]}
     label = standalone.label(made, made.selection.image, setup)
     assert "hunter2" not in label and "/home/me" not in label
     described = standalone.describe({standalone.LABEL: label})
     assert [card_named(name).capability for name in described.cards] == ["7.0", "7.0"]
-    assert (described.mode, described.packages[0]) == ("theano-gpu", "six<2")
+    assert (described.mode, described.workdir, described.packages[0]) == ("theano-gpu", "src", "six<2")
     assert list(described.setup.values()) == [["/work/\udcff"]]
     assert list(described.setup) == ["curl https://***@example.invalid/\udcff"]
 
