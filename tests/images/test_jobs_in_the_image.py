@@ -38,7 +38,11 @@ class Node:
         mounts = {target.replace(DRIVER_FOLDER, LIBS): source for target, source in gpu.mounts.items()}
         if not has_driver:
             mounts = {target: source for target, source in mounts.items() if not target.startswith(LIBS)}
-        mounts |= {"/var/cache/dlstrata": self.cache, "/out": self.folder, "/.singularity.d/env": self.folder}
+        mounts |= {
+            "/var/cache/dlstrata": self.cache,
+            "/out": self.folder,
+            **({} if has_driver else {LIBS: self.folder}),
+        }
         env = {**gpu.environment, "EMU_LOG": "/out/log", "DLSTRATA_JOURNAL": "/out/journal", **env}
         done = self.containers.run(self.image, *command, mounts=mounts, environment=env, **options)
         lines = journal.read_text().splitlines() if journal.exists() else []

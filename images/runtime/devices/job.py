@@ -22,7 +22,11 @@ _NAMED = ("GPU-", "MIG-")
 
 def in_apptainer(env):
     # type: (Mapping[str, str]) -> bool
-    return "APPTAINER_CONTAINER" in env or "SINGULARITY_CONTAINER" in env or os.path.isdir("/.singularity.d")
+    return (
+        "APPTAINER_CONTAINER" in env
+        or "SINGULARITY_CONTAINER" in env
+        or os.path.isdir("/.singularity.d/libs")
+    )
 
 
 def requires_gpu(env):

@@ -134,7 +134,7 @@ def _keep_to_the_job():
     # type: () -> None
     # Without the entrypoint's mark, the image was started by hand, or a script has emptied the environment.
     if "DLSTRATA_CARDS" in os.environ or (
-        "DLSTRATA_PID" not in os.environ and os.path.isdir("/.singularity.d")
+        "DLSTRATA_PID" not in os.environ and os.path.isdir("/.singularity.d/libs")
     ):
         from . import job_cards
 

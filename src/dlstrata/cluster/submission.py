@@ -67,6 +67,8 @@ def resume(
     record = folder.record()
     if not record.job or not (folder.path / SCRIPT).exists() or not Path(record.job.folder, _START).is_dir():
         raise BadInput(f"The run {record.id} has no whole job to resume. Submit it anew.")
+    if not Path(image := str(record.options.get("image"))).is_file():
+        raise BadInput(f"The job's image {image} is gone. Put it back, or submit anew.")
     needed = re.findall(r"(?m)^# Set (\w+) first", folder.text(SCRIPT))
     # A variable of the plain name may have another value by now, and the job would go on with that.
     secrets = {name: os.environ.get(name, "") for name in needed}

@@ -17,6 +17,7 @@ from dlstrata.records.secrets import Secrets
 # These bound the time that a record takes. The files that the command runs or names are always hashed.
 _MOST_LISTED, _MOST_HASHED = 5000, 500
 _LARGEST, _LARGEST_NAMED, _LARGEST_PATCH = 200_000, 20_000_000, 2_000_000
+_LARGEST_JSON = 10_000
 _CODE = re.compile(
     r".*\.(py|pyx|ipynb|sh|c|cc|cpp|cu|h|json|ya?ml|cfg|ini|toml|gin|conf|config|prototxt|pbtxt)"
     r"|(.*/)?(makefile|\.theanorc)"
@@ -35,11 +36,16 @@ def describe(project: Path, used: Collection[str], secrets: Secrets) -> tuple[Co
     limits = dict.fromkeys(islice(listed, _MOST_HASHED), _LARGEST) | dict.fromkeys(used, _LARGEST_NAMED)
     code, texts = Code(), {}
 
+    def is_code(name: str, data: bytes) -> bool:
+        if name.lower().endswith(".json"):  # It is as often data or a result.
+            return name in used and len(data) <= _LARGEST_JSON
+        return name in used if name.lower().endswith(".ipynb") else bool(_CODE.fullmatch(name.lower()))
+
     def read(name: str, limit: int) -> None:
         with suppress(OSError, ValueError):
             data = confinement.read(project, name, limit)
             code.files[name] = hashlib.sha256(data).hexdigest()
-            if len(data) <= _LARGEST and b"\0" not in data and _CODE.fullmatch(name.lower()):
+            if len(data) <= _LARGEST and b"\0" not in data and is_code(name, data):
                 texts[name] = data
 
     for name, limit in sorted(limits.items()):

@@ -1,6 +1,7 @@
 """Plans a command for an image that exists already, as on a cluster, where nothing can be built."""
 
 import json
+import os
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -80,6 +81,7 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
             as_of=request.as_of or (None if saved_stack.exists(request) else made_for.as_of),
             channels=request.channels or made_for.channels,
             mode=request.mode or made_for.mode,
+            workdir=_workdir(request, made_for.workdir),
             setup=[*made_for.setup, *request.setup],
         )
     request = replace(request, packages=_kept_pins(request, image, made_for), base=None)
@@ -100,6 +102,19 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
             environment.update({variable: own[variable]} if variable in own else {})
         environment.setdefault("THEANORC", f"{HOME}/.theanorc")
     return replace(made, container=replace(made.container, command=command, environment=environment))
+
+
+def _workdir(request: Request, own: str) -> str:
+    """Return the image's own folder if the command names a file there, and none at the project's top."""
+
+    def has_its_files(folder: str) -> bool:
+        return any(
+            os.path.isfile(request.project / folder / word) for word in request.command if word[:1] != "/"
+        )  # noqa: PTH113
+
+    return (
+        own if request.workdir == "." and has_its_files(own) and not has_its_files(".") else request.workdir
+    )
 
 
 def _on_its_stack(

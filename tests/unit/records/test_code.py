@@ -70,6 +70,12 @@ def test_any_changed_file_has_its_hash(project):
     assert describe(write(project, {"link": "z"}))[0].files["link"] != before.files["link"]
 
 
+def test_new_data_is_hashed_and_not_copied(project):
+    files = {"patients.json": '["zebra"]', "labels.csv": "zebra", "old.ipynb": '{"outputs": "zebra"}'}
+    found, patch = describe(write(project, files), ["labels.csv"])
+    assert patch == b"" and found.changed == sorted(files) and files.keys() <= found.files.keys()
+
+
 def test_ignored_files_and_keys_are_hashed_and_not_copied(project):
     files = {"local.py": "zebra", "notes.txt": "zebra", "sa.json": "-----BEGIN PRIVATE KEY-----zebra"}
     found, patch = describe(write(project, files | {".gitignore": "local.py\n"}), list(files))

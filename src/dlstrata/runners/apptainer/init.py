@@ -99,7 +99,7 @@ def main() -> int:
         for text in orders[b"file"]:
             _write(*text.split(b"=", 1))
     except OSError as error:
-        print("dlstrata: Cannot write the run's settings: {}.".format(error.strerror), file=sys.stderr)
+        sys.stderr.write("dlstrata: Cannot write the run's settings: {}.\n".format(error.strerror))
         return 3
     for text in orders[b"port"]:
         threading.Thread(target=_serve, args=text.decode().split(), daemon=True).start()

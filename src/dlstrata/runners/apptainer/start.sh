@@ -17,7 +17,7 @@ find_apptainer() {
 }
 
 check_image() {
-    [ -r "$image" ] || stop "$HOSTNAME cannot read the image $image. Put it on a disk that the nodes share."
+    [ -r "$image" ] || stop "$HOSTNAME cannot read the image $image. Was it moved? It must be on a disk that the nodes share."
     # The header holds an id that is new in each build.
     [ "$(head -c 4096 -- "$image" | sha256sum)" = "$image_header  -" ] ||
         stop "$image has been replaced since this run was planned. Start it again."
