@@ -108,9 +108,8 @@ def _workdir(request: Request, own: str) -> str:
     """Return the image's own folder if the command names a file there, and none at the project's top."""
 
     def has_its_files(folder: str) -> bool:
-        return any(
-            os.path.isfile(request.project / folder / word) for word in request.command if word[:1] != "/"
-        )  # noqa: PTH113
+        paths = (request.project / folder / word for word in request.command if word[:1] != "/")
+        return any(map(os.path.isfile, paths))
 
     return (
         own if request.workdir == "." and has_its_files(own) and not has_its_files(".") else request.workdir
