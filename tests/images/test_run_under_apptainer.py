@@ -84,7 +84,9 @@ def test_exit_statuses(run, home_project):
 
 
 def test_code_for_another_release_of_keras_is_refused(run, home_project):
-    project = home_project({"old.py": "import keras, theano\n", "requirements.txt": "keras==1.2.2\n"})
+    project = home_project(
+        {"old.py": "import keras, theano\nprint(f'{1}')\n", "requirements.txt": "keras==1.2.2\n"}
+    )
     run(project, "--", "python", "old.py").expect(2, "needs keras==1.2.2", "--packages keras==2.2.4")
     run(project, "--packages", "keras==2.2.4", "--", "python", "old.py").expect(0)
 

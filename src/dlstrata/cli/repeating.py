@@ -27,9 +27,7 @@ class Earlier:
 
     @classmethod
     def named(cls, name: str) -> "Earlier":
-        if "/" in name:  # Someone else's record could name any mount and any variable.
-            raise BadInput("--again takes the id of one of your own runs. `invoke runs` lists them.")
-        folder, task = store.find(name)
+        folder, task = store.find_own(name)
         record = folder.record()
         if task is None and record.job and len(record.job.tasks) > 1:
             last = len(record.job.tasks) - 1

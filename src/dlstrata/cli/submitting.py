@@ -74,7 +74,7 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
         folder = str(top or "")
     else:
         name = made.record.id
-        folder = str(top / (task_files.JOB_FOLDER + name) if top else paths.data() / "jobs" / name)
+        folder = str(top / (paths.JOB_FOLDER + name) if top else paths.data() / "jobs" / name)
     made.record.mounts = [
         *(Mount(source=str(s), target=t, read_only=False, is_copy=True) for s, t in start.copies),
         *(Mount(source=f"the task's {s}", target=t, read_only=ro, is_copy=True) for s, t, ro in start.own),
@@ -106,12 +106,12 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
 def resume(arguments: Mapping[str, Any], progress: Progress) -> tuple[dict[str, Any], str]:
     allowed = ("c", "resume", "json", "at_once", "time", "memory", "partition", "account", "sbatch")
     others = [name for name, value in arguments.items() if name not in allowed and value and value != "."]
-    if others or project_options.typed_command() or "/" in arguments["resume"]:
+    if others or project_options.typed_command():
         raise BadInput(
             "--resume takes a run's id, and submits that as it was. Only --time, --memory, --partition, "
             "--account, --at-once and --sbatch can change."
         )
-    folder, task = store.find(arguments["resume"])
+    folder, task = store.find_own(arguments["resume"])
     changes = _resources({**arguments, "gpus": "0"}, None).options()[2:]  # Without the node and the task.
     job, count = submission.resume(folder, task, arguments["at_once"], changes, progress)
     name = folder.path.name

@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlstrata.cluster import slurm, sweep
-from dlstrata.cluster.task_files import JOB_FOLDER, NEVER_COPIED, TaskFiles
+from dlstrata.cluster.task_files import NEVER_COPIED, TaskFiles
+from dlstrata.paths import JOB_FOLDER
 from dlstrata.records import journal, store
 from dlstrata.records.schema import Job, Record
 from dlstrata.records.secrets import Secrets

@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass
 from functools import cache, cached_property
 from typing import Any
 
+from dlstrata import files
 from dlstrata.cluster import slurm, sweep
 from dlstrata.errors import BadInput
 from dlstrata.progress import Progress
@@ -14,6 +15,9 @@ from dlstrata.records import journal, states, store
 from dlstrata.records.journal import Journal
 from dlstrata.records.schema import Record
 from dlstrata.records.states import State
+
+_EXPLAINED = ("failed", "timed out", "out of memory")
+_END_OF_A_LOG = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,17 @@ class Standing:
         if not (job := self.record.job):
             return None
         return f"{self.folder.path.parent if job.is_by_hand else job.folder}/{job.tasks[index].name}"
+
+    def explain(self, only: int | None) -> list[str]:
+        """Return the cause and the cure of the first failed task, as `run` gives them at its end."""
+        failed = (n for n, one in enumerate(self.states) if only in (None, n) and one.name in _EXPLAINED)
+        if (index := next(failed, None)) is None or not (log := self.folder.of_task(index, "log")).is_file():
+            return []
+        from dlstrata.doctor import failures  # It is slow to import.
+        from dlstrata.doctor.explanation import Context
+
+        text = f"{files.read_ends(log, _END_OF_A_LOG)}\nexit code {self.states[index].status}"
+        return list(map(str, failures.explain(text, Context(self.record.image.packages))))
 
     def summary(self) -> dict[str, Any]:
         names = Counter(one.name for one in self.states)

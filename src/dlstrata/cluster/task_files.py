@@ -16,14 +16,13 @@ from dlstrata import paths
 from dlstrata.cluster.sweep import PLACEHOLDER
 from dlstrata.errors import BadInput
 from dlstrata.escaping import one_line
-from dlstrata.paths import HOME, WORK
+from dlstrata.paths import HOME, JOB_FOLDER, WORK
 from dlstrata.planning import request as requests
 from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Mount, Request
 from dlstrata.running import container_files, data_folder
 
 MOST_BYTES, MOST_FILES = 1_000_000_000, 20_000
-JOB_FOLDER = "dlstrata-job-"  # How its name starts, among the user's own. No such folder is copied.
 NEVER_COPIED = ("*.sif", "slurm-*.out")  # At the project's top.
 # Of the files that `run` kept, a task gets only these. A checkpoint would give every seed the same start.
 _DOWNLOADS = (

@@ -7,6 +7,8 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
+from dlstrata.paths import JOB_FOLDER
+
 MOST_ENTRIES = 200_000
 MOST_IN_A_FOLDER = 10_000
 _NOT_ENTERED = (".git", "__pycache__")
@@ -24,5 +26,6 @@ def _entries(top: Path) -> Iterator[tuple[str, os.DirEntry[str]]]:
         with suppress(OSError), os.scandir(top / prefix) as listing:
             for entry in islice(listing, MOST_IN_A_FOLDER):
                 yield prefix + entry.name, entry
-                if entry.is_dir(follow_symlinks=False) and entry.name not in _NOT_ENTERED:
+                is_apart = entry.name in _NOT_ENTERED or entry.name.startswith(JOB_FOLDER)
+                if entry.is_dir(follow_symlinks=False) and not is_apart:
                     pending.append(f"{prefix}{entry.name}/")

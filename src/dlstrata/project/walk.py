@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dlstrata import confinement
 from dlstrata.errors import BadInput
+from dlstrata.paths import JOB_FOLDER
 from dlstrata.project.readers import READERS, requirements
 from dlstrata.project.readers.base import LARGEST_SOURCE as LARGEST_SOURCE
 from dlstrata.project.readers.notebook import LARGEST_NOTEBOOK as LARGEST_NOTEBOOK
@@ -124,6 +125,8 @@ def _take(project: Path, entry: os.DirEntry[str], name: str, kind: str, found: F
 
 
 def _is_foreign(folder: Path) -> bool:
-    if folder.name in _NOT_THE_PROJECT or (folder.name.startswith(".") and folder.name != ".keras"):
+    if folder.name in _NOT_THE_PROJECT or (
+        folder.name.startswith((".", JOB_FOLDER)) and folder.name != ".keras"
+    ):
         return True
     return any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)  # noqa: PTH110 - it never raises

@@ -129,9 +129,19 @@ def find(name: str) -> tuple[Folder, int | None]:
     raise BadInput(f"There is no run {name!r} in {top()}. `invoke runs` lists them.")
 
 
+def find_own(name: str) -> tuple[Folder, int | None]:
+    """Return a record that is to run again. Someone else's could name any mount and any variable."""
+    folder, task = find(name)
+    if folder.path.parent != top():
+        raise BadInput(
+            f"{name} is a folder. Give the id of one of your own runs, as `invoke runs` lists them."
+        )
+    return folder, task
+
+
 def _at(name: str) -> Folder | None:
     """Return the record in a folder: its own, a printed script's, or the one copy that --record made."""
-    if "/" not in name or not os.path.isdir(name):  # noqa: PTH112 - It never raises.
+    if not ("/" in name or name.startswith(paths.JOB_FOLDER)) or not os.path.isdir(name):  # noqa: PTH112 - It never raises.
         return None
     found = list(Path(name).glob(RECORD)) or list(Path(name).glob(f"*/{RECORD}"))
     return Folder(found[0].parent.absolute()) if len(found) == 1 else None

@@ -18,7 +18,7 @@ _MOST_LISTED = 10
 _HOUSEKEEPING = re.compile(
     r"/home/user/(\.cache/(matplotlib|fontconfig|pip)|\.config/matplotlib|\.nv|\.ipython|\.\w+_history"
     r"|\.keras/keras\.json|\.local/share/jupyter|\.jupyter)(/|$)"
-    r"|/tmp/(tmp\w{6,8}\.py|pymp-[^/]+|__pycache__|\.dlstrata-journal-[^/]+)(/|$)|/run/"
+    r"|/tmp/(tmp\w{6,8}\.py|pymp-[^/]+|__pycache__|\.dlstrata-journal-[^/]+)(/|$)|/run/|/var/cache/fontconfig/"
 )
 # A line stands for one entry of such a folder.
 _GROUP = re.compile(r"(/(home/[^/]+|tmp|var/tmp|var/log|var/lib|var|mnt|media|srv|opt|root))?/[^/]+")

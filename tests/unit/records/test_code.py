@@ -7,6 +7,7 @@ import pytest
 from support.cli import command
 from support.projects import write
 
+from dlstrata.project.scan import scan
 from dlstrata.records import code
 from dlstrata.records.secrets import Secrets
 
@@ -68,6 +69,12 @@ def test_a_copy_of_a_repository_has_the_same_change(project, tmp_path):
 def test_any_changed_file_has_its_hash(project):
     before = describe(write(project, {"link": "y"}))[0]
     assert describe(write(project, {"link": "z"}))[0].files["link"] != before.files["link"]
+
+
+def test_an_earlier_jobs_folder_is_no_part_of_the_project(project):
+    write(project, {"out/dlstrata-job-7/n=1/work/old.py": "import cntk"})
+    assert describe(project)[0].changed == []
+    assert not any("old.py" in path for path in scan(project).sources)
 
 
 def test_new_data_is_hashed_and_not_copied(project):

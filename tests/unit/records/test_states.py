@@ -1,6 +1,7 @@
 """How a task stands, also once Slurm has forgotten it, and what `runs` makes of damaged records."""
 
 import json
+import shutil
 
 import pytest
 from support.cli import invoke
@@ -92,3 +93,14 @@ def test_a_page_holds_no_control_code_and_no_markup_of_the_commands():
         )
     page = invoke("runs", "--show", "last").expect(0, "````\n100%\n```\n", "- &lt;b>\\n# x", "caf\\xe9").out
     assert "\x1b" not in page
+
+
+def test_a_failure_is_explained_beside_the_page():
+    with store.created(record(), {}) as folder:
+        folder.write_state(0, {"status": 1})
+        folder.of_task(0, "log").write_text("ModuleNotFoundError: No module named 'sklearn'\n")
+    done = invoke("runs", "--show", "last").expect(0)
+    assert "--packages scikit-learn" in done.err and "Cure" not in done.out
+    invoke("run", "--again", str(shutil.copytree(folder.path, folder.path / "copy"))).expect(
+        2, "your own runs"
+    )

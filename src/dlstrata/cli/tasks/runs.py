@@ -27,6 +27,8 @@ def runs(
                 console.print_json({"schema": 1, **standing.to_json(index)})
             else:
                 console.show(record_page.render(standing, index))
+                for known in standing.explain(index):
+                    progress.note(f"\n{known}")
             return
         found, is_all = standings.latest(project, None if all or json else _LATEST, progress)
         if json:
