@@ -25,7 +25,7 @@ from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
 from dlstrata.records import store
-from dlstrata.records.schema import Job, Mount
+from dlstrata.records.schema import Job
 from dlstrata.running import data_folder, execute, git_folders, given_image, line_ends, links, recording
 
 _NEEDS = ("gpus", "cpus", "time", "memory", "partition", "account", "sbatch")
@@ -55,9 +55,8 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     plan = given_image.plan(request, image, Gpus(), progress)
     links.check(plan)
     _require_script(plan, request)
-    needs = _resources(
-        arguments, plan.request.mode if plan.request else None
-    )  # The image may have a mode of its own.
+    # The image may have a mode of its own.
+    needs = _resources(arguments, plan.request.mode if plan.request else None)
     options = needs.options()
     if needs.has_gpus:
         _require_cuda(file, plan.project)
@@ -70,16 +69,11 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     words = (sweep.filled(word, task.values) for task in tasks for word in template.command)
     runtime = given_images.apptainer_name(program.installed())
     made = recording.draft(template, recorded, plan, image, runtime, Gpus(), list(tasks[0].values), words)
-    if dry_run:
-        folder = str(top or "")
-    else:
-        name = made.record.id
-        folder = str(top / (paths.JOB_FOLDER + name) if top else paths.data() / "jobs" / name)
-    made.record.mounts = [
-        *(Mount(source=str(s), target=t, read_only=False, is_copy=True) for s, t in start.copies),
-        *(Mount(source=f"the task's {s}", target=t, read_only=ro, is_copy=True) for s, t, ro in start.own),
-        *(Mount(source=str(s), target=t, read_only=ro) for s, t, ro in start.shared),
-    ]
+    folder = str(top or "") if dry_run else _job_folder(top, made.record.id)
+    made.record.mounts = start.for_a_record()
+    if len(tasks) > 1 and (doubt := task_files.doubt_about_checkpoints(start)):
+        progress.note(f"warning: {doubt}")
+        made.record.decisions.append(doubt)
     at_once = arguments["at_once"]
     made.record.job = Job(folder=folder, resources=options, at_once=at_once, tasks=tasks, is_by_hand=dry_run)
     session = execute.session_of(plan, str(file.path), os.getuid())
@@ -155,6 +149,10 @@ def _outputs(name: str | None) -> Path | None:
             f"Cannot write --output {name!r}. Name a folder, or a new one in a folder that exists."
         )
     return folder
+
+
+def _job_folder(top: Path | None, name: str) -> str:
+    return str(top / (paths.JOB_FOLDER + name) if top else paths.data() / "jobs" / name)
 
 
 def _image(request: Request, arguments: Mapping[str, Any], has_gpus: bool, progress: Progress) -> ImageFile:

@@ -20,6 +20,8 @@ from dlstrata.paths import HOME, JOB_FOLDER, WORK
 from dlstrata.planning import request as requests
 from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Mount, Request
+from dlstrata.project import tree
+from dlstrata.records import schema
 from dlstrata.running import container_files, data_folder
 
 MOST_BYTES, MOST_FILES = 1_000_000_000, 20_000
@@ -30,6 +32,10 @@ _DOWNLOADS = (
     *(f"{HOME}/{name}" for name in ("tensorflow_datasets", "scikit_learn_data")),
     "/tmp/tfhub_modules",
 )
+_CHECKPOINT = re.compile(
+    r"(^|/)checkpoint$|(model|weight|checkpoint|ckpt|snapshot|param|epoch|best)[^/]{0,80}\.(h5|hdf5|pkl|npz|dnn)$",
+    re.IGNORECASE,
+)
 _MOST_NAMED = 5
 
 
@@ -39,6 +45,14 @@ class TaskFiles:
     left_out: list[str]  # The paths in the container that are not copied.
     shared: list[Mount]
     own: list[tuple[str, str, bool]]  # Other places at which the task's own copy is mounted.
+
+    def for_a_record(self) -> list[schema.Mount]:
+        rows = [
+            *((str(source), target, False, True) for source, target in self.copies),
+            *((f"the task's {source}", target, read_only, True) for source, target, read_only in self.own),
+            *((str(source), target, read_only, False) for source, target, read_only in self.shared),
+        ]
+        return [schema.Mount(source=s, target=t, read_only=ro, is_copy=is_copy) for s, t, ro, is_copy in rows]
 
 
 def choose(request: Request, plan: Plan) -> TaskFiles:
@@ -98,6 +112,25 @@ def check_sharing(given: Sequence[str], texts: Sequence[str], names: Sequence[st
                 f"All tasks could write to the same files in --mount {text}. End it with :ro if they only "
                 "read it, or with :rw if they keep their files apart."
             )
+
+
+def doubt_about_checkpoints(files: TaskFiles) -> str | None:
+    """Only the user knows whether such a file is an input, or was left by a trial run."""
+    names = (
+        name
+        for name, entry in tree.entries(files.copies[0][0])
+        if _CHECKPOINT.search(name) and entry.is_file()
+    )
+    found = [
+        n for n in names if not any(PurePosixPath(WORK, n).is_relative_to(path) for path in files.left_out)
+    ]
+    if not found:
+        return None
+    more = f" and {len(found) - 1} more like it" if found[1:] else ""
+    return one_line(
+        f"Every task starts with the project's {found[0]}{more}. If the script goes on from a checkpoint "
+        "that it finds, the tasks are not independent, so move that away and submit again."
+    )
 
 
 def check_size(files: TaskFiles) -> None:
