@@ -88,7 +88,7 @@ def test_a_repeat_takes_the_project_and_the_variable_that_are_given_now(run, pro
 
 def test_ctrl_c_on_a_terminal_is_recorded_even_if_the_command_then_exits_0(run, project):
     near, far = pty.openpty()
-    script = "trap 'exit 0' INT; echo ready; sleep 600"
+    script = "trap 'exit 0' INT; (echo ready; exec sleep 600)"
     words = [*INVOKE, "run", "--network=none", "--project", project, "--", "sh", "-c", script]
     with (
         subprocess.Popen(words, stdin=far, stdout=far, stderr=far) as process,
@@ -116,7 +116,7 @@ def test_the_named_image_can_be_given_again_and_a_copy_of_the_record_can_be_kept
 
 @pytest.mark.parametrize(("how", "state"), [("terminate", "interrupted"), ("kill", "cut off")])
 def test_a_run_that_is_stopped_is_not_called_complete(run, project, own_containers, how, state):
-    script = "trap 'exit 0' TERM; echo ready; sleep 600"
+    script = "trap 'exit 0' TERM; (echo ready; exec sleep 600)"
     words = [*INVOKE, "run", "--network=none", "--project", project, "--", "sh", "-c", script]
     with subprocess.Popen(words, stdout=subprocess.PIPE, stdin=subprocess.DEVNULL) as process:
         assert process.stdout.readline() == b"ready\n"

@@ -244,7 +244,7 @@ def test_a_cancelled_job_gets_one_signal_keeps_its_files_and_can_resume(jobs, ho
 
 
 def test_a_resumed_task_finds_its_folder_as_it_left_it(jobs, home_project):
-    first = "rm ck/9000; touch ck/0100; mkdir empty; trap 'exit 0' USR1; echo ready; sleep 600"
+    first = "rm ck/9000; touch ck/0100; mkdir empty; trap 'exit 0' USR1; (echo ready; exec sleep 600)"
     script = f"if [ -e ck/0100 ]; then ls ck empty; cat data/rows; else {first}; fi"
     project = home_project({"ck/9000": "", "data/rows": "all rows\n", "results/.gitkeep": ""})
     run = jobs.submit(project, "--output", project / "results", "--", "sh", "-c", f"ls -d results; {script}")
