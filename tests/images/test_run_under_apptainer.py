@@ -3,6 +3,7 @@
 import os
 import pty
 import signal
+import time
 from contextlib import contextmanager, suppress
 
 import pytest
@@ -154,7 +155,8 @@ def test_a_second_signal_kills(cluster, cpu_sif, home_project):
     with started(cluster, cpu_sif, home_project(), script) as process:
         process.send_signal(signal.SIGINT)
         assert process.stdout.readline() == "caught\n"
-        wait_for(lambda: process.send_signal(signal.SIGINT) or process.poll(), "the run to end")
+        time.sleep(0.2)  # Two signals at the same moment count as one.
+        process.send_signal(signal.SIGINT)
     assert process.returncode == 130
 
 
