@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 from support import public
-from support.cli import INVOKE
+from support.cli import INVOKE, command, invoke
 from support.daemons import wait_for
-from support.exported import export
+from support.exported import THEANO, export
+from support.projects import write
 
 pytestmark = [pytest.mark.shard("clusters"), pytest.mark.xdist_group("cluster")]
 
@@ -325,6 +327,26 @@ def test_a_task_can_be_repeated_by_run(jobs, home_project):
     jobs.login.invoke("runs", "--show", run["id"]).expect(
         0, "| 1 | n=6 | completed | node1 |", "| /work | a copy"
     )
+
+
+def test_a_machine_with_an_engine_makes_the_image_once_and_both_runtimes_share_the_kept_files(
+    run_anywhere, tmp_path
+):
+    project = write(tmp_path / "net", THEANO)
+    words = ("submit", "--project", project, "--cuda", "9.2", "--dry-run")
+    invoke(*words, "--", "true").expect(2, "--gpu A100")
+    script = invoke(*words, "--gpus", "0", "--", "sh", "-c", "python net.py && echo 1 >out").expect(0).out
+    assert "Converting" not in invoke(*words, "--gpus", "0", "--", "python", "net.py").expect(0).err
+    (tmp_path / "job.sh").write_text(script)
+    image, disk = Path(re.search("(?m)^image=(.*)", script)[1]), {"DLSTRATA_LOCAL_DISK": tmp_path}
+    try:
+        command("bash", "job.sh", cwd=tmp_path, env=disk).expect(0)
+        assert next(tmp_path.glob("dlstrata-job-*/task/work/out")).read_text() == "1\n"
+        run_anywhere(project, "--image", image, "--", "sh", "-c", "echo a >/kept", env=disk).expect(0)
+        run_anywhere(project, "--", "sh", "-c", "echo b >>/kept").expect(0)
+        assert run_anywhere(project, "--image", image, "--", "cat", "/kept", env=disk).out == "a\nb\n"
+    finally:
+        image.unlink()
 
 
 class TestOnTheEmulatedGpu:
