@@ -79,15 +79,18 @@ class BuildKit(Connected):
             on_output(line)
 
         with logins.client_environment() as settings:
-            tail = follow([*command, *options, str(context)], environment | settings, read, signal.SIGKILL)
+            tail = follow([*command, *options, str(context)], environment | settings, read, _stop)
         if tail is not None:
             raise build_error(tail, _cause(tail), failed[0] if failed else None)
 
 
 def follow(
-    command: Sequence[str], variables: Mapping[str, str], on_line: Callable[[str], None], stop: signal.Signals
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    on_line: Callable[[str], None],
+    stop: Callable[[int], None],
 ) -> Sequence[str] | None:
-    """Run a build, and return its last lines if it fails. If this process is interrupted, it gets `stop`."""
+    """Run a build, and return its last lines if it fails. `stop` gets its id after an interruption."""
     tail: deque[str] = deque(maxlen=60)
     with subprocess.Popen(
         command,
@@ -104,13 +107,17 @@ def follow(
                 tail.append(line.rstrip())
                 on_line(tail[-1])
         except BaseException:
-            # Signal the whole group, since the client does not pass signals on to its buildx plugin.
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, stop)
+                stop(process.pid)
             with suppress(subprocess.TimeoutExpired):
                 process.wait(10)  # After Ctrl-C, the end of the block does not wait.
             raise
     return list(tail) if process.returncode else None
+
+
+def _stop(pid: int) -> None:
+    """Signal the whole group, since the client does not pass signals on to its buildx plugin."""
+    os.killpg(pid, signal.SIGKILL)
 
 
 def build_error(tail: Sequence[str], cause: str, stage: str | None) -> DlstrataError:

@@ -1,6 +1,7 @@
 """Builds with `podman build`, and the small images that only change another's settings."""
 
 import json
+import os
 import re
 import signal
 import tempfile
@@ -48,19 +49,22 @@ class PodmanBuilds(PodmanImages, Storage, BuildKit):
         closed = ("--network=none", "--http-proxy=false", "--security-opt=label=disable")
         names: dict[str, str] = {}  # By each stage's number. A stage may begin and then wait for another.
         stages: dict[str, str | None] = {}  # By each of their commands.
+        last: dict[str, str | None] = {}  # The stage that ran a command last, and that which gave an error.
 
         def read(line: str) -> None:
             if started := STAGE_STARTED.match(line):
                 names[started[1]] = started[2]
             elif step := _STEP.match(line):
-                stages[step[2]] = names.get(step[1])
+                stages[step[2]] = last["ran"] = names.get(step[1])
+            elif line.startswith("ERROR: "):
+                last["failed"] = last.get("ran")
             on_output(line)
 
-        # With SIGKILL, the step's container would go on.
         command = [*self.client, *_BUILD, layers, *closed, *options, str(context)]
-        if (tail := follow(command, {}, read, signal.SIGTERM)) is not None:
+        if (tail := follow(command, {}, read, _stop)) is not None:
             failed = _FAILED.search("\n".join(tail))
-            raise build_error(tail, _cause(tail), stages.get(failed[1]) if failed else None)
+            # After a step has failed, Podman 4 sometimes crashes before it names the step.
+            raise build_error(tail, _cause(tail), stages.get(failed[1]) if failed else last.get("failed"))
 
     def build_containers(self) -> dict[str, str]:
         """Return the image of each container that a build works in, by the container's id."""
@@ -109,6 +113,22 @@ def word(value: str) -> str:
     # At a line of 64 KB, Podman 4 stops reading the file and reports no error.
     pieces = (value[start : start + _PIECE] for start in range(0, len(value) or 1, _PIECE))
     return "\\\n".join('"' + re.sub(r'["$\\]', r"\\\g<0>", piece) + '"' for piece in pieces)
+
+
+def _stop(pid: int) -> None:
+    """Podman may exit before it has ended the step's container, so that is killed first."""
+    parents = {}
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            parents[int(path.parent.name)] = int(path.read_bytes().rpartition(b")")[2].split()[1])
+    family = [pid]
+    for member in family:
+        family += [child for child, parent in parents.items() if parent == member]
+    for member in family:
+        with suppress(OSError):
+            if Path(f"/proc/{member}/ns/pid").readlink() != Path("/proc/self/ns/pid").readlink():
+                os.kill(member, signal.SIGKILL)
+    os.killpg(pid, signal.SIGTERM)
 
 
 def _cause(output: Sequence[str]) -> str:
