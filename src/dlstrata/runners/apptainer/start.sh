@@ -63,6 +63,17 @@ remove_unused_images() {
     done < <(find "$1" -maxdepth 1 -name '*.lock' ! -name "${image_header:0:16}.lock" -mmin +1440 -print0)
 }
 
+# Apptainer's own way fails for a root that lacks a capability, as in a container.
+extract() {
+    local offset
+    if [ "$UID" = 0 ]; then
+        offset=$("${apptainer_command[@]}" "$apptainer" sif list "$image" | awk -F '|' '/Squashfs/ { print $4 + 0 }')
+        "${apptainer_command[@]}" unsquashfs -no-xattrs -no-progress -offset "$offset" -dest "$1/root" "$image"
+    else
+        "${apptainer_command[@]}" "APPTAINER_TMPDIR=$1" "TMPDIR=$1" "$apptainer" --silent build --sandbox "$1/root" "$image"
+    fi
+}
+
 # A mounted image would need FUSE, whose helper Slurm's SIGTERM ends just when the command wants to save its work.
 unpack_image() {
     local folder=$local_disk/${image_header:0:16} said
@@ -78,10 +89,9 @@ unpack_image() {
         # Other runs may be using that copy, and their mounts outlast a new name.
         [ ! -e "$folder/count" ] || { mkdir -p -- "$folder.old" && mv -T -- "$folder" "$folder.old/$$-$RANDOM"; }
         remove_tree "$folder" && mkdir -- "$folder"
-        said=$("${apptainer_command[@]}" "APPTAINER_TMPDIR=$folder" "TMPDIR=$folder" \
-            "$apptainer" --silent build --sandbox "$unpacked" "$image" 2>&1) || {
+        said=$(extract "$folder" 2>&1) || {
             remove_tree "$folder"
-            stop "Cannot unpack the image in $local_disk. If that disk is full, set DLSTRATA_LOCAL_DISK. ${said: -600}"
+            stop "Cannot unpack the image in $local_disk. If that disk is full, set DLSTRATA_LOCAL_DISK. $(tail -c 600 <<<"$said")"
         }
         find "$unpacked" | wc -l >"$folder/count"
     fi
