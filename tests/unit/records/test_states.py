@@ -104,3 +104,9 @@ def test_a_failure_is_explained_beside_the_page():
     invoke("run", "--again", str(shutil.copytree(folder.path, folder.path / "copy"))).expect(
         2, "your own runs"
     )
+
+
+def test_letters_that_the_locale_lacks_are_escaped():
+    with store.created(record(command=["echo", "Zoë"]), {}):
+        for words in (["runs"], ["runs", "--show", "last"]):
+            invoke(*words, env={"PYTHONIOENCODING": "ascii"}).expect(0, "Zo\\xeb")

@@ -40,7 +40,13 @@ def say(message: str) -> None:
 
 def show(text: str) -> None:
     with _writing(sys.stdout):
-        print(safe(text), flush=True)
+        print(_printable(safe(text)), flush=True)
+
+
+def _printable(text: str) -> str:
+    """Unlike stderr, stdout raises at a letter that the locale lacks."""
+    encoding = sys.stdout.encoding or "utf-8"
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def print_script(text: str) -> None:
@@ -81,7 +87,7 @@ def print_table(table: Table) -> None:
     with _writing(sys.stdout):
         with console.capture() as captured:  # Rich itself would exit with 1 on a closed pipe.
             console.print(table)
-        print(captured.get(), end="", flush=True)
+        print(_printable(captured.get()), end="", flush=True)
 
 
 @contextmanager

@@ -74,7 +74,7 @@ extract() {
     fi
 }
 
-# A mounted image would need FUSE, whose helper Slurm's SIGTERM ends just when the command wants to save its work.
+# A mounted image would need FUSE, whose helper Slurm's SIGTERM can end just when the command wants to save its work.
 unpack_image() {
     local folder=$local_disk/${image_header:0:16} said
     unpacked=$folder/root
