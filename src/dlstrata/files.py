@@ -165,6 +165,16 @@ def to_write(name: str, option: str) -> Path:
     return Path(name)
 
 
+def folder_to_write(name: str, option: str) -> Path:
+    """Check a folder that exists or can be made, and return its real path."""
+    folder = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 - It never raises.
+    if not name or not (folder.is_dir() or (folder.parent.is_dir() and not folder.exists())):
+        raise BadInput(
+            f"Cannot write {option} {name!r}. Name a folder, or a new one in a folder that exists."
+        )
+    return folder
+
+
 def is_utf_8(text: str | Path) -> bool:
     """Tell whether a program that takes UTF-8 would get the same bytes that this machine has for a name."""
     return os.fsencode(text) == str(text).encode(errors="replace")

@@ -7,9 +7,9 @@ from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
+from dlstrata import files
 from dlstrata.apptainer import images, program
 from dlstrata.cli import given_images, project_options, repeating
 from dlstrata.doctor import failures
@@ -45,7 +45,7 @@ _Ready = tuple[Plan, BuiltImage | GivenImage, str, Callable[[recording.Recorder,
 def run(arguments: Mapping[str, Any], progress: Progress) -> int | None:
     """Return the command's status, or None if the project was only to be saved."""
     command, earlier = project_options.typed_command(), None
-    copy_to = None if arguments["record"] is None else _folder_for_a_copy(arguments["record"])
+    copy_to = None if arguments["record"] is None else files.folder_to_write(arguments["record"], "--record")
     if arguments["again"] is not None:
         earlier = repeating.Earlier.named(arguments["again"])
         arguments, command = earlier.arguments(arguments, command)
@@ -90,15 +90,6 @@ def run(arguments: Mapping[str, Any], progress: Progress) -> int | None:
     return status
 
 
-def _folder_for_a_copy(name: str) -> Path:
-    folder = Path(name).expanduser().absolute()
-    if not name or not (folder.is_dir() or (folder.parent.is_dir() and not folder.exists())):
-        raise BadInput(
-            f"Cannot write --record {name!r}. Name a folder, or a new one in a folder that exists."
-        )
-    return folder
-
-
 def _prepare(
     request: Request, name: str | None, gpus: Gpus, stack: ExitStack, progress: Progress
 ) -> _Ready | None:
@@ -131,8 +122,6 @@ def _prepare(
         plan = image.plan
     if engine.is_local:
         plan = line_ends.mended(plan, progress)
-    if isinstance(image, BuiltImage):
-        image = replace(image, plan=plan)
     start = partial(execute.on_the_engine, engine, DockerRunner(engine), plan, image, gpus)
     return (
         plan,

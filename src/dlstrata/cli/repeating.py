@@ -9,14 +9,13 @@ from typing import Any
 from dlstrata.cluster import sweep
 from dlstrata.errors import BadInput
 from dlstrata.escaping import one_line
-from dlstrata.planning.container_settings import PASSED_ON
+from dlstrata.planning.container_settings import OF_THE_MACHINE, PASSED_ON
 from dlstrata.progress import Progress
 from dlstrata.records import differences, journal, store
 from dlstrata.records.schema import Option, Record
 from dlstrata.records.secrets import HIDDEN
 
 _WITH_PATHS = ("mount", "image", "stack", "packages")
-_OF_THE_MACHINE = ("TERM", "CUDA_VISIBLE_DEVICES", "JUPYTER_TOKEN")
 
 
 @dataclass(frozen=True)
@@ -54,7 +53,7 @@ class Earlier:
             raise BadInput(
                 f"The record leaves out what may be a secret. Give this again: {', '.join(hidden)}"
             )
-        for name in set(PASSED_ON).difference(_OF_THE_MACHINE):
+        for name in set(PASSED_ON).difference(OF_THE_MACHINE):
             os.environ.pop(name, None)
             os.environ.update({name: record.variables[name]} if name in record.variables else {})
         return options, command or record.command

@@ -1,6 +1,5 @@
 """The work of `invoke submit`. It returns a report, and a text that sums that up."""
 
-import json
 import os
 import posixpath
 import re
@@ -11,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dlstrata import paths
+from dlstrata import files, paths
 from dlstrata.apptainer import images, program
 from dlstrata.apptainer.images import ImageFile
 from dlstrata.cli import given_images, project_options
@@ -21,15 +20,16 @@ from dlstrata.errors import BadInput
 from dlstrata.gpus import nvidia_smi
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import inputs
+from dlstrata.planning.container_settings import OF_THE_MACHINE
 from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Request
 from dlstrata.progress import Progress
 from dlstrata.records import store
 from dlstrata.records.schema import Job
 from dlstrata.running import data_folder, execute, git_folders, given_image, line_ends, links, recording
+from dlstrata.running.given_image import GivenImage
 
 _NEEDS = ("gpus", "cpus", "time", "memory", "partition", "account", "sbatch")
-_OF_THE_LOGIN_NODE = ("CUDA_VISIBLE_DEVICES", "TERM", "JUPYTER_TOKEN")
 _STARTS_A_SCRIPT = re.compile(r"(?:python[\d.]*|bash|sh)(?: -u)? ([\w./][\w./-]*\.(?:py|sh))(?: |$)")
 _KEEPS_TO_ITS_CARDS = "/opt/dlstrata/lib/dlstrata_runtime/journal.py"  # It came with that ability.
 
@@ -41,14 +41,14 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     needs = _resources(arguments, template.mode)
     needs.options()  # A mistake in them shows before an image is made.
     array = [resources.array(range(len(tasks)), arguments["at_once"])] if arguments["each"] else []
-    top = _outputs(arguments["output"])
+    top = None if arguments["output"] is None else files.folder_to_write(arguments["output"], "--output")
     if not dry_run:
         slurm.require()
     request = replace(
         template,
         command=[sweep.filled(word, tasks[0].values) for word in template.command],
         environment=[sweep.filled(text, tasks[0].values) for text in template.environment],
-        host_environment={n: v for n, v in os.environ.items() if n not in _OF_THE_LOGIN_NODE},
+        host_environment={n: v for n, v in os.environ.items() if n not in OF_THE_MACHINE},
     )
     file = _image(request, arguments, needs.has_gpus, progress)
     image = given_image.examine(file.name, file.id, file.labels, file.read)
@@ -59,7 +59,7 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     needs = _resources(arguments, plan.request.mode if plan.request else None)
     options = needs.options()
     if needs.has_gpus:
-        _require_cuda(file, plan.project)
+        _require_cuda(image, plan.project)
     plan = _with_placeholders(line_ends.mended(plan, progress), template)
     start = task_files.choose(request, plan)
     task_files.check_size(start)
@@ -140,17 +140,6 @@ def _resources(arguments: Mapping[str, Any], mode: str | None) -> Resources:
     return needs
 
 
-def _outputs(name: str | None) -> Path | None:
-    if name is None:
-        return None
-    folder = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111 - It never raises.
-    if not name or not (folder.is_dir() or (folder.parent.is_dir() and not folder.exists())):
-        raise BadInput(
-            f"Cannot write --output {name!r}. Name a folder, or a new one in a folder that exists."
-        )
-    return folder
-
-
 def _job_folder(top: Path | None, name: str) -> str:
     return str(top / (paths.JOB_FOLDER + name) if top else paths.data() / "jobs" / name)
 
@@ -189,10 +178,10 @@ def _require_script(plan: Plan, request: Request) -> None:
         raise BadInput(f"There is no {path}. Correct the command, or name its folder with --workdir.")
 
 
-def _require_cuda(file: ImageFile, project: Path) -> None:
-    if not json.loads(file.read("/opt/dlstrata/manifest.json") or b"{}").get("has_cuda", True):
+def _require_cuda(image: GivenImage, project: Path) -> None:
+    if not image.has_cuda:
         raise BadInput(
-            f"{file.name} has no CUDA. Add --gpus 0, or make one for the nodes' card: "
+            f"{image.name} has no CUDA. Add --gpus 0, or make one for the nodes' card: "
             f"invoke export --project {shlex.quote(str(project))} --gpu CARD --output NAME.sif"
         )
 

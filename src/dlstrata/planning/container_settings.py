@@ -25,6 +25,8 @@ PASSED_ON = (
     "TF_CPP_MIN_LOG_LEVEL",
     "TERM",
 )
+# These belong to the shell that they were set in, and not to a job or to the repeat of a run.
+OF_THE_MACHINE = ("CUDA_VISIBLE_DEVICES", "JUPYTER_TOKEN", "TERM")
 _NOTEBOOK_PORT = 8888
 
 

@@ -7,6 +7,8 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Literal, Protocol
 from uuid import uuid4
 
+from dlstrata.errors import Unavailable
+
 CACHE = "/var/cache/dlstrata"
 ENTRYPOINT = "/opt/dlstrata/bin/dlstrata"
 
@@ -118,6 +120,12 @@ class Runner(Protocol):
 
     def container(self, name: str) -> Container:
         """Return a container that was kept, perhaps by another process."""
+
+
+def port_refused(outside: int, inside: int, error: OSError) -> Unavailable:
+    return Unavailable(
+        f"Cannot listen on port {outside}: {error.strerror}. Take another: --port OTHER:{inside}"
+    )
 
 
 def container_name() -> str:

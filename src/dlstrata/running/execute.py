@@ -77,8 +77,9 @@ def on_the_engine(
             done = setup_step.run_all(engine, runner, session, replace(image, plan=plan), data, progress)
             if done.status:
                 return done.status, done.output
-            session = replace(session, image=done.built.id)
-            recorder.use_image(done.built.name, done.built.id)
+            if done.built.id != image.id:
+                session = replace(session, image=done.built.id)
+                recorder.use_image(done.built.name, done.built.id)
         _announce(plan, recorder, progress)
         session = recorder.with_journal(session, None if runner.is_local else data.files)
         texts = [*(source.text for source in plan.sources), *map(" ".join, plan.commands)]

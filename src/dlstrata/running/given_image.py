@@ -40,6 +40,7 @@ class GivenImage:
     held: Mapping[str, list[str]]  # Some packages are there in several versions, each for its backend.
     versions: Mapping[str, Mapping[str, str]]  # Those that each backend imports.
     python: str
+    has_cuda: bool
 
     @property
     def extras(self) -> list[str]:
@@ -63,7 +64,10 @@ def examine(name: str, id: str, labels: Mapping[str, str], read: Callable[[str],
         manifest = json.loads(read("/opt/dlstrata/manifest.json") or b"")
         for package in json.loads(packages):
             held.setdefault(without_device(package["name"].lower()), []).append(str(package["version"]))
-        return GivenImage(name, id, labels, packages, held, manifest["versions"], manifest["python"])
+        has_cuda = manifest.get("has_cuda", True)
+        return GivenImage(
+            name, id, labels, packages, held, manifest["versions"], manifest["python"], has_cuda
+        )
     except (ValueError, LookupError, TypeError, AttributeError):
         raise BadInput(f"{name} does not say what it holds. Export or publish the image again.") from None
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from dlstrata.errors import Unavailable
 from dlstrata.runners import attachment
 from dlstrata.runners.apptainer import script
-from dlstrata.runners.interface import Session
+from dlstrata.runners.interface import Session, port_refused
 from dlstrata.watchdog import watchdog
 
 _FIRST_FREE = 20  # start.sh takes descriptors below 10 for itself.
@@ -97,9 +97,7 @@ def _listen(outside: int, inside: int, stack: ExitStack) -> int:
         with socket.create_server(("127.0.0.1", outside)) as server:
             return _passable(server.fileno(), stack)
     except OSError as error:
-        raise Unavailable(
-            f"Cannot listen on port {outside}: {error.strerror}. Take another: --port OTHER:{inside}"
-        ) from None
+        raise port_refused(outside, inside, error) from None
 
 
 def _passable(descriptor: int, stack: ExitStack) -> int:

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from dlstrata.engine import Engine
-from dlstrata.errors import Unavailable
+from dlstrata.runners.interface import port_refused
 
 _RELAY = ("/opt/dlstrata/bin/python3", "-I", "-S", "/opt/dlstrata/lib/dlstrata_runtime/commands/relay.py")
 
@@ -42,9 +42,7 @@ def relayed(engine: Engine, container: str, ports: Mapping[int, int]) -> Iterato
             try:
                 server = stack.enter_context(_Server(outside, command))
             except OSError as error:
-                raise Unavailable(
-                    f"Cannot listen on port {outside}: {error.strerror}. Take another: --port OTHER:{inside}"
-                ) from None
+                raise port_refused(outside, inside, error) from None
             threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
             stack.callback(server.shutdown)
         yield
