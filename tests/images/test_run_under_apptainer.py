@@ -69,6 +69,10 @@ def test_words_and_variables_stay_text_and_the_hosts_stay_out(run, home_project,
     assert not (project / "x").exists()
 
 
+def test_only_the_notebook_command_is_given_an_address(run, home_project):
+    assert run(home_project(), "--", "echo", "notebook").expect(0).out == "notebook\n"
+
+
 def test_exit_statuses(run, home_project):
     project = home_project()
     run(project, "--", "sh", "-c", "exit 255").expect(255)

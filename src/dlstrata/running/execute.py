@@ -99,6 +99,12 @@ def under_apptainer(
     session = replace(
         session, gpus=has_gpus, cache_volume=data_folder.cache_name(plan.project), environment=environment
     )
+    if plan.request and list(plan.request.command[:1]) == ["notebook"]:
+        # Jupyter would listen on the cluster's network, which is the container's too.
+        start = len(session.command) - len(plan.request.command) + 1
+        session = replace(
+            session, command=[*session.command[:start], "--ip=127.0.0.1", *session.command[start:]]
+        )
     started = output_summary.now(data)
     with git_folders.protected(plan.project, plan.container.mounts, progress) as mounts:
         _announce(plan, recorder, progress)

@@ -45,7 +45,7 @@ def run(session: Session, image: Path, root: Path, apptainer: Path) -> tuple[int
             stack.callback(watchdog([bash, "-c", 'kill -KILL -- "-$1"', "-", str(client.pid)]))
 
         ports = {_listen(outside, inside, stack): inside for outside, inside in _relayed(session).items()}
-        text = script.settings(_on_loopback(session), image, apptainer) + f"root={script.quote(str(root))}\n"
+        text = script.settings(session, image, apptainer) + f"root={script.quote(str(root))}\n"
         text += "".join(f"orders+=('port {one} {inside}')\n" for one, inside in ports.items())
         # The script holds the user's variables, so it is neither an argument nor a file on a disk.
         with os.fdopen(os.memfd_create("dlstrata"), "w") as stream:
@@ -82,14 +82,6 @@ def cards_of_the_job(variables: Mapping[str, str]) -> dict[str, str]:
 def _relayed(session: Session) -> dict[int, int]:
     """On this machine's own network, the command takes a port of the same number itself."""
     return {a: b for a, b in session.relayed.items() if a != b or session.network == "none"}
-
-
-def _on_loopback(session: Session) -> Session:
-    """Keep Jupyter from listening on the cluster's network, which is the container's too."""
-    words = list(session.command)
-    if "notebook" in words[:2]:
-        words.insert(words.index("notebook") + 1, "--ip=127.0.0.1")
-    return replace(session, command=words)
 
 
 def _listen(outside: int, inside: int, stack: ExitStack) -> int:
