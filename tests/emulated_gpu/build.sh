@@ -33,9 +33,20 @@ link() {
         -Wl,--version-script=exports -o "/out/$1" "${@:2}" -ldl -lpthread
 }
 objects() { basename -a -s .cpp "$here/$1"/*.cpp | sed 's/$/.o/'; }
-echo '{ global: cu*; nvml*; __cuda*; dlsym; __gmon_start__; local: *; };' >exports
+
+# Puts a counter in front of each function of these objects. The first argument names the object to write.
+count() {
+    x86_64-conda-linux-gnu-nm --defined-only "${@:2}" | grep -oP ' [Ti] \Kcu\w+$' >"$1.names"
+    sed 's/.*/& emulated_&/' "$1.names" >"$1.renamed"
+    for object in "${@:2}"; do x86_64-conda-linux-gnu-objcopy --redefine-syms="$1.renamed" "$object"; done
+    awk -f "$here/count.awk" "$1.names" | g++ -c -x assembler -o "$1" -
+}
+
+echo '{ global: cu*; emu_*; nvml*; __cuda*; dlsym; __gmon_start__; local: *; };' >exports
 mapfile -t driver < <(objects driver)
 mapfile -t libraries < <(objects libraries)
-link libcuda.so.1 "${driver[@]}" missing_driver.o
-link libemulated.so "${libraries[@]}" missing_libraries.o
+count count_driver.o "${driver[@]}"
+count count_libraries.o "${libraries[@]}"
+link libcuda.so.1 "${driver[@]}" count_driver.o missing_driver.o
+link libemulated.so "${libraries[@]}" count_libraries.o missing_libraries.o
 link libnvidia-ml.so.1 nvml.o

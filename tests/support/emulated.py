@@ -39,7 +39,7 @@ class EmulatedGpu:
 
     def __init__(self, image):
         variables, root = _inspect(image), paths.cache() / "emulated-gpu"
-        built = root / f"cuda{variables['CUDA_VERSION']}-{_digest('*.cpp', '*.h', 'build.sh')}"
+        built = root / f"cuda{variables['CUDA_VERSION']}-{_digest('*.cpp', '*.h', '*.awk', 'build.sh')}"
         kernels = root / f"kernels-{_digest('*.py', 'kernel.h', 'operations.h')}"
         kernels.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{built}.lock"):
