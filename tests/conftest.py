@@ -53,6 +53,7 @@ def no_image_registry(tmp_path_factory):
         patch.setenv("SLURM_CONF", os.devnull)  # Slurm's clients would otherwise look for a real cluster.
         patch.setenv("DLSTRATA_DATA", str(tmp_path_factory.mktemp("data")))
         patch.setenv("DLSTRATA_OS_SOURCE", "bootstrap")
+        patch.setenv("DLSTRATA_DISK_BUDGET", "off")  # The engine is shared by the tests, and is the user's.
         yield
 
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from dlstrata import files
+from dlstrata import files, sharing
 from dlstrata.apptainer import program, scratch, sif
 from dlstrata.errors import BadInput
 from dlstrata.progress import Progress
@@ -93,13 +93,13 @@ def _sha256(path: Path) -> str:
 
 
 def _remembered(question: str, compute: Callable[[], bytes]) -> bytes:
-    path = scratch.store() / "known-1" / hashlib.sha256(os.fsencode(question)).hexdigest()
+    path = sharing.own(scratch.store() / "known-1") / hashlib.sha256(os.fsencode(question)).hexdigest()
     with suppress(OSError):
         if answer := path.read_bytes():
             return answer
     answer = compute()
     with suppress(OSError):  # The store may be full or read-only.
-        path.parent.mkdir(parents=True, exist_ok=True)
+        sharing.folder(path.parent)
         with files.draft(path) as unfinished:
             unfinished.write_bytes(answer)
     return answer

@@ -13,9 +13,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from filelock import FileLock
-
-from dlstrata import paths
+from dlstrata import paths, sharing
 from dlstrata.apptainer import scratch
 from dlstrata.errors import Unavailable
 from dlstrata.progress import Progress
@@ -112,15 +110,15 @@ def call(
 
 
 def _own() -> Path:
-    return scratch.store() / f"program-{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:12]}/bin/apptainer"
+    name = f"program-{hashlib.sha256(LOCK.read_bytes()).hexdigest()[:12]}"
+    return sharing.own(scratch.store() / name) / "bin/apptainer"
 
 
 def _install(progress: Progress) -> Path:
     from dlstrata.downloads import conda_prefix  # It is slow to import.
 
     program = _own()
-    scratch.store().mkdir(parents=True, exist_ok=True)
-    with FileLock(scratch.store() / "program.lock"):
+    with sharing.lock(scratch.store() / "program.lock"):
         if not program.exists():
             prefix = program.parents[1]
             progress.note(f"Installing Apptainer from conda-forge into {prefix}")

@@ -8,9 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
-from dlstrata import files
+from dlstrata import files, sharing
 from dlstrata.apptainer import convert, program, scratch
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.progress import Progress
@@ -49,13 +47,12 @@ def provide(reference: str, progress: Progress) -> Path:
     if version.startswith("sha256:") and manifest.digest != version:
         raise Failed(f"{repository.host} sent another image than {reference}. Tell its administrator.")
     path = _stored(manifest.digest)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(path.with_suffix(".lock")):
+    with sharing.lock(path.with_suffix(".lock")):
         if not path.exists():
             progress.note(f"Pulling {reference}")
             _pull(repository, manifest, path, progress)
         if link.resolve() != path.resolve():
-            link.parent.mkdir(parents=True, exist_ok=True)
+            sharing.folder(link.parent)
             draft = link.with_name(f".{path.stem}")
             draft.unlink(missing_ok=True)
             draft.symlink_to(os.path.relpath(path, link.parent))
@@ -114,6 +111,7 @@ def _pull(repository: Repository, manifest: Manifest, path: Path, progress: Prog
             described.append(blob)
         oci_layout.describe(folder / "layout", described[0], described[1:])
         convert.to_sif(folder / "layout", beside / "image.sif", folder, progress)
+        sharing.share(beside / "image.sif")
         (beside / "image.sif").replace(path)
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dlstrata import paths
+from dlstrata import paths, sharing
 from dlstrata.watchdog import watchdog
 
 # An unpacked image has folders that even their owner may not write in.
@@ -32,7 +32,7 @@ def place() -> Path:
 
 @contextmanager
 def folder(parent: Path) -> Iterator[Path]:
-    parent.mkdir(parents=True, exist_ok=True)
+    sharing.folder(parent)
     # A shared filesystem may not show one machine's locks to another, so each clears only its own.
     prefix = f".dlstrata-{hashlib.sha256(socket.gethostname().encode()).hexdigest()[:6]}-"
     for left in parent.glob(prefix + "*"):

@@ -4,12 +4,8 @@ import os
 import re
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
 
-from filelock import FileLock
-
-from dlstrata import files, paths
+from dlstrata import files, paths, scratch, sharing
 from dlstrata.downloads import mirrors
 from dlstrata.ecosystem import system
 from dlstrata.engine import Engine, Image, connect
@@ -44,8 +40,7 @@ def provide(engine: Engine, name: str | None, offline: bool, progress: Progress)
 
 
 def default_os(engine: Engine, offline: bool, progress: Progress) -> Image:
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    with FileLock(paths.cache() / "os.lock"):
+    with sharing.lock(paths.cache() / "os.lock"):
         if engine.image(OS_TAG) is None:
             if offline:
                 raise Unavailable(
@@ -65,7 +60,7 @@ def learn_apt_mirror(progress: Progress) -> None:
         _, listing = DockerRunner(engine).run(Job(image.id, asked, entrypoint=["apt-get"]), lambda line: None)
     # A signature does not show that an index is the newest, so the connection is protected too.
     if found := re.search(r"^https?(://\S+)", listing, re.MULTILINE):
-        files.write_text(paths.cache() / mirrors.SEEN_APT_MIRROR, f"https{found[1]}")
+        files.write_text(sharing.own(paths.cache() / mirrors.SEEN_APT_MIRROR), f"https{found[1]}")
 
 
 def named(engine: Engine, name: str, offline: bool, progress: Progress) -> Image:
@@ -110,8 +105,8 @@ def _bootstrap(engine: Engine, progress: Progress) -> None:
         raise Unavailable(f"The engine has no {OS_TAG}, and none can be pulled. Install mmdebstrap, {cure}.")
     progress.note(f"Bootstrapping {OS_TAG} with mmdebstrap")
     mirror = os.environ.get("DLSTRATA_APT_MIRROR")
-    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
-        archive = Path(scratch, "os.tar")
+    with scratch.folder() as folder:
+        archive = folder / "os.tar"
         done = subprocess.run(
             [
                 *("mmdebstrap", "--variant=custom", "--architectures=amd64", _MERGE_USR),

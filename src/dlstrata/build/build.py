@@ -10,9 +10,10 @@ from pathlib import Path
 from uuid import uuid4
 
 from dlstrata import paths
-from dlstrata.build import base_image, context, dockerfile, podman_build, turns
+from dlstrata.build import base_image, context, dockerfile, podman_build, turns, usage
 from dlstrata.build import plan as build_plan
 from dlstrata.build.forecast import Forecast
+from dlstrata.build.marks import DRAFT, INPUTS_LABEL, TAG_LABEL, is_ours
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
 from dlstrata.downloads.store import Store
 from dlstrata.engine import Engine, Image, Podman, StepFailed
@@ -23,12 +24,7 @@ from dlstrata.registry import oci_layout
 from dlstrata.stacks.lockfile import Lock
 from dlstrata.stacks.variant import Variant
 
-INPUTS_LABEL = "dlstrata.inputs"
-TAG_LABEL = "dlstrata.tag"
 VARIANT_LABEL = "dlstrata.variant"
-DRAFT = "dlstrata-draft"
-SET_UP = "dlstrata:setup-"  # How the tag of an image starts that holds what `run --setup` did.
-STANDS_ALONE = "dlstrata:run-"  # And that of one which holds a project's settings.
 
 
 class SourceFailed(Failed):
@@ -91,10 +87,12 @@ def build_on(
     cache_options = {"cache-from": options.cache_from, "cache-to": options.cache_to}
 
     def result(image: Image, changed: bool) -> Built:
+        usage.hold(engine, image.id)
         return Built(stack.name, tag, image.id, image.size, round(time.monotonic() - started, 1), changed)
 
     if engine.is_podman:
         podman_build.refuse({"builder": options.builder, **cache_options})
+    usage.hold(engine, tag)
     existing = engine.image(tag)
     if existing and not (options.no_cache or options.cache_to) and is_ours(engine, existing, inputs):
         return result(existing, changed=False)
@@ -225,21 +223,13 @@ def _naming_the_source(plan: build_plan.Plan) -> Iterator[None]:
 def _drafted(engine: Engine, tag: str) -> Iterator[str]:
     """Yield a temporary tag to build under. The image gets `tag` only if the block succeeds."""
     draft = f"{DRAFT}:{uuid4().hex[:12]}"
+    usage.hold(engine, draft)
     try:
         yield draft
         if image := engine.image(draft):
             engine.tag(image, tag)
     finally:
         engine.remove_image(draft)
-
-
-def is_ours(engine: Engine, image: Image, inputs: str | None = None) -> bool:
-    """Tell whether dlstrata built this image.
-
-    An image built FROM ours inherits its labels, but its history does not end with our last instruction.
-    """
-    mark = inputs or image.labels.get(INPUTS_LABEL)
-    return bool(mark) and f"LABEL {INPUTS_LABEL}={mark}" in engine.last_instruction(image)
 
 
 def _fingerprint(texts: dict[str, bytes], labels: dict[str, str]) -> str:

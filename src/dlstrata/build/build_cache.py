@@ -1,10 +1,9 @@
 """Finds dlstrata's records in the engine's build cache, which has no labels to tell them by."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
+from dlstrata import scratch
 from dlstrata.build import context
 from dlstrata.engine import Engine, snap
 
@@ -43,13 +42,13 @@ def prune_contexts(engine: Engine) -> None:
 
 def _prune_context(engine: Engine, name: str) -> None:
     """The copies are found by starting a build from a folder of the same name, which reuses one."""
-    with tempfile.TemporaryDirectory(dir=snap.client_scratch()) as scratch:
-        folder = Path(scratch, name)
+    with scratch.folder(snap.client_scratch()) as parent:
+        folder = parent / name
         folder.mkdir()
         (folder / "Dockerfile").write_text(_PROBE)
         while True:
             before = {record["ID"]: record.get("UsageCount") for record in engine.build_cache()}
-            engine.build(folder, [f"--output=type=local,dest={scratch}/out"], lambda line: None, load=False)
+            engine.build(folder, [f"--output=type=local,dest={parent}/out"], lambda line: None, load=False)
             touched = [
                 record["ID"]
                 for record in engine.build_cache()

@@ -5,14 +5,13 @@ import hashlib
 import json
 import shutil
 import tarfile
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from dlstrata import __version__, files, paths
+from dlstrata import __version__, files, paths, scratch, sharing
 from dlstrata.build import base_image, build, bundle_index, plan
 from dlstrata.build.bundle_index import INDEX, LOCK, STACK, SYSTEM, Index, Member
 from dlstrata.downloads import archives
@@ -40,8 +39,7 @@ def write(engine: Engine, variant: Variant, options: build.Options, output: Path
     planned = plan.make(variant, lock)
     store = build.fetch(variant, planned, options.offline, progress)
     progress.note(f"Writing {output}")
-    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
-        folder = Path(scratch)
+    with scratch.folder() as folder:
         (folder / STACK).write_text(flattened(variant.file.stack))
         (folder / LOCK).write_text(lock.dumps())
         # The image is saved by its id, so that loading it changes none of the user's tags.
@@ -104,10 +102,9 @@ def opened(path: Path, progress: Progress) -> Iterator[Opened]:
     if not path.is_file():
         raise BadInput(f"--bundle {path} is not a file. Name one that `invoke bundle` wrote.")
     store = Store(paths.cache(), progress)
-    store.folder.mkdir(parents=True, exist_ok=True)
+    sharing.folder(store.folder)
     progress.note(f"Reading {path}")
-    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
-        folder = Path(scratch)
+    with scratch.folder() as folder:
         try:
             with archives.open_tar(path) as archive:
                 index = _unpack(archive, path, folder, store)
@@ -153,6 +150,7 @@ def _unpack(archive: tarfile.TarFile, path: Path, folder: Path, store: Store) ->
         is_package = entry.name.startswith("packages/")
         if digest.hexdigest() != member.sha256 or (is_package and not entry.name.endswith(member.sha256)):
             raise ValueError(f"{entry.name} does not match its SHA-256")
+        sharing.share(folder / "part")
         (folder / "part").replace(store.folder / member.sha256 if is_package else folder / entry.name)
     if index is None or pending or not {STACK, LOCK, SYSTEM} <= index.members.keys():
         raise ValueError("it is cut off")

@@ -2,12 +2,11 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from dlstrata import paths
+from dlstrata import paths, scratch, sharing
 from dlstrata.downloads.store import Store
 from dlstrata.engine import snap
 from dlstrata.stacks.features import LAYERS
@@ -23,11 +22,11 @@ _LARGE = 50_000_000
 def name_for(packages: Iterable[Package]) -> str:
     """Return the name that last held the same large files, or else the one that has been idle longest."""
     wanted = " ".join(sorted({p.sha256 for p in packages if p.size > _LARGE and p.layers != ["packages"]}))
-    records = [paths.cache() / f"{name}.txt" for name in NAMES]
+    records = {sharing.own(paths.cache() / f"{name}.txt"): name for name in NAMES}
     held = [record for record in records if record.exists() and record.read_bytes() == wanted.encode()]
     chosen = min(held or records, key=lambda record: record.stat().st_mtime_ns if record.exists() else 0)
     chosen.write_text(wanted)
-    return chosen.stem
+    return records[chosen]
 
 
 def sources() -> dict[str, bytes]:
@@ -44,8 +43,8 @@ def sources() -> dict[str, bytes]:
 def staged(texts: dict[str, bytes], name: str = NAME) -> Iterator[Path]:
     """Yield a temporary build context that holds `texts`. The packages are added later."""
     # It is on the disk of the store as a rule, so that packages can be hard-linked and need no copy.
-    with tempfile.TemporaryDirectory(prefix="context-", dir=snap.client_scratch()) as scratch:
-        root = Path(scratch, name)
+    with scratch.folder(snap.client_scratch(), "context") as parent:
+        root = parent / name
         for folder in ["tools", *(f"files/{layer}" for layer in LAYERS)]:
             (root / folder).mkdir(parents=True)
         for path, content in texts.items():
@@ -70,5 +69,8 @@ def _link(source: Path, target: Path, mode: int) -> None:
             os.link(source, target)
         except OSError:
             shutil.copy2(source, target)
+        # Linux lets others link only to a file that they may write, so a shared store's files stay so.
+        mode |= sharing.write_bits()
         if target.stat().st_mode & 0o777 != mode:
-            target.chmod(mode)
+            with suppress(PermissionError):  # It is another user's.
+                target.chmod(mode)

@@ -3,25 +3,26 @@
 If two builds run the same step at once, Docker keeps a layer that no prune removes (moby issue 46136).
 """
 
-import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
-from dlstrata import paths
+from dlstrata.build import budget, usage
 from dlstrata.engine import Engine
 from dlstrata.progress import Progress
 
 
 @contextmanager
 def taken(engine: Engine, progress: Progress) -> Iterator[None]:
-    name = hashlib.sha256(f"{engine.info['Name']} {engine.info['DockerRootDir']}".encode()).hexdigest()
-    lock = FileLock(paths.cache() / f"building-{name[:12]}.lock")
+    lock = usage.turn(engine)
     try:
         held = lock.acquire(blocking=False)
     except Timeout:
         progress.note("Waiting for another build on this engine to finish.")
-        held = lock.acquire()
+        with progress.waiting():
+            held = lock.acquire()
     with held:
+        budget.before_building(engine, progress)
+        usage.note_growth(engine)  # This comes first, since a build that is killed leaves cache too.
         yield

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 from dlstrata.apptainer import images, program
+from dlstrata.build import usage
 from dlstrata.engine import Engine, connect
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.progress import Progress
@@ -80,6 +81,7 @@ def in_the_engine(engine: Engine, name: str, progress: Progress) -> GivenImage:
         progress.note(f"Pulling {name}")
         engine.pull(name, progress.output)
     image = collect.find(engine, name, "Build it first, or leave out --image.")
+    usage.hold_named(engine, image)
 
     def read(path: str) -> bytes:
         return DockerRunner(engine).run(Job(image.id, [path], ["/bin/cat"]), lambda line: None)[1].encode()

@@ -22,6 +22,7 @@ def collect(
     as_json: bool,
     several: bool,
 ) -> list[Report]:
+    from dlstrata.build import usage
     from dlstrata.engine import connect
     from dlstrata.reports import collect
     from dlstrata.runners.docker.runner import DockerRunner
@@ -30,6 +31,7 @@ def collect(
         image = target.image()
         with connect() as engine:
             found = collect.find(engine, image, target.cure)
+            usage.hold_named(engine, found)
             outcome = collect.collect(DockerRunner(engine), found, command, run, data)
         run.statuses.append(outcome.status)
         if not as_json:

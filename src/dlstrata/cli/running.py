@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from invoke.context import Context
 from invoke.exceptions import Exit
 
-from dlstrata import errors
+from dlstrata import amounts, errors
 from dlstrata.cli.output.console import Terminal, say
 
 T = TypeVar("T")
@@ -59,7 +59,9 @@ def running(context: Context, has_dry_run: bool = False, brief: bool = False) ->
         # Invoke takes --dry as its own flag, and the task would then run for real.
         if context.config.run.dry and not has_dry_run:
             raise errors.BadInput("This task has no dry run. Leave out --dry.")
-        yield run
+        amounts.disk_budget()  # A mistake in it shows before any work is done.
+        with _within_the_budget(run):
+            yield run
     except BrokenPipeError:
         # The reader of stderr has gone, and the work is unfinished.
         run.statuses.append(errors.BROKEN_PIPE)
@@ -72,3 +74,23 @@ def running(context: Context, has_dry_run: bool = False, brief: bool = False) ->
         os._exit(errors.INTERRUPTED)  # A normal exit would wait for stalled download threads.
     if status := errors.worst(run.statuses):
         raise Exit(code=status)
+
+
+@contextmanager
+def _within_the_budget(run: Run) -> Iterator[None]:
+    try:
+        yield
+    except Exception:  # A failed build leaves cache too, and `run` passes its status on by raising.
+        _apply_the_budget(run)
+        raise
+    _apply_the_budget(run)
+
+
+def _apply_the_budget(run: Run) -> None:
+    if "dlstrata.build.usage" not in sys.modules:  # The task used no image, and need not load Docker's SDK.
+        return
+    with suppress(KeyboardInterrupt):  # The task's work is done, and its status stands.
+        from dlstrata.build import budget, usage
+
+        budget.after_the_task(run)
+        usage.release()

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from rich.filesize import decimal
 
+from dlstrata import sharing
 from dlstrata.apptainer import images, program, scratch
-from dlstrata.build import build
+from dlstrata.build import build, marks
 from dlstrata.cli import portable_image, selection
 from dlstrata.cli.exports import Outcome
 from dlstrata.engine import Engine, connect
@@ -46,11 +46,11 @@ def for_a_job(request: Request, gpu: list[str] | None, cpu_only: bool, progress:
     with connect() as engine:
         built = _build(engine, locked, progress)
         path = scratch.store() / "jobs" / f"{built.id.removeprefix('sha256:')[:16]}.sif"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with sharing.lock(path.with_suffix(".lock")):
             if not path.exists():
                 backends = [built.plan.selection.backend]
                 progress.note(_write(engine, built.id, built.image, backends, str(path), path, progress)[1])
+                sharing.share(path)
     return path
 
 
@@ -143,7 +143,7 @@ def _write(
     served, size = cards.served(image, backends), path.stat().st_size
     document: dict[str, Any] = {
         "format": "sif",
-        "image": found.labels[build.TAG_LABEL],
+        "image": found.labels[marks.TAG_LABEL],
         "size": size,
         "sha256": images.provide(str(path), progress).id,
         "cards": served,

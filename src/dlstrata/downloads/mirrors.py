@@ -17,7 +17,7 @@ import platformdirs
 import requests
 import yaml
 
-from dlstrata import __version__, files, paths
+from dlstrata import __version__, files, paths, sharing
 from dlstrata.downloads import retries
 from dlstrata.errors import BadInput, Unavailable
 from dlstrata.redaction import redact, without_login
@@ -174,7 +174,7 @@ def debian_security(env: Mapping[str, str] = os.environ) -> Source:
 
 def debian_url(env: Mapping[str, str] = os.environ) -> str | None:
     """Return the user's mirror of Debian, or else the one that the OS image's own apt was seen to use."""
-    seen = paths.cache() / SEEN_APT_MIRROR
+    seen = sharing.own(paths.cache() / SEEN_APT_MIRROR)
     return _first(env, "DLSTRATA_APT_MIRROR") or (files.read_text(seen) if seen.exists() else None)
 
 

@@ -2,16 +2,17 @@
 
 import hashlib
 import shutil
-import tempfile
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import requests
-from filelock import FileLock, Timeout
+from filelock import Timeout
 
+from dlstrata import scratch, sharing
 from dlstrata.downloads import archives, mirrors, retries
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.progress import Progress
@@ -88,7 +89,7 @@ class Store:
     @contextmanager
     def fetching(self, packages: Iterable[Package], first: Iterable[Package] = ()) -> Iterator[Fetching]:
         """Do what `fetch` does in the background, until the block ends."""
-        self.folder.mkdir(parents=True, exist_ok=True)
+        sharing.folder(self.folder)
         stop = threading.Event()
         ordered = {p.sha256: p for p in [*first, *sorted(packages, key=lambda p: -p.size)]}
         pool = ThreadPoolExecutor(6)
@@ -104,10 +105,11 @@ class Store:
         for path in self.folder.glob(f"{package.sha256}.program-*"):
             if path.name.endswith(sha256_of(path)):
                 return path
-        with tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            archives.extract(self.path(package), package.file, package.name.__eq__, Path(scratch))
-            path = Path(scratch, package.name)
+        with scratch.folder(self.folder) as folder:
+            archives.extract(self.path(package), package.file, package.name.__eq__, folder)
+            path = folder / package.name
             path.chmod(0o755)
+            sharing.share(path)
             return path.replace(self.folder / f"{package.sha256}.program-{sha256_of(path)}")
 
     def adopt(self, package: Package, supplied: Path) -> None:
@@ -119,13 +121,20 @@ class Store:
             raise BadInput(
                 f"{supplied} is missing, or is not the file that was locked. Restore it, or lock again."
             )
-        self.folder.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
-            shutil.copyfile(supplied, path.with_suffix(".part")).replace(path)
+        with sharing.lock(path.with_suffix(".lock")):
+            part = _started(path.with_suffix(".part"))
+            shutil.copyfile(supplied, part).replace(path)
+
+    def abandoned_parts(self, older_than: float = 0) -> Iterator[Path]:
+        """Yield each partial download that nobody is working on, and hold its lock meanwhile."""
+        for part in self.folder.glob("?" * 64 + ".part"):
+            with suppress(OSError), sharing.lock(part.with_suffix(".lock"), timeout=0):
+                if time.time() - part.stat().st_mtime >= older_than:
+                    yield part
 
     def _fetch(self, package: Package, stop: threading.Event) -> None:
         path = self.path(package)
-        lock = FileLock(path.with_suffix(".lock"))
+        lock = sharing.lock(path.with_suffix(".lock"))
         while not stop.is_set():
             try:
                 with lock.acquire(timeout=0.2):
@@ -154,7 +163,7 @@ class Store:
             self._progress.transfer(package.file, package.size) as show,
         ):
             while True:
-                held = _size(part)
+                held = _size(_started(part))
                 try:
                     if held < package.size:
                         _append(session, _address(package, source, session), part, package.size, show, stop)
@@ -176,6 +185,17 @@ class Store:
                     retries.wait(self._pause * retries.pause(failures), cause, asked, stop.wait)
                     if stop.is_set():
                         raise _Stopped from None
+
+
+def _started(part: Path) -> Path:
+    """Make sure that there is a partial file which this user, and the others of the store, can add to."""
+    try:
+        part.open("ab").close()
+    except PermissionError:
+        part.unlink()
+        part.touch()
+    sharing.share(part)
+    return part
 
 
 def _size(path: Path) -> int:

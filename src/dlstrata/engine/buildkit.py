@@ -31,13 +31,19 @@ class StepFailed(Failed):
 class BuildKit(Connected):
     def build_cache(self) -> list[dict[str, Any]]:
         """Return the cache's records, each with a list of its `Parents`."""
-        # From Engine 23 on, `type` spares the slow sizing of all images and volumes.
+        return self.disk_usage(with_volumes=False)[0]
+
+    def disk_usage(self, with_volumes: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """Return the build cache's records, and the volumes with their sizes."""
+        # From Engine 23 on, `type` spares the slow sizing of all images, containers and volumes.
         answer = self.api.get(
             self.api._url("/system/df"),
-            params={"type": "build-cache", "verbose": "1"},
+            params={"type": ["build-cache", "volume"] if with_volumes else "build-cache", "verbose": "1"},
             timeout=self.api.timeout,
         )
-        return cache_records(self.api._result(answer, json=True))
+        usage = self.api._result(answer, json=True)
+        volumes = (usage.get("VolumeUsage") or {}).get("Items") or usage.get("Volumes") or []
+        return cache_records(usage), volumes if with_volumes else []
 
     def prune_build_cache(self, ids: Sequence[str]) -> int:
         """Returns the bytes freed."""

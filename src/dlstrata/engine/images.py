@@ -6,6 +6,7 @@ import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any
@@ -20,6 +21,8 @@ from dlstrata.engine.connection import PLATFORM, Connected, explain
 from dlstrata.errors import BadInput, Failed, Unavailable
 
 _PULL_PATIENCE = 600  # In seconds. Some engines are silent while they unpack a layer of several GB.
+# Podman and the containerd store give a digest also to an image that was built here.
+_LOCAL_DIGEST = re.compile(r"(localhost/)?(dlstrata[\w-]*|moby-dangling|<none>)@")
 _BUSY = re.compile(
     r"too ?many ?requests|HTTP 429|\b50[0234] (Internal Server|Bad Gateway|Service Unav|Gateway Time)",
     re.IGNORECASE,
@@ -38,6 +41,17 @@ class Image:
     size: int
     architecture: str
     layers: list[str]
+    tagged: float = 0  # When it last got a tag, or else when it was made.
+    is_pulled: bool = False  # A registry has it too.
+
+
+def seconds_of(text: str | None) -> float:
+    """Read one of the engine's times. It writes the year 1 for none, and more decimals than Python reads."""
+    plain = re.sub(r"\.\d+", "", text or "0001").replace("Z", "+00:00")
+    fraction = re.search(r"\.\d+", text or "")
+    if plain.startswith("0001"):
+        return 0
+    return datetime.fromisoformat(plain).timestamp() + (float(fraction[0]) if fraction else 0)
 
 
 class Images(Connected):
@@ -48,20 +62,40 @@ class Images(Connected):
             return None
         labels = (found.get("Config") or {}).get("Labels") or {}  # Engine 29 omits empty fields
         layers = found["RootFS"].get("Layers") or []
-        return Image(
-            found["Id"], found.get("RepoTags") or [], labels, found["Size"], found["Architecture"], layers
+        tagged = seconds_of((found.get("Metadata") or {}).get("LastTagTime")) or seconds_of(
+            found.get("Created")
         )
+        is_pulled = any(not _LOCAL_DIGEST.match(name) for name in found.get("RepoDigests") or [])
+        tags, architecture = found.get("RepoTags") or [], found["Architecture"]
+        return Image(found["Id"], tags, labels, found["Size"], architecture, layers, tagged, is_pulled)
 
     def images(self, label: str) -> list[Image]:
         found = (self.image(listed["Id"]) for listed in self.api.images(filters={"label": label}))
         return [image for image in found if image]
+
+    def images_labelled(self, start: str) -> list[Image]:
+        """Return the images that have a label whose name starts so."""
+        listed = (
+            one for one in self.api.images() if any(n.startswith(start) for n in one.get("Labels") or ())
+        )
+        return [image for name in {one["Id"] for one in listed} if (image := self.image(name))]
+
+    def step_sizes(self, image: Image) -> list[int]:
+        """Return the bytes that each instruction added, from the first on."""
+        try:
+            return [step["Size"] for step in reversed(self.api.history(image.id))]
+        except NotFound:
+            return []
 
     def tags(self, pattern: str) -> list[str]:
         listed = self.api.images(filters={"reference": pattern})
         return [tag for image in listed for tag in image.get("RepoTags") or [] if fnmatchcase(tag, pattern)]
 
     def last_instruction(self, image: Image) -> str:
-        return str(self.api.history(image.id)[0].get("CreatedBy", ""))
+        try:
+            return str(self.api.history(image.id)[0].get("CreatedBy", ""))
+        except NotFound:  # It was removed just now.
+            return ""
 
     def config_digest(self, image: Image) -> str:
         if "io.containerd.snapshotter" not in str(self.info.get("DriverStatus")):

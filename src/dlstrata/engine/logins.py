@@ -7,7 +7,6 @@ fail at each registry, even one that wants no login. Such a helper is passed ove
 import json
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import Any
 from docker import auth
 from docker.errors import DockerException
 
-from dlstrata import files
+from dlstrata import files, scratch
 from dlstrata.engine import snap
 from dlstrata.errors import BadInput
 
@@ -95,9 +94,9 @@ def client_environment() -> Iterator[dict[str, str]]:
         yield {}
         return
     folder = settings_file().absolute().parent
-    with tempfile.TemporaryDirectory(prefix="settings-", dir=snap.client_scratch()) as scratch:
+    with scratch.folder(snap.client_scratch()) as copy:
         for path in folder.iterdir():  # The contexts, the builders and the plugins are here too.
             if path.name != "config.json":
-                Path(scratch, path.name).symlink_to(path)
-        Path(scratch, "config.json").write_text(json.dumps(settings))
-        yield {"DOCKER_CONFIG": scratch}
+                (copy / path.name).symlink_to(path)
+        (copy / "config.json").write_text(json.dumps(settings))
+        yield {"DOCKER_CONFIG": str(copy)}

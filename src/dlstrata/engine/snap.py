@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from dlstrata import paths
+from dlstrata import paths, sharing
 
 CA_FOLDER = "/var/snap/docker/current/etc/docker/certs.d"
 _SHARED = ("/home", "/root", "/mnt", "/media", "/run/media", "/var/snap")
@@ -24,8 +24,7 @@ def client_scratch() -> Path:
     A snap has a /tmp of its own, and may not read the hidden folders at the top of a home.
     """
     folder = Path.home() / "snap/docker/common/dlstrata" if has_client() else paths.cache()
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    return sharing.folder(folder)
 
 
 def client_settings() -> Path | None:

@@ -18,6 +18,10 @@ class Storage(Connected):
     def containers(self) -> list[dict[str, Any]]:
         return list(self.api.containers(all=True, filters={"label": CONTAINER_LABEL}))
 
+    def images_in_use(self) -> set[str]:
+        """Return the ids of the images that anybody's containers were made from."""
+        return {f"sha256:{one['ImageID'].removeprefix('sha256:')}" for one in self.api.containers(all=True)}
+
     def create_container(self, name: str, image: str, command: list[str], **settings: Any) -> None:
         """`settings` are those of the SDK's method of this name."""
         self.api.create_container(image, command, name=name, **settings)

@@ -2,14 +2,13 @@
 
 import re
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from dlstrata import files, paths
+from dlstrata import files, scratch
 from dlstrata.engine import Engine
 from dlstrata.errors import BadInput, Failed
 from dlstrata.escaping import one_line
@@ -47,12 +46,11 @@ class Differs(Failed):
 
 def export(engine: Engine, asked: Asked, progress: Progress) -> dict[str, Any]:
     """Write the output, and return what there is to report. On any failure, nothing is written."""
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix="export-", dir=paths.cache()) as scratch:
+    with scratch.folder() as folder:
         if not asked.has_project:
-            Path(scratch, "empty").mkdir()
-            asked = replace(asked, request=replace(asked.request, project=Path(scratch, "empty")))
-        steps = Steps(DockerRunner(engine), Path(scratch), asked.name, progress)
+            (folder / "empty").mkdir()
+            asked = replace(asked, request=replace(asked.request, project=folder / "empty"))
+        steps = Steps(DockerRunner(engine), folder, asked.name, progress)
         work = _Export(engine, asked, steps, progress)
         report, made = work.weights() if asked.output.suffix.lower() == ".npz" else work.onnx()
         with files.draft(asked.output) as draft:

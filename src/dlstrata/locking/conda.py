@@ -10,6 +10,7 @@ from typing import Any
 import rattler
 from rattler import exceptions
 
+from dlstrata import sharing
 from dlstrata.downloads import mirrors
 from dlstrata.downloads.conda_prefix import finish
 from dlstrata.ecosystem.conda import WITH_ANY
@@ -140,7 +141,7 @@ def _needs(record: rattler.RepoDataRecord) -> set[str]:
 
 
 def _gateway(cache: Path) -> rattler.Gateway:
-    return rattler.Gateway(cache_dir=cache / "repodata")
+    return rattler.Gateway(cache_dir=sharing.own(sharing.folder(cache) / "repodata"))
 
 
 def _package(record: rattler.RepoDataRecord) -> Package:

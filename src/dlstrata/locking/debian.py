@@ -9,7 +9,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from dlstrata import files, paths
+from dlstrata import files, paths, sharing
 from dlstrata.downloads import debian_index, mirrors
 from dlstrata.downloads.store import Store
 from dlstrata.errors import BadInput
@@ -67,11 +67,11 @@ def _index(progress: Progress) -> "Index":
     source, security = mirrors.debian(), mirrors.debian_security()
     settings = f"{source.url} {security.url} {debian_index.keyring()}"
     trusted = hashlib.sha256(os.fsencode(settings)).hexdigest()[:16]
-    path = paths.cache() / "repodata" / f"debian-{trusted}"
+    path = sharing.own(paths.cache() / "repodata") / f"debian-{trusted}"
     if not path.exists() or time.time() - path.stat().st_mtime > _FRESH_FOR:
         progress.note("Reading Debian's package index")
         text = debian_index.download(source, security, progress)
-        path.parent.mkdir(parents=True, exist_ok=True)
+        sharing.folder(path.parent)
         files.write_text(path, text)
     return _parsed(path, path.stat().st_mtime_ns)
 

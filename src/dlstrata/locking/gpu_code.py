@@ -1,12 +1,11 @@
 """Measures the GPU code in a stack's packages, for its lock."""
 
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from dlstrata import files, paths
+from dlstrata import files, paths, scratch, sharing
 from dlstrata.downloads import archives
 from dlstrata.downloads.store import Store
 from dlstrata.frameworks import FRAMEWORKS
@@ -41,12 +40,12 @@ def _survey(archive: Path, filename: str, progress: Progress) -> Survey:
     progress.note(f"Measuring the GPU code in {filename}")
     survey = _measure_archive(archive, filename)
     files.write_text(kept, survey.model_dump_json())
+    sharing.share(kept)
     return survey
 
 
 def _measure_archive(archive: Path, filename: str) -> Survey:
-    with tempfile.TemporaryDirectory(dir=paths.cache()) as scratch:
-        folder = Path(scratch)
+    with scratch.folder() as folder:
         archives.extract(archive, filename, lambda name: fnmatchcase(name, "*.so*"), folder)
         libraries = {
             n: code for path in sorted(folder.iterdir()) for n, code in device_code.read_all(path).items()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from dlstrata.build import build
+from dlstrata.build import marks
 from dlstrata.engine import Engine, Image, PushRefused
 from dlstrata.engine.transfers import PATIENCE
 from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
@@ -75,8 +75,8 @@ def publish(
         failed = [f"{r.mode} {r.name}: {r.reason}" for r in outcome.report.failed]
         lines = [f"{tag} did not pass verify, so nothing was pushed. {outcome.report.summary}", *failed[:5]]
         raise (Unavailable if outcome.status == 3 else Failed)("\n  ".join(lines))
-    has_settings = image.labels.get(build.TAG_LABEL) in image.tags and standalone.LABEL in image.labels
-    if not (has_settings or build.is_ours(engine, image)):
+    has_settings = image.labels.get(marks.TAG_LABEL) in image.tags and standalone.LABEL in image.labels
+    if not (has_settings or marks.is_ours(engine, image)):
         progress.note("This image was built FROM ours. Its SBOM lacks what was added without apt or rpm.")
 
     config = engine.config_digest(image)

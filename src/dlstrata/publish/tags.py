@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from dlstrata.build import build
+from dlstrata.build import build, marks
 from dlstrata.downloads import git
 from dlstrata.engine import Engine, Image
 from dlstrata.errors import BadInput
@@ -38,13 +38,13 @@ def of_an_image(
     engine: Engine, image: Image, name: str, own_stack: Path | None, tag: str | None
 ) -> MovingTag:
     """`name` is the image's local name, and `own_stack` the user's stack file that it was built from."""
-    if not build.is_ours(engine, image):
+    if not marks.is_ours(engine, image):
         source = None if name in image.id else _hash(re.sub(r":[^/]*$", "", name))
     else:
         source = _hash(_identity(own_stack.parent) if own_stack else "")
     if tag:
         return MovingTag(tag, source, True)
-    is_set_up = image.labels.get(build.TAG_LABEL, "").startswith((build.SET_UP, build.STANDS_ALONE))
+    is_set_up = image.labels.get(marks.TAG_LABEL, "").startswith((marks.SET_UP, marks.STANDS_ALONE))
     if is_set_up or image.labels.get("dlstrata.stack") == Path(SAVED).stem:
         raise BadInput(
             f"{name} is a project's image, and has no tag of its own. Publish it with --project DIR, "

@@ -5,7 +5,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from dlstrata.build import build
+from dlstrata.build import build, marks, usage
 from dlstrata.engine import Engine
 from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import SAVED
@@ -50,6 +50,7 @@ def build_bare(engine: Engine, locked: LockedPlan, progress: Progress) -> BuiltI
                 raise
             locked = lock_plan.without(locked, failure.file, progress)
         else:
+            usage.hold(engine, built.tag, project=locked.plan.project)
             return BuiltImage(locked.plan, image, built.id, built.tag, built.id)
 
 
@@ -67,4 +68,4 @@ def _tag(plan: Plan, image: Variant) -> str | None:
         return None
     lock = image.file.lock()
     content = json.dumps([image.tag, image.file.stack.model_dump(), lock.inputs, lock.dumps()], default=str)
-    return f"dlstrata:project-{hashlib.sha256(content.encode()).hexdigest()[:12]}"
+    return marks.PROJECT + hashlib.sha256(content.encode()).hexdigest()[:12]

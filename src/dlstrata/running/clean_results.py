@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from dlstrata import paths
-from dlstrata.build.clean import Cleaned
+from dlstrata.build.clean import Cleaned, described
 from dlstrata.engine import Engine
 from dlstrata.errors import BadInput
 from dlstrata.progress import Progress
@@ -26,10 +26,11 @@ def remove(engine: Engine, project: str, dry_run: bool, progress: Progress) -> C
             f"No run has kept files for {project!r}. Name a project's folder. "
             f"All that was kept is in {paths.data() / 'projects'}."
         )
+    removed = described(data.path)
     if not dry_run:
         outputs.rescue(DockerRunner(engine), data, progress)
         if any(data.path.glob("runs/*.json")):
             raise BadInput(f"A run of {project} is still going. Wait for it to end.")
         engine.remove_volume(data.volume)
         shutil.rmtree(data.path)
-    return Cleaned([f"folder {data.path}"])
+    return Cleaned([removed])

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from dlstrata import files
+from dlstrata.build import budget, usage
 from dlstrata.doctor import failures
 from dlstrata.engine import Engine
 from dlstrata.gpus.cards import Gpus
@@ -68,6 +69,7 @@ def on_the_engine(
         gpus=_offers_gpus(runner, image.id, gpus, progress),
     )
     data, is_new = data_folder.provide(plan.project)
+    usage.hold(engine, data.volume, project=plan.project)
     if is_new:
         shared_home.offer(engine, runner, session, data, progress)
     outputs.rescue(runner, data, progress)
@@ -80,6 +82,7 @@ def on_the_engine(
             if done.built.id != image.id:
                 session = replace(session, image=done.built.id)
                 recorder.use_image(done.built.name, done.built.id)
+        budget.after_building(engine, progress)  # The command may take days.
         _announce(plan, recorder, progress)
         session = recorder.with_journal(session, None if runner.is_local else data.files)
         texts = [*(source.text for source in plan.sources), *map(" ".join, plan.commands)]

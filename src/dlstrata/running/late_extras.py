@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 
-from dlstrata import files, paths
+from dlstrata import files, paths, sharing
 from dlstrata.errors import BadInput
 from dlstrata.graphs import reachable
 from dlstrata.planning.request import SAVED
@@ -33,7 +33,7 @@ def add(file: StackFile, extras: Collection[str], saves: bool, progress: Progres
         update={"layers": file.stack.layers | {name: offered.stack.layers[name] for name in layers}}
     )
     name = hashlib.sha256(f"{stack.inputs_hash()} {[one.sha256 for one in packages]}".encode()).hexdigest()
-    extended = replace(file, stack=stack, path=paths.cache() / "projects" / name / SAVED)
+    extended = replace(file, stack=stack, path=sharing.own(paths.cache() / "projects") / name / SAVED)
     if saves:
         text = _switched_on(file, layers)
         files.require_writable(file.lock_path)
@@ -42,7 +42,7 @@ def add(file: StackFile, extras: Collection[str], saves: bool, progress: Progres
             loader.load_with(file.path, file.parents, file.project), public_only=file.public_only
         )
         progress.note(f"{file.path} and its lock now have {', '.join(extras)}.")
-    extended.path.parent.mkdir(parents=True, exist_ok=True)
+    sharing.folder(extended.path.parent)
     inputs = extended.stack.inputs_hash()
     lock = Lock(format=format_of(packages), inputs=inputs, packages=packages, parents=dict(file.parents))
     files.write_text(extended.lock_path, lock.dumps())

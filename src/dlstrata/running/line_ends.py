@@ -5,7 +5,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import replace
 
-from dlstrata import confinement, files, paths
+from dlstrata import confinement, files, paths, sharing
 from dlstrata.escaping import one_line
 from dlstrata.planning.plan import Plan
 from dlstrata.progress import Progress
@@ -25,8 +25,8 @@ def mended(plan: Plan, progress: Progress) -> Plan:
                 or plan.container.on_host(f"{paths.WORK}/{name}") != plan.project / name
             ):
                 continue
-            copy = paths.cache() / "scripts" / hashlib.sha256(plain).hexdigest()
-            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy = sharing.own(paths.cache() / "scripts") / hashlib.sha256(plain).hexdigest()
+            sharing.folder(copy.parent)
             with files.draft(copy) as unfinished:
                 unfinished.write_bytes(plain)
             copy.chmod(0o755)

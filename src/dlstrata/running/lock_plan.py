@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dlstrata import paths
+from dlstrata import paths, sharing
 from dlstrata.build import base_image
 from dlstrata.downloads.store import sha256_of
 from dlstrata.ecosystem import compatibility, conda
@@ -70,7 +70,7 @@ def _locked(plan: Plan, progress: Progress, unbuildable: str | None) -> LockedPl
 
 def _with_additions(selection: Selection, progress: Progress, unbuildable: str | None) -> StackFile:
     folder = _folder(selection)
-    (folder / "python").mkdir(parents=True, exist_ok=True)
+    sharing.folder(folder / "python")
     if "system" in selection.image.file.stack.layers:
         base_image.learn_apt_mirror(progress)
     with FileLock(folder / "busy"):
@@ -100,7 +100,8 @@ def _folder(selection: Selection) -> Path:
         *([sorted(selection.withheld)] if selection.withheld else []),
         [sha256_of(path) for path in (image.file.lock_path, compatibility.TABLE, conda.TABLE, *wheels)],
     ]
-    return paths.cache() / "projects" / hashlib.sha256(json.dumps(inputs, default=str).encode()).hexdigest()
+    name = hashlib.sha256(json.dumps(inputs, default=str).encode()).hexdigest()
+    return sharing.own(paths.cache() / "projects") / name
 
 
 def _summary(selection: Selection, file: StackFile) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from filelock import FileLock
 
-from dlstrata.build import build
+from dlstrata.build import marks, usage
 from dlstrata.downloads.store import sha256_of
 from dlstrata.engine import Engine
 from dlstrata.paths import HOME
@@ -86,8 +86,9 @@ def _once(
     plan, image = built.plan, built.image
     mounts = [target for _, target, _ in plan.container.mounts]
     key = _hash([session.image, session.user, setup.command, session.workdir, data.path.name])
-    tag, record = build.SET_UP + key[:12], data.path / "setup" / f"{key[:12]}.json"
+    tag, record = marks.SET_UP + key[:12], data.path / "setup" / f"{key[:12]}.json"
     record.parent.mkdir(exist_ok=True)
+    usage.hold(engine, tag, project=plan.project)
     with FileLock(record.with_suffix(".lock")):
         before, kept = _stats(plan, mounts), engine.image(tag)
         done = data_folder.read(_Done, record) if record.exists() else None
@@ -106,11 +107,14 @@ def _once(
             if status == 0:
                 written = container.changes()
                 container.prepare_commit(step)
-                engine.commit(container.name, tag, {build.TAG_LABEL: tag}, variables=())
+                engine.commit(container.name, tag, {marks.TAG_LABEL: tag}, variables=())
         new = engine.image(tag)
         if status or new is None:
             progress.note(f"The setup command exited with {status}, so it will run again next time.")
             return None, status or 1, output
+        fetched_by = _hash([data.path.name, setup.command, session.workdir])[:12]
+        usage.note_setup(engine, tag, "" if session.network == "none" else fetched_by)
+        usage.note_growth(engine)
         if kept:
             standalone.remove_above(engine, kept.id)
             engine.remove_image(kept.id)

@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from datetime import date
 
-from filelock import FileLock
 from pydantic import BaseModel
 
-from dlstrata import files, paths
-from dlstrata.build import build
+from dlstrata import files, paths, sharing
+from dlstrata.build import marks, usage
 from dlstrata.engine import Engine, Image
 from dlstrata.errors import BadInput, Failed
 from dlstrata.gpus.cards import Card, capability_of
@@ -73,17 +72,18 @@ def provide(
     # On a remote engine, `run` mounts nothing over /home.
     layer = settings_layer.make(plan, "notebook" in variant.extras, holds_links=engine.is_local)
     labels = {LABEL: label(plan, variant, setup), _UNDER: under}
-    tag = build.STANDS_ALONE + hashlib.sha256(json.dumps([labels, asdict(layer)]).encode()).hexdigest()[:12]
+    tag = marks.STANDS_ALONE + hashlib.sha256(json.dumps([labels, asdict(layer)]).encode()).hexdigest()[:12]
+    usage.hold(engine, tag, project=plan.project)
     if found := engine.image(tag):
+        engine.tag(found, tag)  # The engine notes the time, which users of other stores go by.
         return tag, found
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    with FileLock(paths.cache() / "settings.lock"):
+    with sharing.lock(paths.cache() / "settings.lock"):
         if not engine.image(tag):
             # The runner sets this too, and it would otherwise be listed with no value.
             variables = {**layer.variables, "TINI_KILL_PROCESS_GROUP": "1"}
             with DockerRunner(engine).create(Session(under, ["true"], environment=variables)) as container:
                 container.put(layer.archive())
-                engine.commit(container.name, tag, {**labels, build.TAG_LABEL: tag}, variables)
+                engine.commit(container.name, tag, {**labels, marks.TAG_LABEL: tag}, variables)
     if not (found := engine.image(tag)):
         raise Failed("The project's settings could not be added to its image. Run: invoke doctor")
     return tag, found
@@ -92,7 +92,7 @@ def provide(
 def remove_above(engine: Engine, under: str) -> None:
     """Remove the images that add settings to one, since they would keep it alive."""
     for image in engine.images(f"{_UNDER}={under}"):
-        if (tag := image.labels.get(build.TAG_LABEL, "")) in image.tags:
+        if (tag := image.labels.get(marks.TAG_LABEL, "")) in image.tags:
             engine.remove_image(tag)
 
 

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from typing import TextIO
 
@@ -162,6 +162,11 @@ class Terminal(Progress):
             raise
         finally:
             self._display = None
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        with self._display.waiting() if self._display else nullcontext():
+            yield
 
     @contextmanager
     def transfer(self, name: str, size: int) -> Iterator[Callable[[int], None]]:

@@ -40,6 +40,7 @@ def build(
 ) -> None:
     """Build a stack's image from its lock."""
     with running(c) as run:
+        from dlstrata.build import budget
         from dlstrata.build import build as building
         from dlstrata.engine import connect
         from dlstrata.gpus import nvidia_smi
@@ -77,7 +78,9 @@ def build(
             if not cpu_only:
                 warn(image)
             with connect() as engine:
-                return shown(building.build(engine, image, file.lock(), options, run))
+                built = building.build(engine, image, file.lock(), options, run)
+                budget.after_building(engine, run)
+                return shown(built)
 
         gpus = nvidia_smi.probe()
         if bundle is None:

@@ -48,6 +48,7 @@ def publish(
     """Verify an image, and push exactly that image with its SBOM and its report."""
     arguments = dict(locals())
     with running(c, has_dry_run=True) as run:
+        from dlstrata.build import usage
         from dlstrata.cli import portable_image, project_options
         from dlstrata.engine import Engine, Image, connect
         from dlstrata.publish import publish as publishing
@@ -81,6 +82,7 @@ def publish(
             local = target.image()
             with connect() as engine:
                 found = collect.find(engine, local, target.cure)
+                usage.hold_named(engine, found)
                 return push(engine, found, tags.of_an_image(engine, found, local, target.own_stack, tag))
 
         def push_project(locked: LockedPlan) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from dlstrata import paths
+from dlstrata import paths, scratch
 from dlstrata.engine import Engine, snap
 from dlstrata.errors import BadInput
 from dlstrata.files import is_utf_8
@@ -44,10 +44,7 @@ def mountable(engine: Engine, source: Path, target: str) -> Iterator[str]:
         yield str(source)
         return
     # Neither a snap nor Docker Desktop for Linux has this machine's /tmp.
-    paths.cache().mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(
-        prefix="link-", dir=paths.cache() if is_utf_8(paths.cache()) else None
-    ) as scratch:
-        link = Path(scratch, "folder")
+    with scratch.folder(None if is_utf_8(paths.cache()) else Path(tempfile.gettempdir())) as folder:
+        link = folder / "folder"
         link.symlink_to(source)
         yield str(snap.for_the_engine(engine.info, link.parent) / link.name)
