@@ -18,6 +18,7 @@ from . import (
     theano_gpu,
     theano_journal,
     theano_old_cuda,
+    theano_thunks,
 )
 
 if MYPY:
@@ -105,6 +106,8 @@ def theano():
     __import__("theano.ifelse")  # Theano imported this itself up to 0.9, and Keras 1 relies on that.
     if chosen.device != "cpu" and (failures.seen or not sys.modules["theano.gpuarray"].pygpu_activated):
         raise guard.failed(chosen, failures.seen[0] if failures.seen else "pygpu did not start")
+    if sys.modules["theano"].__version__.startswith("1.0.") and theano_thunks.is_wanted():
+        theano_thunks.install(sys.modules["theano"], on_cuda=chosen.device == "gpu")
 
 
 def _claim_compiledir(root, device):

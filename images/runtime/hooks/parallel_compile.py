@@ -10,6 +10,7 @@ import threading
 from contextlib import contextmanager
 
 from .. import MYPY
+from . import theano_thunks
 from .compiler_pool import Compilers
 
 if MYPY:
@@ -82,6 +83,8 @@ def _look_ahead(gof, linker, compilers):
         if owner is not gof.Op or not type(node.op).__module__.startswith("theano."):
             continue
         try:
+            if theano_thunks.recipe(node):
+                continue
             single = gof.CLinker().accept(gof.FunctionGraph(node.inputs, node.outputs), no_recycling=[])
             key = single.cmodule_key()
             if key is None or key in cache.entry_from_key:
