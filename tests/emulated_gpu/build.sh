@@ -13,8 +13,12 @@ failing() {
 
 driver_functions() { grep -oE '\bcu[A-Z]\w+' $cuda/include/cuda.h | sed 'p; s/$/_v2/'; }
 
+# These take a handle but need no card, so the real cuDNN describes RNNs and lays out their weights.
+on_the_host='^cudnn(.etRNN(Descriptor|ProjectionLayers)|GetRNN(ParamsSize|LinLayer|Weight))'
+
 library_functions() {
-    cat $cuda/include/cudnn*.h | tr '\n' ' ' | grep -oE 'cudnn\w+ *\( *(const )?cudnnHandle_t' | grep -oE '^\w+'
+    cat $cuda/include/cudnn*.h | tr '\n' ' ' | grep -oE 'cudnn\w+ *\( *(const )?cudnnHandle_t' | grep -oE '^\w+' |
+        grep -vE "$on_the_host"
     x86_64-conda-linux-gnu-nm -D --defined-only $cuda/lib64/lib{cublas,cudart,curand,cufft,cusolver}.so |
         grep -oP ' T \K(__)?cu(blas|da|rand|fft|solver)[A-Z]\w+' | grep -v GetProperty
 }

@@ -1,17 +1,19 @@
 // cuBLAS on OpenBLAS, for float and double. The images have no cuBLAS headers, so its constants are named
 // here.
+#include <immintrin.h>
 #include <library_types.h>
 
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <vector>
 
 #include "interpose.h"
 
 namespace {
 
 enum Status { SUCCESS = 0, INVALID_VALUE = 7, NOT_SUPPORTED = 15 };
-const int TF32_MATH = 3, COMPUTE_32F_FAST_TF32 = 77;
+const int TF32_MATH = 3, COMPUTE_16F = 64, COMPUTE_32F_FAST_TF32 = 77;
 
 struct Handle {
     int pointer_mode, math_mode;
@@ -32,6 +34,26 @@ int gemm(Handle *handle, int a_transposed, int b_transposed, int m, int n, int k
     if (handle->math_mode == TF32_MATH) note("TF32 was asked for");
     BY_TYPE(T, gemm)(letter(a_transposed), letter(b_transposed), &m, &n, &k, alpha, a, &lda, b, &ldb, beta, c,
                      &ldc);
+    return SUCCESS;
+}
+
+// Multiplies matrices of float16, and sums in float32.
+int gemm_of_halves(Handle *handle, int a_transposed, int b_transposed, int m, int n, int k,
+                   const float *alpha, const uint16_t *a, int lda, const uint16_t *b, int ldb,
+                   const float *beta, uint16_t *c, int ldc) {
+    const auto widened = [](const uint16_t *matrix, int rows, long columns, int leading) {
+        std::vector<float> values(columns * leading);
+        for (long j = 0; j < columns; j++)
+            for (int i = 0; i < rows; i++) values[i + j * leading] = _cvtsh_ss(matrix[i + j * leading]);
+        return values;
+    };
+    const auto left = widened(a, a_transposed ? k : m, a_transposed ? m : k, lda);
+    const auto right = widened(b, b_transposed ? n : k, b_transposed ? k : n, ldb);
+    auto result = widened(c, m, n, ldc);
+    TRY(gemm(handle, a_transposed, b_transposed, m, n, k, alpha, left.data(), lda, right.data(), ldb, beta,
+             result.data(), ldc));
+    for (long j = 0; j < n; j++)
+        for (int i = 0; i < m; i++) c[i + j * ldc] = _cvtss_sh(result[i + j * ldc], 0);
     return SUCCESS;
 }
 
@@ -141,8 +163,16 @@ int cublasGemmStridedBatchedEx(Handle *handle, int a_transposed, int b_transpose
                                float *alpha, float *a, int a_type, int lda, long a_step, float *b, int b_type,
                                int ldb, long b_step, float *beta, float *c, int c_type, int ldc, long c_step,
                                int count, int precision) {
+    if (a_type == CUDA_R_16F && b_type == CUDA_R_16F && c_type == CUDA_R_16F && precision != CUDA_R_16F &&
+        precision != COMPUTE_16F) {
+        const auto halves = [](float *data, long at) { return reinterpret_cast<uint16_t *>(data) + at; };
+        for (int i = 0; i < count; i++)
+            TRY(gemm_of_halves(handle, a_transposed, b_transposed, m, n, k, alpha, halves(a, i * a_step), lda,
+                               halves(b, i * b_step), ldb, beta, halves(c, i * c_step), ldc));
+        return SUCCESS;
+    }
     if (a_type != CUDA_R_32F || b_type != CUDA_R_32F || c_type != CUDA_R_32F) {
-        fault("cuBLAS's mixed precision is not emulated");
+        fault("cuBLAS's products of these types are not emulated");
         return NOT_SUPPORTED;
     }
     if (precision == COMPUTE_32F_FAST_TF32) note("TF32 was asked for");
