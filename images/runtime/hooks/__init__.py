@@ -16,6 +16,7 @@ _HOOKS = {
     "theano": ("on_theano", "theano"),
     "theano.configparser": ("on_theano", "configparser"),
     "theano.gpuarray": ("on_theano", "gpuarray"),
+    "theano.gpuarray.dnn": ("rnn_headers", "dnn"),
     "theano.tensor.signal": ("on_theano", "signal"),
     "lasagne.layers.dnn": ("theano_old_cuda", "lasagne"),
     "lasagne.layers.corrmm": ("theano_old_cuda", "lasagne"),
