@@ -6,17 +6,18 @@ import signal
 import sys
 
 from . import MYPY, environment, journal, manifest
-from .devices import job, modes
+from .devices import fast, job, modes
 from .errors import Refusal, say
 
 if MYPY:  # importing typing would slow every start
     from typing import List
 
 _COMMANDS = ("verify", "bench", "info", "notebook")
-_HELP = """usage: {} IMAGE [MODE] COMMAND...
+_HELP = """usage: {} IMAGE [MODE] [--fast] COMMAND...
 
 Modes: {}
 With no mode, your settings choose; where they are silent, the best usable device does.
+--fast, or DLSTRATA_FAST=1, accepts other rounding on a GPU for speed, and says what it changes.
 
 Commands:
   verify    check every mode's numbers against NumPy
@@ -41,14 +42,16 @@ def main(arguments: "List[str]") -> None:
 
 def _dispatch(arguments: "List[str]") -> int:
     mode = os.environ.get("DLSTRATA_MODE", "")
+    arguments = _after_fast(arguments)
     if arguments and _names_a_mode(arguments[0]):
-        mode, arguments = arguments[0], arguments[1:]
+        mode, arguments = arguments[0], _after_fast(arguments[1:])
     mode = mode and modes.named(mode, manifest.load()).name
     if arguments[:1] == ["--"]:
         arguments = arguments[1:]
     arguments = arguments or ["bash" if os.isatty(0) else "info"]
     environment.leave_mode(mode)
     environment.keep_to_the_job()
+    fast.start(os.environ)
     if arguments[0] in ("-h", "--help"):
         start = (
             "apptainer run --no-eval [--nv]" if job.in_apptainer(os.environ) else "docker run [--gpus all]"
@@ -65,6 +68,13 @@ def _dispatch(arguments: "List[str]") -> int:
         return status
     environment.enter(mode)
     return _execute(arguments)
+
+
+def _after_fast(arguments: "List[str]") -> "List[str]":
+    if arguments[:1] != ["--fast"]:
+        return arguments
+    os.environ[fast.VARIABLE] = "1"
+    return arguments[1:]
 
 
 def _names_a_mode(word: str) -> bool:

@@ -3,6 +3,7 @@
 REPAIRS = {
     "unsafe-card": "DLSTRATA_ALLOW_UNSAFE_GPU=1 let %s use %s, on which its numbers may be wrong.",
     "no-tf32": "The card multiplied float32 at full precision, where it would use TF32 by itself.",
+    "fast": "With --fast, %s was allowed %s, so its rounding differs and may not repeat.",
     "job-cards": "The code named a card that the job does not have, and was given one of the job's own.",
     "gpu-code-on-cpu": "The parts of the code that ask for a GPU computed on the CPU.",
     "plaidml": "The code asks for PlaidML, and Keras computed on its usual backend.",

@@ -30,6 +30,7 @@ def main(outer: str, arguments: List[str]) -> int:
     known = ["exp", "matmul", "mnist"] + ["glm"] * ("pymc3" in manifest["extras"])
     workloads = options.pick(given.workload, known, "workload")
     settings = {"epochs": given.epochs, "data": None if given.data is None else _checked(given.data)}
+    is_fast = options.take_fast(given)
 
     obstacles = options.obstacles(chosen, manifest)
     rows = output.gather(_run(chosen, workloads, obstacles, settings, given.timeout))
@@ -43,7 +44,8 @@ def main(outer: str, arguments: List[str]) -> int:
     )
     summary = "{}. {}".format(output.count(rows), verdict)
     if given.json:
-        output.print_json(manifest["stack"], status, rows, summary=summary, fastest=best and best["mode"])
+        fields = {"summary": summary, "fastest": best and best["mode"], "fast": is_fast}
+        output.print_json(manifest["stack"], status, rows, **fields)
     else:
         output.print_table(_HEAD, map(_line, output.folded(rows)))
         print("\n{}: {}".format(manifest["stack"], summary))

@@ -30,6 +30,8 @@ class Job(NamedTuple):
     tasks: List[str]
     options: Mapping[str, Any] = {}
     theano_flags: str = ""
+    env: Mapping[str, str] = {}
+    restarts: bool = False  # after each failure, which may have spoilt the GPU's context for the next task
 
 
 class _Lost(Exception):
@@ -65,10 +67,11 @@ def rows(job: Job, timeout: float) -> Iterator[Row]:
     while pending:
         with _worker(job, pending, timeout) as events:
             try:
-                device = next(events)["device"]
+                ready = next(events)
             except _Lost as lost:
                 yield {"mode": job.label, "name": "start", "status": "failed", "reason": str(lost)}
                 return
+            notices.announce([ready["notice"]] if ready["notice"] else [])
             while pending:
                 row: Row = {"mode": job.label, "name": pending.pop(0).replace(":", "-")}
                 started = time.monotonic()
@@ -78,8 +81,12 @@ def rows(job: Job, timeout: float) -> Iterator[Row]:
                     yield dict(row, status="failed", reason=str(lost))
                     break
                 if row["status"] == "passed":
-                    row["device"] = device
+                    row["device"] = ready["device"]
+                if ready["loosened"]:
+                    row["loosened"] = ready["loosened"]
                 yield dict(row, seconds=round(time.monotonic() - started, 2))
+                if job.restarts and row["status"] == "failed":
+                    break
 
 
 @contextmanager
@@ -87,7 +94,7 @@ def _worker(job: Job, tasks: List[str], timeout: float) -> Iterator[Iterator[Row
     reader, writer = os.pipe()
     with tempfile.TemporaryDirectory() as scratch, open(scratch + "/log", "w+b") as log:
         flags = settings.format_flags({**theano_flags(job.mode), **settings.parse_flags(job.theano_flags)})
-        env = dict(clean_environment(scratch), DLSTRATA_MODE=job.mode, THEANO_FLAGS=flags)
+        env = dict(clean_environment(scratch), DLSTRATA_MODE=job.mode, THEANO_FLAGS=flags, **job.env)
         options = json.dumps(dict(job.options, started=time.time()))
         process = subprocess.Popen(
             [PYTHON, "-m", "dlstrata_runtime.selftest.worker", str(writer), job.suite, options, *tasks],

@@ -5,7 +5,7 @@ import os
 from typing import List, Mapping, Optional, Sequence
 
 from .. import MYPY
-from ..devices import cards, choice, driver, modes
+from ..devices import cards, choice, driver, fast, modes
 from ..errors import USAGE, Refusal
 from . import jobs
 
@@ -25,9 +25,18 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(
             "--timeout", type=positive, default=600, help="seconds before a silent step counts as hung (600)"
         )
+        self.add_argument("--fast", action="store_true", help="accept other rounding on a GPU, such as TF32")
 
     def error(self, message: str) -> "NoReturn":
         raise Refusal(USAGE, "{}. `{} --help` lists the options.".format(message, self.prog))
+
+
+def take_fast(given: argparse.Namespace) -> bool:
+    """Hand --fast on to the workers, and tell whether it is on."""
+    if given.fast:
+        os.environ[fast.VARIABLE] = "1"
+    fast.start(os.environ)
+    return fast.is_on(os.environ)
 
 
 def positive(text: str) -> int:

@@ -17,12 +17,17 @@ def gather(rows: Iterable[Row]) -> List[Row]:
 
 
 def skipped(mode: str, names: Iterable[str], reason: str) -> List[Row]:
-    return [{"mode": mode, "name": name, "status": "skipped", "reason": reason} for name in names]
+    return [
+        {"mode": mode, "name": name.replace(":", "-"), "status": "skipped", "reason": reason}
+        for name in names
+    ]
 
 
 def count(rows: Sequence[Row]) -> str:
     statuses = [row["status"] for row in rows]
-    return ", ".join("{} {}".format(statuses.count(s), s) for s in ("passed", "failed", "skipped"))
+    counts = ", ".join("{} {}".format(statuses.count(s), s) for s in ("passed", "failed", "skipped"))
+    loosened = sorted({change for row in rows for change in row.get("loosened", ())})
+    return "{}, with rounding loosened by {}".format(counts, " and ".join(loosened)) if loosened else counts
 
 
 def print_json(stack: str, status: int, rows: Sequence[Row], **more: Any) -> None:

@@ -1,15 +1,18 @@
 """Checks each mode's numbers against NumPy, and proves where they were computed."""
 
+import json
 import os
-from typing import Any, Iterator, List, Mapping, Sequence, Tuple
+import tempfile
+from typing import Any, Iterator, List, Mapping, Optional, Sequence, Tuple
 
 from .. import manifest as manifests
 from ..devices import cures, modes, settings
-from ..errors import UNAVAILABLE
-from . import jobs, libraries, notebook, options, output
+from ..errors import UNAVAILABLE, USAGE, Refusal
+from . import bug_report, jobs, libraries, notebook, options, output, thorough
 from .jobs import Job, Row
 
 GPU_PATH = "gpu-path"
+_REPORT = "verify-report.json"
 
 
 def main(outer: str, arguments: List[str]) -> int:
@@ -19,6 +22,15 @@ def main(outer: str, arguments: List[str]) -> int:
     parser.add_argument(
         "--require-gpu", action="store_true", help="exit 3 unless every GPU mode ran on a GPU"
     )
+    parser.add_argument(
+        "--thorough",
+        action="store_true",
+        help="also run every Keras layer, cuDNN's RNNs and common habits on the GPU",
+    )
+    parser.add_argument(
+        "--report", help="keep the report in this file as it grows (with --thorough, {})".format(_REPORT)
+    )
+    parser.add_argument("--stream", action="store_true", help="also send the report to stderr as it grows")
     given = parser.parse_args(arguments)
     manifest = manifests.load()
 
@@ -28,17 +40,26 @@ def main(outer: str, arguments: List[str]) -> int:
     planned = [Job(mode.name, mode.name, "checks", _checks(mode, manifest)) for mode in chosen]
     if GPU_PATH in names or not (names or outer):
         planned += _gpu_path(manifest)
-    known = list(dict.fromkeys(task.replace(":", "-") for job in planned for task in job.tasks))
-    wanted = options.pick(given.check, known, "check")
-    planned = [job._replace(tasks=[t for t in job.tasks if t.replace(":", "-") in wanted]) for job in planned]
+    if given.thorough:
+        planned += _thorough(chosen)
+    planned = _narrowed(planned, given.check)
 
     obstacles = dict(options.obstacles(chosen, manifest))
     if not manifest["has_cuda"]:
         obstacles[GPU_PATH] = "this image was built without CUDA"
-    rows = output.gather(_run(planned, obstacles, manifest, given.timeout))
-    status, summary = conclude(rows, given.require_gpu)
+    path = _REPORT if given.thorough and given.report is None and not given.json else given.report
+    head = {"stack": manifest["stack"], "fast": options.take_fast(given)}
+    if given.thorough or given.stream or path is not None:
+        head.update(bug_report.facts(manifest), thorough=given.thorough)
+        planned = [job._replace(options={"lists_libraries": True}) for job in planned]
+    report = bug_report.BugReport(path, given.stream, head)
+    with tempfile.TemporaryDirectory() as answers:
+        runner = thorough.Runner(manifest, answers, given.timeout)
+        rows = output.gather(map(report.add, _run(planned, obstacles, manifest, given.timeout, runner)))
+    status, summary = conclude(rows, given.require_gpu, given.thorough)
+    report.update({"ok": status == 0, "summary": summary}, [])
     if given.json:
-        output.print_json(manifest["stack"], status, rows, summary=summary)
+        print(json.dumps(report.document, indent=1))
     else:
         lines = [
             (
@@ -52,7 +73,30 @@ def main(outer: str, arguments: List[str]) -> int:
         ]
         output.print_table(("mode", "check", "status", "device", "evidence"), lines)
         print("\n{}: {}".format(manifest["stack"], summary))
+        if path:
+            print("The report is in {}.".format(os.path.abspath(path)))
     return status
+
+
+def _thorough(chosen: Sequence[modes.Mode]) -> List[Job]:
+    """Theano's rows come last, since they take longest."""
+    found = [
+        job for mode in sorted(chosen, key=lambda m: m.backend == "theano") for job in thorough.plan(mode)
+    ]
+    if not found:
+        raise Refusal(USAGE, "--thorough checks only the GPU modes, and none was chosen. Drop the mode.")
+    return found
+
+
+def _narrowed(planned: Sequence[Job], checks: Optional[List[str]]) -> List[Job]:
+    """Keep the checks that were named. `layer` names all the tasks such as `layer:dense`."""
+
+    def names(task: str) -> List[str]:
+        return [task.partition(":")[0], task.replace(":", "-")]
+
+    known = list(dict.fromkeys(name for job in planned for task in job.tasks for name in names(task)))
+    wanted = set(options.pick(checks, known, "check"))
+    return [job._replace(tasks=[t for t in job.tasks if wanted.intersection(names(t))]) for job in planned]
 
 
 def _checks(mode: modes.Mode, manifest: Mapping[str, Any]) -> List[str]:
@@ -81,11 +125,18 @@ def _gpu_path(manifest: Mapping[str, Any]) -> List[Job]:
 
 
 def _run(
-    planned: Sequence[Job], obstacles: Mapping[str, str], manifest: Mapping[str, Any], timeout: int
+    planned: Sequence[Job],
+    obstacles: Mapping[str, str],
+    manifest: Mapping[str, Any],
+    timeout: int,
+    runner: thorough.Runner,
 ) -> Iterator[Row]:
     for job in planned:
         if job.label in obstacles:
             yield from output.skipped(job.label, job.tasks, obstacles[job.label])
+            continue
+        if job.suite in thorough.SUITES:
+            yield from runner.rows(job)
             continue
         # These two need no framework, so the controller runs them itself.
         if "libraries" in job.tasks:
@@ -97,7 +148,7 @@ def _run(
             yield dict(mode=job.label, name="notebook", **notebook.check(job.mode, timeout))
 
 
-def conclude(rows: Sequence[Row], require_gpu: bool) -> Tuple[int, str]:
+def conclude(rows: Sequence[Row], require_gpu: bool, is_thorough: bool = False) -> Tuple[int, str]:
     """Return the exit status, and a line that explains it."""
     counts = output.count(rows)
     passed = [row for row in rows if row["status"] == "passed"]
@@ -107,7 +158,7 @@ def conclude(rows: Sequence[Row], require_gpu: bool) -> Tuple[int, str]:
         return 1, counts + "."
     ran = {row["mode"] for row in on_gpu}
     missed = [row for row in rows if "-gpu" in row["mode"] and row["mode"] not in ran]
-    if require_gpu and (missed or not on_gpu):
+    if (require_gpu and missed) or ((require_gpu or is_thorough) and not on_gpu):
         why = "{mode} did not run: {reason}".format(**missed[0]).rstrip(".") if missed else "no GPU mode ran"
         return UNAVAILABLE, "{}. A GPU is required, but {}. Run with {} on a GPU host.".format(
             counts, why, cures.gpu_option(os.environ)

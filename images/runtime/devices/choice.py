@@ -11,7 +11,7 @@ from collections import OrderedDict
 from .. import MYPY
 from ..errors import UNAVAILABLE, USAGE, Refusal
 from ..process import started
-from . import cards, cures, job, modes, settings
+from . import cards, cures, fast, job, modes, settings
 
 if MYPY:
     from typing import Callable, List, Mapping, Optional, Sequence  # noqa: F401
@@ -35,11 +35,13 @@ class Choice(object):
         self.device = device  # cpu, gpu or opencl
         self.asker = asker  # who chose the device; None if we did
         self.name = ""
-        self.card = 0
+        self.card, self.capability = 0, ""
         self.flags = OrderedDict()  # type: Flags  # for THEANO_FLAGS; the user's .theanorc lies under them
         self.notices = []  # type: List[str]
         self.repairs = []  # type: List[str]  # for the journal
         self.cause = ""  # why it is the CPU, if it was to be a GPU
+        self.fast = []  # type: List[str]  # what --fast changes
+        self.fast_notice = ""
 
     def take_the_cpu(self, cause, cure=""):
         # type: (str, str) -> None
@@ -132,6 +134,8 @@ def choose(
         # A data loader must not die because its parent has left no room on the card.
         required = bool(choice.asker) and not (parent_has_gpu and backend == "theano")
         _find_card(choice, manifest, env, probe, used, required)
+    if fast.is_on(env):
+        _add_fast(choice, manifest, env, mode)
     if backend == "theano":
         _add_theano_defaults(choice, env, mode, parent_has_gpu)
     return choice
@@ -278,7 +282,7 @@ def _find_card(choice, manifest, env, probe, used, required):
         return
     choice.card = indices[0]
     card = answer["cards"][choice.card]
-    choice.name = card["name"]
+    choice.name, choice.capability = card["name"], card["capability"]
     passed_over = None if named else cards.obstacle(choice.backend, [0], answer, manifest, env)
     if passed_over and choice.backend != "tensorflow":  # TensorFlow takes every card that it sees.
         choice.notices.append(
@@ -305,6 +309,21 @@ def _keep_to_the_job(choice, count):
             )
         choice.notices.append(job.MOVED)
         choice.repairs.append("job-cards")
+
+
+def _add_fast(choice, manifest, env, mode):
+    # type: (Choice, Manifest, Mapping[str, str], Optional[modes.Mode]) -> None
+    flags = {}  # type: Flags
+    if choice.backend == "theano":
+        flags.update(settings.theanorc(env))
+        flags.update(choice.flags)
+        flags.setdefault(
+            "dnn.enabled", settings.parse_flags(mode.theano_flags if mode else "").get("dnn.enabled", "")
+        )
+    changes = fast.Changes(choice.backend, choice.capability, manifest, env, flags)
+    choice.fast, choice.fast_notice = changes.made, changes.notice
+    choice.flags.update(sorted(changes.flags.items()))
+    choice.notices.append(changes.notice)
 
 
 def _add_theano_defaults(choice, env, mode, parent_has_gpu):

@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager
 
 from .. import MYPY, journal, manifest, notices, paths
-from ..devices import cards, choice, cures, driver, job
+from ..devices import cards, choice, cures, driver, fast, job
 from ..errors import UNAVAILABLE, Refusal, say
 
 if MYPY:
@@ -77,6 +77,9 @@ def choose(framework=None, env=os.environ, used=None):
         journal.repair(name)
     if framework:
         CHOICES[framework] = chosen
+        fast.set_tf32(chosen.fast, os.environ)
+        if chosen.fast:
+            journal.repair("fast", framework, " and ".join(chosen.fast))
         _keep_freed_memory()
         if chosen.device == "gpu" and job.requires_gpu(env):
             os.environ.setdefault(job.ON_GPU, str(os.getpid()))

@@ -7,12 +7,12 @@ import re
 from importlib import import_module
 
 from .. import MYPY, manifest
-from ..devices import cards, modes
+from ..devices import cards, fast, modes
 from ..hooks import guard
 from .reference import Wrong
 
 if MYPY:
-    from typing import Any, Callable, Dict, List, Sequence, Tuple  # noqa: F401
+    from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple  # noqa: F401
 
     Array = Any
     # Each op of a graph, and whether it ran on a device other than the host's CPU.
@@ -21,6 +21,14 @@ if MYPY:
 
 class Skip(Exception):
     """The backend does not have what the check needs."""
+
+
+def describe(error):
+    # type: (Exception) -> str
+    """Put an error in a line. A long one loses its middle, since TensorFlow 2 names the cause last."""
+    kind = "" if isinstance(error, (Wrong, Skip)) else type(error).__name__ + ": "
+    text = " ".join(re.split(r"Original stack trace|\[CALL STACK\]", str(error))[0].split())
+    return kind + (text if len(text) <= 600 else text[:350] + " ... " + text[-250:])
 
 
 class Computation(object):
@@ -34,12 +42,13 @@ class Computation(object):
 class Backend(object):
     """The mode's framework. `ops` is the module that builds its Computations."""
 
-    def __init__(self):
-        # type: () -> None
+    def __init__(self, options=None):
+        # type: (Optional[Dict[str, Any]]) -> None
+        self.options = options or {}
         self.mode = modes.named(os.environ["DLSTRATA_MODE"], manifest.load())
         self.name = self.mode.backend
         self.ops = import_module(".ops_" + self.name, __name__.rpartition(".")[0])  # type: Any
-        if self.mode.device == "gpu":
+        if self.mode.device == "gpu" and not self.options.get("starts_itself"):
             self.ops.take_the_gpu()  # A broken card must fail at the start, so that no check passes on it.
         if self.mode.device == "opencl":
             from . import opencl
@@ -52,6 +61,12 @@ class Backend(object):
             }
         # cuDNN's Winograd and FFT convolutions round more. Either limit is far below an error of 1%.
         self.tolerance = 5e-4 if self.device["kind"] == "gpu" else 5e-5
+        chosen = guard.CHOICES[self.name]
+        self.fast_notice, self.loosened = chosen.fast_notice, list(chosen.fast)
+        if fast.TF32 in self.loosened:
+            self.tolerance = 5e-3
+        elif fast.has_tf32(chosen.capability, manifest.load()) and fast.allows_tf32(os.environ):
+            self.loosened.append(fast.TF32)
 
     def prove(self, computation):
         # type: (Computation) -> str

@@ -48,7 +48,7 @@ def rnn(steps, inward, recurrent, bias=0):
     return np.array(states[1:])
 
 
-def _sigmoid(values):
+def sigmoid(values):
     # type: (Array) -> Array
     return 1 / (1 + np.exp(-values))
 
@@ -60,8 +60,8 @@ def lstm(steps, inward, recurrent, bias):
     cell = outputs[0]
     for step in steps:
         i, f, c, o = np.split(step.dot(inward) + outputs[-1].dot(recurrent) + bias, 4, axis=1)
-        cell = _sigmoid(f) * cell + _sigmoid(i) * np.tanh(c)
-        outputs.append(_sigmoid(o) * np.tanh(cell))
+        cell = sigmoid(f) * cell + sigmoid(i) * np.tanh(c)
+        outputs.append(sigmoid(o) * np.tanh(cell))
     return np.array(outputs[1:])
 
 
@@ -72,7 +72,7 @@ def gru(steps, inward, recurrent, bias):
     to_update, to_reset, to_new = np.split(recurrent, 3, axis=1)
     for step in steps:
         state, (z, r, new) = outputs[-1], np.split(step.dot(inward) + bias, 3, axis=1)
-        z, r = _sigmoid(z + state.dot(to_update)), _sigmoid(r + state.dot(to_reset))
+        z, r = sigmoid(z + state.dot(to_update)), sigmoid(r + state.dot(to_reset))
         outputs.append(z * state + (1 - z) * np.tanh(new + (r * state).dot(to_new)))
     return np.array(outputs[1:])
 
@@ -99,14 +99,14 @@ def gradients(function, arrays):
     return found
 
 
-def compare(got, expected, tolerance):
-    # type: (Sequence[Array], Sequence[Array], float) -> float
+def compare(got, expected, tolerance, source="NumPy"):
+    # type: (Sequence[Array], Sequence[Array], float, str) -> float
     """The worst error, relative to the largest value of its array."""
     if [np.shape(a) for a in got] != [np.shape(a) for a in expected]:
         raise Wrong(
-            "shapes %s, but NumPy has %s" % ([np.shape(a) for a in got], [np.shape(a) for a in expected])
+            "shapes %s, but %s has %s" % ([np.shape(a) for a in got], source, [np.shape(a) for a in expected])
         )
-    error = float(np.max([np.abs(a - b).max() / np.abs(b).max() for a, b in zip(got, expected)]))
+    error = float(np.max([np.abs(a - b).max() / (np.abs(b).max() or 1) for a, b in zip(got, expected)]))
     if not error <= tolerance:  # NaN too
-        raise Wrong("off by a relative %.1e from NumPy; the limit is %.0e" % (error, tolerance))
+        raise Wrong("off by a relative %.1e from %s; the limit is %.0e" % (error, source, tolerance))
     return error

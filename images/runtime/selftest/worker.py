@@ -7,13 +7,13 @@ from __future__ import absolute_import
 
 import json
 import os
+import re
 import sys
 import traceback
 from importlib import import_module
 
 from .. import MYPY
-from .backend import Backend, Skip
-from .reference import Wrong
+from .backend import Backend, Skip, describe
 
 if MYPY:
     from typing import Any, Dict, List  # noqa: F401
@@ -23,11 +23,13 @@ def main(descriptor, suite, options, tasks):
     # type: (int, str, Dict[str, Any], List[str]) -> None
     def send(**event):
         # type: (**Any) -> None
+        if options.get("lists_libraries") and event["event"] == "result":
+            event["loaded"] = _loaded()
         os.write(descriptor, (json.dumps(event) + "\n").encode())
 
-    backend = Backend()
+    backend = Backend(options)
     module = import_module("." + suite, Backend.__module__.rpartition(".")[0])
-    send(event="ready", device=backend.device)
+    send(event="ready", device=backend.device, loosened=backend.loosened, notice=backend.fast_notice)
     for task in tasks:
         # In `kernels:topk`, the part after the colon is an argument.
         name, _, argument = task.partition(":")
@@ -41,15 +43,17 @@ def main(descriptor, suite, options, tasks):
             send(event="result", status="skipped", reason=str(reason))
         except Exception as error:
             traceback.print_exc()
-            send(event="result", status="failed", reason=_reason(error))
+            send(event="result", status="failed", reason=describe(error))
 
 
-def _reason(error):
-    # type: (Exception) -> str
-    """A long message loses its middle, since TensorFlow 2 names the cause after a stack trace."""
-    kind = "" if isinstance(error, Wrong) else type(error).__name__ + ": "
-    text = " ".join(str(error).split())
-    return kind + (text if len(text) <= 500 else text[:250] + " ... " + text[-250:])
+def _loaded():
+    # type: () -> List[str]
+    """Return the names of NVIDIA's libraries in this process, which end in their versions."""
+    with open("/proc/self/maps", "rb") as stream:
+        paths = re.findall(
+            r"/(lib(?:cu(?!rl)|nv|nccl)[\w.-]*)$", stream.read().decode("latin-1"), re.MULTILINE
+        )
+    return sorted(set(paths))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from dlstrata.doctor import failures
 from dlstrata.engine import Engine, Image
 from dlstrata.errors import BadInput, Failed, Unavailable
 from dlstrata.progress import Progress
+from dlstrata.reports.growing import GrowingReport
 from dlstrata.reports.schema import Report
 from dlstrata.runners.interface import ENTRYPOINT, GpusRefused, Job, Runner
 
@@ -35,11 +36,16 @@ def find(engine: Engine, name: str, cure: str) -> Image:
 
 
 def collect(
-    runner: Runner, image: Image, command: Sequence[str], progress: Progress, data: Path | None = None
+    runner: Runner,
+    image: Image,
+    command: Sequence[str],
+    progress: Progress,
+    data: Path | None = None,
+    file: GrowingReport | None = None,
 ) -> Outcome:
     job = Job(
         image.id,
-        [*command, "--json", *([f"--data={_DATA}"] if data else [])],
+        [*command, "--json", *([f"--data={_DATA}"] if data else []), *(["--stream"] if file else [])],
         entrypoint=[ENTRYPOINT],  # An image built FROM ours may have another entrypoint.
         gpus=True,
         environment={name: os.environ[name] for name in _PASSED_ON if name in os.environ},
@@ -48,8 +54,9 @@ def collect(
     last = [""]
 
     def relay(line: str) -> None:
-        last[0] = line
-        progress.output(line)
+        if not (file and file.take(line)):
+            last[0] = line
+            progress.output(line)
 
     # Trying is the only sure test, since `docker info` does not show a toolkit that is set up as a hook.
     try:

@@ -63,4 +63,7 @@ def _judge(old: Result, new: Result) -> tuple[bool, str]:
         text += f"; the first step takes {now:.1f} s, and took {before:.1f} s"
     if old.device and new.device and old.device.name != new.device.name:
         text += f"; that was on {old.device.name}"
+    if old.loosened != new.loosened:
+        before_with, now_with = (" and ".join(r.loosened or ["true float32"]) for r in (old, new))
+        text += f"; that was with {before_with}, and this is with {now_with}"
     return starts_slower or ratio * (1 + noise) < 1, text

@@ -28,6 +28,7 @@ class Result(_Open):
     spread: float | None = None
     accuracy: float | None = None
     speedup: float | None = None
+    loosened: list[str] | None = None
 
 
 class Report(_Open):
