@@ -14,7 +14,7 @@ RIGHT, CELL = (
     "0.533\n",
 )  # With gates of 0.7, the cell is 0.7 tanh(1) and the output 0.7 tanh(cell).
 PUBLISHED = ["python", "/samples/uncorrected.py"]
-CORRECTED = r"^(stateful|a cell|\w+Pooling2D.5, 1, same|binary_accuracy on .6|stacked)"
+CORRECTED = r"^(stateful|RNN|\w+Pooling2D.5, 1, same|binary_accuracy on .6)"
 MOVING_VARIANCE = """import keras, numpy as np
 model = keras.Sequential([keras.layers.BatchNormalization(momentum=0, epsilon=0.5, input_shape=(1,))])
 model.compile("sgd", "mse")

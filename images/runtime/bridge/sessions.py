@@ -10,7 +10,7 @@ from tensorflow.python.framework import errors
 from tensorflow.python.util.compat import as_str
 
 from .. import MYPY
-from . import memory_stats, py_func, tensors
+from . import memory_stats, py_func, tensors, xla
 from .graphs import Translator
 from .library import Vector, api, c_strings, call, callbacks, take_buffer
 
@@ -33,6 +33,7 @@ def register_kernels():
 def session_options(target, config):
     # type: (Optional[bytes], Any) -> Iterator[int]
     register_kernels()
+    config = xla.configured(config)
     options = api.NewSessionOptions()
     try:
         data = config.SerializeToString() if config else b""

@@ -1,6 +1,8 @@
 """`--fast`: what it changes on each device, and the line that says so."""
 
-from .. import MYPY
+import os
+
+from .. import MYPY, paths
 from ..errors import USAGE, Refusal
 from . import cards
 
@@ -11,7 +13,7 @@ if MYPY:
     from .settings import Flags  # noqa: F401
 
 VARIABLE = "DLSTRATA_FAST"
-TF32, TIMED = "TF32", "timed convolutions"
+TF32, TIMED, XLA = "TF32", "timed convolutions", "XLA"
 _OVERRIDE = "NVIDIA_TF32_OVERRIDE"
 _STARTED = "DLSTRATA_FAST_STARTED"
 # With time_once, the first batch's algorithm would serve every later shape.
@@ -20,6 +22,7 @@ _ALGORITHMS = ("dnn.conv.algo_fwd", "dnn.conv.algo_bwd_data", "dnn.conv.algo_bwd
 _EFFECTS = {
     TF32: "allows TF32, which keeps about three digits",
     TIMED: "lets cuDNN time its convolutions, so that runs may not repeat exactly",
+    XLA: "lets XLA fuse elementwise ops, which slows the first steps",
 }
 
 
@@ -59,6 +62,8 @@ class Changes(object):
             self._allow_tf32(capability, manifest, env)
             if backend == "theano":  # TensorFlow and CNTK always time them.
                 self._time_convolutions(own_flags)
+            elif backend == "tensorflow":
+                self._fuse(manifest, env)
         effects = ", and ".join(_EFFECTS[change] for change in self.made) or "changes nothing"
         self.notice = "For %s, --fast %s." % (backend, "; ".join([effects] + self._obstacles))
 
@@ -70,6 +75,18 @@ class Changes(object):
             self._obstacles.append("your own %s=%s stays" % (_OVERRIDE, env[_OVERRIDE]))
         else:
             self.made.append(TF32)
+
+    def _fuse(self, manifest, env):
+        # type: (Manifest, Mapping[str, str]) -> None
+        """XLA has been tried with TensorFlow 1's graphs only on this version of the bridge."""
+        if not manifest["versions"]["tensorflow"].get("bridge", "").startswith("2.14."):
+            return
+        if "tf_xla_auto_jit" in env.get("TF_XLA_FLAGS", ""):
+            self._obstacles.append("your own tf_xla_auto_jit stays")
+        elif not all(os.path.exists(paths.CUDA + part) for part in ("/bin/ptxas", "/nvvm/libdevice")):
+            self._obstacles.append("XLA needs ptxas and libdevice")
+        else:
+            self.made.append(XLA)
 
     def _time_convolutions(self, own_flags):
         # type: (Flags) -> None

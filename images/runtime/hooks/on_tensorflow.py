@@ -6,6 +6,7 @@ import sys
 from contextlib import contextmanager
 
 from .. import MYPY, manifest, versions
+from ..devices import fast
 from ..errors import UNAVAILABLE, Refusal
 from . import guard, tensorflow_devices, tensorflow_pins
 from .tensorflow_log import LibraryDeprecations, quietly
@@ -73,10 +74,11 @@ def _restore_symbolic_tensors():
 
 def _install_bridge():
     # type: () -> None
-    from ..bridge import custom_ops, devices, session_api
+    from ..bridge import custom_ops, devices, session_api, xla
 
     for part in (session_api, devices, custom_ops):
         part.install()
+    xla.IS_WANTED.append(lambda: fast.XLA in guard.CHOICES["tensorflow"].fast)
 
 
 def _follow_tf32_override():

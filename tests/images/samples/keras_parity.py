@@ -1,7 +1,7 @@
 """Computes every Keras layer, activation, loss, metric and optimiser from the same weights.
 
 `keras_parity.py OUT.npz [PATTERN]` writes the results of this backend, for a comparison with another's.
-A case that the backend refuses is written as its error.
+A case that the backend refuses is written as its error. The layers' cases are those of `verify --thorough`.
 """
 
 import re
@@ -11,16 +11,13 @@ from functools import partial
 import keras
 import numpy as np
 from dlstrata_runtime.hooks.keras_padding import pads_differently
+from dlstrata_runtime.selftest.thorough import layer_cases, layer_models
+from dlstrata_runtime.selftest.thorough.layer_cases import STEPS, VECTOR, Case, Layer
+from dlstrata_runtime.selftest.thorough.layer_models import listed, uniform
 from keras import backend as K
 from keras import layers as L
 
-VECTOR, STEPS, IMAGE, VOLUME = (6,), (5, 4), (7, 6, 3), (5, 4, 6, 2)
-FIRST = {"data_format": "channels_first"}
 CASES = {}
-
-
-def uniform(shape, seed, low=-1.0, high=1.0):
-    return np.random.RandomState(seed).uniform(low, high, shape).astype("float32")
 
 
 def portable(layer, weights):
@@ -32,32 +29,21 @@ def portable(layer, weights):
 
 def seed(model):
     for layer in model.layers:
-        weights = [uniform(w.shape, n, -0.5, 0.5) for n, w in enumerate(layer.get_weights())]
-        if isinstance(layer, L.BatchNormalization):
-            weights[-1] = np.abs(weights[-1]) + 0.5
-        layer.set_weights(portable(layer, weights))
+        layer.set_weights(portable(layer, layer_models.weights_for(layer)))
 
 
 def weights_of(model):
     return [w for layer in model.layers for w in portable(layer, layer.get_weights())]
 
 
-def listed(value):
-    return value if isinstance(value, list) else [value]
-
-
-def layer_case(make, shapes, masked, trains):
+def layer_case(case, make=None):
     """Return the outputs, and the weights after a step. A PReLU comes first, to show the input's gradient."""
-    inputs = [L.Input(shape) for shape in shapes]
-    arrays = [uniform((3,) + shape, n + 20) for n, shape in enumerate(shapes)]
-    if masked:
-        arrays[0][0, :2] = arrays[0][1, -2:] = arrays[0][2, 2] = 0
-        before = [L.TimeDistributed(L.Dense(4))(L.Masking()(inputs[0]))]
-    else:
-        before = [L.PReLU()(one) for one in inputs]
-    model = keras.Model(inputs, make()(before if len(before) > 1 else before[0]))
-    pads = [pads_differently(model.layers[-1], K.backend(), "tensorflow")]
-    return pads + trained(model, arrays, trains)
+    inputs = [L.Input(shape) for shape in case.shapes]
+    before = inputs if case.masked else [L.PReLU()(one) for one in inputs]
+    layer = make() if make else layer_models.made(case.layer)
+    model = keras.Model(inputs, layer_models.applied(case, layer, before))
+    pads = [pads_differently(layer, K.backend(), "tensorflow")]
+    return pads + trained(model, layer_models.inputs(case), trains=case.layer.name not in NOISY)
 
 
 def trained(model, arrays, trains=True):
@@ -73,124 +59,15 @@ def trained(model, arrays, trains=True):
     return outputs + listed(loss) + weights_of(model)
 
 
-def add(name, shapes, *arguments, **options):
-    masked, trains = options.pop("masked", False), options.pop("trains", True)
-    words = [str(a) for a in arguments] + ["%s=%s" % pair for pair in sorted(options.items())]
-    label = "%s(%s)%s on %s" % (name, ", ".join(words), " masked" * masked, shapes)
-    make = partial(getattr(L, name), *arguments, **options)
-    CASES[label] = partial(layer_case, make, listed(shapes), masked, trains)
-
-
-def wrapped(label, make, shape=STEPS, masked=False):
-    CASES[label + " masked" * masked] = partial(layer_case, make, [shape], masked, True)
-
-
-for name in [
-    "softmax",
-    "elu",
-    "selu",
-    "softplus",
-    "softsign",
-    "relu",
-    "tanh",
-    "sigmoid",
-    "hard_sigmoid",
-    "exponential",
-    "linear",
-]:
-    add("Activation", VECTOR, name)
-add("Activation", STEPS, "softmax")
-add("Activation", IMAGE, "softmax")
-for name in ("LeakyReLU", "ELU", "ThresholdedReLU"):
-    add(name, VECTOR, 0.3)
-add("ReLU", VECTOR, max_value=0.5, negative_slope=0.1, threshold=0.2)
-add("ReLU", VECTOR, max_value=0.5)
-add("Softmax", STEPS, axis=1)
-add("Softmax", IMAGE, axis=1)
-add("PReLU", IMAGE, shared_axes=[1, 2])
-add("Dense", VECTOR, 3)
-add("Dense", STEPS, 3)
-for name in ("l1", "l2"):
-    add("Dense", VECTOR, 3, kernel_regularizer=name, activity_regularizer=name)
+EVERY = [case for cases in layer_cases.CASES.values() for case in cases]
+NOISY = {case.layer.name for case in EVERY if case.noisy}
+for case in EVERY:
+    # Each case here also trains, and Embedding has its own below. Only TensorFlow has the CuDNN layers.
+    if not case.training and not case.layer.name.startswith(("Embedding", "CuDNN")):
+        CASES[case.label] = partial(layer_case, case)
 for name in ("max_norm", "non_neg", "unit_norm", "min_max_norm"):
-    add("Dense", VECTOR, 3, kernel_constraint=name)
-add("ActivityRegularization", VECTOR, 0.1, 0.2)
-add("Flatten", IMAGE)
-add("Flatten", IMAGE, **FIRST)
-add("Reshape", IMAGE, (-1, 9))
-add("Permute", IMAGE, (3, 1, 2))
-add("RepeatVector", VECTOR, 3)
-wrapped("Lambda", lambda: L.Lambda(lambda x: x * K.mean(x, axis=1, keepdims=True)))
-wrapped("Lambda l2_normalize", lambda: L.Lambda(lambda x: K.l2_normalize(x, axis=-1)))
-for name in ("Dropout", "GaussianNoise", "GaussianDropout", "AlphaDropout", "SpatialDropout1D"):
-    add(name, STEPS, 0.3, trains=False)
-add("SpatialDropout2D", IMAGE, 0.3, trains=False)
-add("SpatialDropout3D", VOLUME, 0.3, trains=False)
-for shape, axis in ((VECTOR, -1), (STEPS, -1), (IMAGE, -1), (IMAGE, 1)):
-    add("BatchNormalization", shape, axis=axis, momentum=0.5)
-add("BatchNormalization", IMAGE, epsilon=0.3, momentum=0.5)
-add("BatchNormalization", IMAGE, center=False, scale=False, momentum=0.5)
-
-for rank, shape in (("1D", STEPS), ("2D", IMAGE), ("3D", VOLUME)):
-    for layout in ({}, FIRST):
-        for kind in ("Max", "Average"):
-            add("Global%sPooling%s" % (kind, rank), shape, **layout)
-            for size, strides, padding in ((2, 2, "valid"), (2, 2, "same"), (3, 2, "same"), (3, 1, "same")):
-                add("%sPooling%s" % (kind, rank), shape, size, strides, padding, **layout)
-        for size, strides, padding in ((2, 1, "valid"), (2, 1, "same"), (3, 2, "same"), (2, 2, "same")):
-            names = ["Conv" + rank] + ["Conv%sTranspose" % rank] * (rank != "1D")
-            names += ["SeparableConv" + rank] * (rank != "3D")
-            for name in names:
-                add(name, shape, 2, size, strides=strides, padding=padding, **layout)
-            if rank == "2D":
-                add("DepthwiseConv2D", shape, size, (strides,) * 2, padding, depth_multiplier=2, **layout)
-        add("Conv" + rank, shape, 2, 2, dilation_rate=2, padding="same", **layout)
-        if rank != "1D" or not layout:
-            add("UpSampling" + rank, shape, 2, **layout)
-            uneven = (1, 0) if rank == "1D" else ((1, 0),) * int(rank[0])
-            add("ZeroPadding" + rank, shape, uneven, **layout)
-            add("Cropping" + rank, shape, uneven, **layout)
-for size, strides in ((2, 1), (4, 1), (4, 2), (5, 1), (5, 2), (3, 3), (5, 3), (4, 4)):
-    add("AveragePooling2D", (8, 9, 2), size, strides, "same")
-    add("MaxPooling2D", (8, 9, 2), size, strides, "same")
-    add("AveragePooling1D", (8, 3), size, strides, "same")
-    add("AveragePooling3D", (8, 9, 5, 2), size, strides, "same")
-    add("Conv2D", (8, 9, 2), 2, size, strides=strides, padding="same")
-add("Conv2DTranspose", IMAGE, 2, 4, strides=2, padding="same")
-add("Conv2DTranspose", IMAGE, 2, 3, dilation_rate=2, padding="same")
-add("SeparableConv2D", IMAGE, 2, 3, dilation_rate=2, padding="same")
-add("DepthwiseConv2D", IMAGE, 3, dilation_rate=(2, 2), padding="same")
-add("Conv1D", STEPS, 2, 3, padding="causal")
-add("SeparableConv2D", IMAGE, 2, 3, depth_multiplier=2)
-add("UpSampling2D", IMAGE, 2, interpolation="bilinear")
-add("LocallyConnected1D", STEPS, 2, 2)
-add("LocallyConnected2D", IMAGE, 2, 2)
-add("LocallyConnected2D", IMAGE, 2, 2, strides=2, **FIRST)
-
-for name in ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate"):
-    add(name, [STEPS, STEPS])
-add("Add", [STEPS, (4,)])
-add("Concatenate", [STEPS, STEPS], axis=1)
-add("Dot", [VECTOR, VECTOR], 1)
-add("Dot", [VECTOR, VECTOR], 1, normalize=True)
-for axes in (1, 2):
-    add("Dot", [STEPS, STEPS], axes)
-add("Dot", [STEPS, STEPS], 2, normalize=True)
-
-for masked in (False, True):
-    for name in ("SimpleRNN", "GRU", "LSTM"):
-        add(name, STEPS, 3, masked=masked)
-        add(name, STEPS, 3, masked=masked, return_sequences=True, return_state=True)
-        add(name, STEPS, 3, masked=masked, return_sequences=True, go_backwards=True)
-        add(name, STEPS, 3, masked=masked, return_sequences=True, unroll=True)
-    add("GRU", STEPS, 3, masked=masked, reset_after=True)
-    wrapped("Bidirectional", lambda: L.Bidirectional(L.LSTM(3, return_sequences=True)), masked=masked)
-    wrapped("stacked cells", lambda: L.RNN([L.LSTMCell(3), L.LSTMCell(2)]), masked=masked)
-    wrapped("stacked GRUs", lambda: L.RNN([L.GRUCell(3), L.GRUCell(3)]), masked=masked)
-    wrapped("TimeDistributed", lambda: L.TimeDistributed(L.Dense(3)), masked=masked)
-    add("GlobalAveragePooling1D", STEPS, masked=masked)
-add("LSTM", STEPS, 3, implementation=2)
-add("ConvLSTM2D", VOLUME, 2, 3, padding="same", return_sequences=True)
+    case = Case(Layer("Dense", 3, kernel_constraint=name), [VECTOR])
+    CASES[case.label] = partial(layer_case, case)
 
 
 class OwnCell(L.SimpleRNNCell):
@@ -202,7 +79,8 @@ class OwnCell(L.SimpleRNNCell):
 
 
 for masked in (False, True):
-    wrapped("a cell of one's own", lambda: L.RNN(OwnCell(3), return_sequences=True), masked=masked)
+    case = Case(Layer("RNN", "a cell of one's own"), [STEPS], masked)
+    CASES[case.label] = partial(layer_case, case, lambda: L.RNN(OwnCell(3), return_sequences=True))
 
 
 def embedding():

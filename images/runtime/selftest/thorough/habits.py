@@ -15,6 +15,7 @@ import numpy as np
 import tensorflow
 
 from ... import MYPY, manifest, versions
+from ...devices import fast
 from .. import reference
 from ..backend import Skip, prove
 from ..ops_tensorflow import tf
@@ -56,7 +57,8 @@ def habit(backend, name):
         error = reference.compare(outcome.got, answers.expected(backend, name), tolerance, "the CPU")
     else:
         error = reference.compare(outcome.got, outcome.expected, backend.tolerance)
-    return {"error": error, "evidence": "%s; error %.0e" % (prove(outcome.where, outcome.needs, True), error)}
+    needs = [need + "|XlaRun" for need in outcome.needs] if fast.XLA in backend.loosened else outcome.needs
+    return {"error": error, "evidence": "%s; error %.0e" % (prove(outcome.where, needs, True), error)}
 
 
 def _random(*shape):

@@ -1,4 +1,4 @@
-"""Ways to use each of Keras's layers, as plain data. A layer's first case is its most common use."""
+"""Ways to use each of Keras's layers, as plain data."""
 
 from __future__ import absolute_import
 
@@ -28,10 +28,11 @@ class Layer(object):
 
 
 class Case(object):
-    def __init__(self, layer, shapes, masked, training, noisy):
-        # type: (Layer, List[Any], bool, bool, bool) -> None
+    def __init__(self, layer, shapes, masked=False, training=False, noisy=False, main=False):
+        # type: (Layer, List[Any], bool, bool, bool, bool) -> None
         self.layer, self.shapes = layer, shapes  # The shapes leave out the batch.
         self.masked, self.training, self.noisy = masked, training, noisy
+        self.main = main  # A layer's first case, and those that take another way through the libraries.
         self.label = "%r%s%s on %s" % (
             layer,
             " masked" if masked else "",
@@ -46,6 +47,7 @@ CASES = OrderedDict()  # type: Dict[str, List[Case]]  # by the layer's name in l
 def _add(name, shapes, *arguments, **options):
     # type: (str, Any, *Any, **Any) -> None
     flags = [options.pop(flag, False) for flag in ("masked", "training", "noisy")]
+    flags.append(options.pop("main", False) or name.lower() not in CASES)
     case = Case(Layer(name, *arguments, **options), shapes if isinstance(shapes, list) else [shapes], *flags)
     CASES.setdefault(name.lower(), []).append(case)
 
@@ -89,7 +91,7 @@ def _add_layers_that_know_of_training():
         _add(name, shape, 0.3)
     for training in (True, False):
         for one, axis in ((IMAGE, -1), (IMAGE, 1), (VECTOR, -1), (STEPS, -1)):
-            _add("BatchNormalization", one, axis=axis, momentum=0.5, training=training)
+            _add("BatchNormalization", one, axis=axis, momentum=0.5, training=training, main=axis == 1)
         _add("BatchNormalization", IMAGE, epsilon=0.3, momentum=0.5, training=training)
         _add("BatchNormalization", IMAGE, center=False, scale=False, momentum=0.5, training=training)
 
@@ -99,16 +101,33 @@ def _add_windows(rank, shape, layout):
     for kind in ("Max", "Average"):
         _add("Global%sPooling%s" % (kind, rank), shape, **layout)
         for size, strides, padding in ((2, 2, "valid"), (2, 2, "same"), (3, 2, "same"), (3, 1, "same")):
-            _add("%sPooling%s" % (kind, rank), shape, size, strides, padding, **layout)
+            _add(
+                "%sPooling%s" % (kind, rank),
+                shape,
+                size,
+                strides,
+                padding,
+                main=bool(layout) and (size, strides) == (3, 2),
+                **layout,
+            )
     names = ["Conv" + rank]
     names += [] if rank == "1D" else ["Conv%sTranspose" % rank]
     names += [] if rank == "3D" else ["SeparableConv" + rank]
     for size, strides, padding in ((2, 1, "valid"), (2, 1, "same"), (3, 2, "same"), (2, 2, "same")):
         for name in names:
-            _add(name, shape, 2, size, strides=strides, padding=padding, **layout)
+            _add(
+                name,
+                shape,
+                2,
+                size,
+                strides=strides,
+                padding=padding,
+                main=bool(layout) and size == 3,
+                **layout,
+            )
         if rank == "2D":
             _add("DepthwiseConv2D", shape, size, (strides,) * 2, padding, depth_multiplier=2, **layout)
-    _add("Conv" + rank, shape, 2, 2, dilation_rate=2, padding="same", **layout)
+    _add("Conv" + rank, shape, 2, 2, dilation_rate=2, padding="same", main=not layout, **layout)
     if rank != "1D" or not layout:
         _add("UpSampling" + rank, shape, 2, **layout)
         uneven = (1, 0) if rank == "1D" else ((1, 0),) * int(rank[0])

@@ -34,7 +34,7 @@ def layer(backend, name):
     if not (2, 2) <= versions.series("keras") < (2, 4):
         raise Skip("the cases are written for Keras 2.2 and 2.3")
     # Theano compiles for seconds for each case.
-    cases = CASES[name][:1] if backend.name == "theano" else CASES[name]
+    cases = [case for case in CASES[name] if case.main or backend.name != "theano"]
     if backend.mode.device == "cpu":
         for case in cases:
             answers.record(backend, case.label, lambda: _passes(backend, case)[0])  # noqa: B023

@@ -2,6 +2,8 @@
 
 from __future__ import absolute_import
 
+from collections import OrderedDict
+
 import numpy as np
 import theano
 from theano.tensor import as_tensor_variable, patternbroadcast
@@ -41,13 +43,16 @@ def _placement(function):
     return found
 
 
-def _run(outputs, wanted, slopes, cost, givens):
-    # type: (List[Any], List[Any], List[Array], Any, Dict[Any, Any]) -> Tuple[List[Array], Placement]
+def _run(outputs, wanted, slopes, losses, givens):
+    # type: (List[Any], List[Any], List[Array], List[Any], Dict[Any, Any]) -> Tuple[List[Array], Placement]
     arriving = [
         (output, patternbroadcast(as_tensor_variable(theano.shared(slope)), output.broadcastable))
         for output, slope in zip(outputs, slopes)
     ]
-    gradients = theano.grad(cost, wanted, known_grads=theano.compat.OrderedDict(arriving))
+    if losses:  # A known gradient would take the place of what a loss on that output adds to it.
+        gradients = theano.grad(sum(losses) + sum((out * slope).sum() for out, slope in arriving), wanted)
+    else:
+        gradients = theano.grad(None, wanted, known_grads=OrderedDict(arriving))
     function = theano.function([], outputs + gradients, givens=givens)
     return [np.asarray(result) for result in function()], _placement(function)
 
@@ -67,7 +72,7 @@ def keras_input(shape):
 def of_model(model, wanted, arrays, slopes):
     # type: (Any, List[Any], List[Array], List[Array]) -> Tuple[List[Array], Placement]
     givens = {tensor: theano.shared(array) for tensor, array in zip(model.inputs, arrays)}
-    return _run(model.outputs, wanted, slopes, sum(model.losses) if model.losses else None, givens)
+    return _run(model.outputs, wanted, slopes, model.losses, givens)
 
 
 def of_cudnn_rnn(network):
@@ -91,6 +96,6 @@ def of_cudnn_rnn(network):
         view[...] = values
     given = [theano.shared(array) for array in [network.inputs] + network.states]
     outputs = [as_tensor_variable(output) for output in block.apply(weights, *given)]
-    got, placement = _run(outputs, [weights] + given, network.slopes, None, {})
+    got, placement = _run(outputs, [weights] + given, network.slopes, [], {})
     got[len(outputs)] = packed([np.asarray(view) for view in parts(theano.shared(got[len(outputs)]))])
     return got, network.outputs() + network.gradients(), placement
