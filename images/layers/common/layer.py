@@ -10,10 +10,11 @@ import tempfile
 import zipfile
 from typing import Any, Dict, List, Optional, Set
 
-from . import linking, ptx, tree
+from . import linking, ptx, symbols, tree
 from .shell import fail, run
 
 PREFIX = "/opt/conda"
+LISTINGS = "/opt/dlstrata/listings"  # It lists the files that a project's packages may not replace.
 # This runs pip without installing the files that the stack removes anyway: three fifths of CNTK's wheel.
 _PIP = """
 import fnmatch, json, runpy, sys, zipfile
@@ -74,8 +75,9 @@ class Layer:
         for name, edit in sorted(self.plan["edits"].items()):
             self._edit(name, **edit)
         for pattern in self.plan["strip"]:
-            for path in glob.glob(self.path(pattern)):
-                linking.tool("strip", "--strip-unneeded", path)
+            for path in glob.glob(self.path(pattern), recursive=True):
+                if os.path.isfile(path) and not os.path.islink(path) and path not in self.before:
+                    symbols.strip(path)
         for path in tree.added(self.before) if "portable-ptx" in self.plan["steps"] else ():
             if path.endswith("/libtensorflow_cc.so.2"):
                 ptx.make_portable(path)

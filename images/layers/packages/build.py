@@ -17,6 +17,10 @@ _HIDE = "import sys; {folder!r} in sys.path or sys.path.insert(sys.path.index({s
 
 def main(folder: str) -> None:
     layer = Layer(folder)
+    # Wheels are installed where there is only Python, and must still leave NumPy's and Keras's files alone.
+    for listing in glob.glob("/dlstrata-build/listings/*"):
+        with open(listing, encoding="utf-8") as stream:
+            layer.before.update(stream.read().splitlines())
     wheels = {
         file: glob.glob("/dlstrata-build/{}/*.whl".format(stage))[0]
         for file, stage in layer.plan.get("built", {}).items()

@@ -3,18 +3,17 @@
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
-from uuid import uuid4
 
 from dlstrata import paths
-from dlstrata.build import base_image, context, dockerfile, podman_build, turns, usage
+from dlstrata.build import base_image, context, dockerfile, kept_layers, podman_build, turns, usage
 from dlstrata.build import plan as build_plan
+from dlstrata.build.buildkit_build import BuildKitBuild
 from dlstrata.build.forecast import Forecast
-from dlstrata.build.marks import DRAFT, INPUTS_LABEL, TAG_LABEL, is_ours
-from dlstrata.build.prefetch import DamagedFile, Prefetcher
+from dlstrata.build.marks import INPUTS_LABEL, LAYERS_LABEL, TAG_LABEL, is_ours
 from dlstrata.downloads.store import Store
 from dlstrata.engine import Engine, Image, Podman, StepFailed
 from dlstrata.errors import Failed
@@ -77,7 +76,9 @@ def build_on(
     stack, tag = variant.file.stack, options.tag or variant.tag
     plan = build_plan.make(variant, lock)
     texts = context_texts(variant, plan)
+    key = kept_layers.key(variant, plan, parent.image.id)
     labels = plan.labels | {
+        LAYERS_LABEL: key,
         "org.opencontainers.image.base.name": parent.name,
         "org.opencontainers.image.base.digest": parent.image.id,
         VARIANT_LABEL: variant.tag.partition(":")[2],
@@ -100,50 +101,26 @@ def build_on(
         base_image.check_base(engine, parent.local, stack)
     store = _store(variant, plan, options.offline, progress)
     apart = not engine.is_podman and engine.builds_apart(options.builder)
-    start_early = not (options.offline or options.no_cache or options.cache_from)
-
-    forecast = Forecast(plan)
+    # Another builder cannot see the engine's images, and an exported cache must hold every step.
+    keeps_layers = not (engine.is_podman or apart or options.cache_from or options.cache_to)
+    kept = kept_layers.tag(key)
+    usage.hold(engine, kept)
+    has_layers = keeps_layers and not options.no_cache and engine.image(kept) is not None
+    needed = kept_layers.remainder(plan) if has_layers else plan
+    forecast = Forecast(needed)
 
     def log(line: str) -> None:
         progress.output(line)
         forecast.read(line)
         report_time_left(forecast.seconds)
 
-    def in_turn(folder: Path, flags: list[str], on_output: Callable[[str], None], load: bool = True) -> None:
-        with turns.taken(engine, progress):
-            engine.build(folder, flags, on_output, load)
+    def flags(folder: Path) -> list[str]:
+        under = [f"--build-arg=STACK_IMAGE={kept}"] if has_layers else []
+        builder = _builder_flags(engine, parent, plan, options.builder, apart, folder)
+        return [*builder, *under, f"--build-arg=INPUTS={inputs}"]
 
-    def attempt(check_first: bool) -> None:
-        name = context.name_for(plan.packages.values())
-        with (
-            context.staged(texts, name) as folder,
-            Prefetcher(plan, store, folder, start_early) as prefetcher,
-        ):
-            flags = _builder_flags(engine, parent, plan, options.builder, apart, folder)
-            flags.append(f"--build-arg=INPUTS={inputs}")
-            for stage in prefetcher.early_stages():
-                log(f"Building the {stage} stage while the rest downloads")
-                only = [f"--target={stage}", "--output=type=cacheonly"]
-                in_turn(folder, flags + only, log, load=False)
-
-            flags += ["--no-cache"] if options.no_cache else []
-            flags += [f"--label={name}={value}" for name, value in labels.items()]
-            flags += [f"--{name}={value}" for name, value in cache_options.items() if value]
-
-            def show(line: str) -> None:
-                log(line)
-                prefetcher.poll()
-
-            if check_first:
-                prefetcher.add_checked()
-                log(f"Building {tag}")
-                in_turn(folder, [*flags, f"--tag={tag}"], log)
-            else:
-                with _drafted(engine, tag) as draft, prefetcher.added_while_checking():
-                    log(f"Building {tag}")
-                    in_turn(folder, [*flags, f"--tag={draft}"], show)
-
-    lacking = store.lacking([plan.installer, *plan.packages.values()])
+    no_cache = ["--no-cache"] if options.no_cache else []
+    lacking = store.lacking([needed.installer, *needed.packages.values()])
     with _naming_the_source(plan), progress.building(tag, lacking) as report_time_left:
         report_time_left(forecast.seconds)
         if isinstance(engine, Podman):
@@ -152,13 +129,16 @@ def build_on(
             with podman_build.staged(engine, plan, store, texts, arguments, labels, progress) as folder:
                 log(f"Building {tag} with Podman")
                 with turns.taken(engine, progress), podman_build.tidied(engine):
-                    engine.build(folder, [f"--tag={tag}", *(["--no-cache"] if options.no_cache else [])], log)
+                    engine.build(folder, [f"--tag={tag}", *no_cache], log)
         else:
-            try:
-                # An exported cache or a separate builder would keep a damaged file, so check all first.
-                attempt(check_first=apart or bool(options.cache_to))
-            except DamagedFile:
-                attempt(check_first=True)
+            image_flags = no_cache + [f"--label={name}={value}" for name, value in labels.items()]
+            image_flags += [f"--{name}={value}" for name, value in cache_options.items() if value]
+            start_early = not (options.offline or options.no_cache or options.cache_from)
+            keep_as = key if keeps_layers and not has_layers else None
+            # An exported cache or a separate builder would keep a damaged file, so check all first.
+            BuildKitBuild(
+                engine, needed, store, texts, flags, image_flags, start_early, keep_as, progress, log
+            ).run(tag, check_first=apart or bool(options.cache_to))
     image = engine.image(tag)
     if image is None or image.labels.get(INPUTS_LABEL) != inputs:
         raise Failed(f"The build ended, but {tag} is not in this engine. Use a builder that loads into it.")
@@ -217,19 +197,6 @@ def _naming_the_source(plan: build_plan.Plan) -> Iterator[None]:
         if failure.stage in plan.sources:
             raise SourceFailed(str(failure), plan.sources[failure.stage]) from None
         raise
-
-
-@contextmanager
-def _drafted(engine: Engine, tag: str) -> Iterator[str]:
-    """Yield a temporary tag to build under. The image gets `tag` only if the block succeeds."""
-    draft = f"{DRAFT}:{uuid4().hex[:12]}"
-    usage.hold(engine, draft)
-    try:
-        yield draft
-        if image := engine.image(draft):
-            engine.tag(image, tag)
-    finally:
-        engine.remove_image(draft)
 
 
 def _fingerprint(texts: dict[str, bytes], labels: dict[str, str]) -> str:

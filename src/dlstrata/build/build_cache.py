@@ -5,6 +5,7 @@ from typing import Any
 
 from dlstrata import scratch
 from dlstrata.build import context
+from dlstrata.build.marks import KEPT
 from dlstrata.engine import Engine, snap
 
 Record = Mapping[str, Any]
@@ -22,7 +23,7 @@ def steps(records: Sequence[Record]) -> list[str]:
     unnamed = {
         id_ for id_, description in text.items() if description == _UNNAMED or "] WORKDIR /" in description
     }
-    ours = {id_ for id_, description in text.items() if _MARK in description}
+    ours = {id_ for id_, description in text.items() if _MARK in description or f"/{KEPT}:" in description}
     # Our image ends with a COPY beside the last RUN, and a WORKDIR. Later steps belong to the user's images.
     below_end = {parent[id_] for id_ in ours if _LAST_RUN in text[id_]}
     tops = {id_ for id_ in text if parent.get(parent[id_]) in below_end - {None}}
@@ -35,15 +36,12 @@ def steps(records: Sequence[Record]) -> list[str]:
 
 
 def prune_contexts(engine: Engine) -> None:
-    """Remove the engine's copies of our build contexts."""
-    for name in context.NAMES:
-        _prune_context(engine, name)
+    """Remove the engine's copies of our build context.
 
-
-def _prune_context(engine: Engine, name: str) -> None:
-    """The copies are found by starting a build from a folder of the same name, which reuses one."""
+    They are found by starting a build from a folder of the same name, which reuses one.
+    """
     with scratch.folder(snap.client_scratch()) as parent:
-        folder = parent / name
+        folder = parent / context.NAME
         folder.mkdir()
         (folder / "Dockerfile").write_text(_PROBE)
         while True:

@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -12,21 +12,8 @@ from dlstrata.engine import snap
 from dlstrata.stacks.features import LAYERS
 from dlstrata.stacks.lockfile import Package
 
-# BuildKit knows a context by its folder's name, and then transfers only what changed. It keeps one copy for
-# each name, so several names let it keep the files of several stacks.
+# BuildKit knows a context by its folder's name, keeps one copy of it, and transfers only what changed.
 NAME = "dlstrata-context"
-NAMES = (NAME, f"{NAME}-2", f"{NAME}-3")
-_LARGE = 50_000_000
-
-
-def name_for(packages: Iterable[Package]) -> str:
-    """Return the name that last held the same large files, or else the one that has been idle longest."""
-    wanted = " ".join(sorted({p.sha256 for p in packages if p.size > _LARGE and p.layers != ["packages"]}))
-    records = {sharing.own(paths.cache() / f"{name}.txt"): name for name in NAMES}
-    held = [record for record in records if record.exists() and record.read_bytes() == wanted.encode()]
-    chosen = min(held or records, key=lambda record: record.stat().st_mtime_ns if record.exists() else 0)
-    chosen.write_text(wanted)
-    return records[chosen]
 
 
 def sources() -> dict[str, bytes]:
@@ -40,11 +27,11 @@ def sources() -> dict[str, bytes]:
 
 
 @contextmanager
-def staged(texts: dict[str, bytes], name: str = NAME) -> Iterator[Path]:
+def staged(texts: Mapping[str, bytes]) -> Iterator[Path]:
     """Yield a temporary build context that holds `texts`. The packages are added later."""
     # It is on the disk of the store as a rule, so that packages can be hard-linked and need no copy.
     with scratch.folder(snap.client_scratch(), "context") as parent:
-        root = parent / name
+        root = parent / NAME
         for folder in ["tools", *(f"files/{layer}" for layer in LAYERS)]:
             (root / folder).mkdir(parents=True)
         for path, content in texts.items():

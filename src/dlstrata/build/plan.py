@@ -97,6 +97,8 @@ def make(variant: Variant, lock: Lock) -> Plan:
     arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _SWITCHED}
     arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
     arguments["THEANO_GPU_CACHE_LAYER"] = "theano-gpu-cache" if warms_gpu else "empty"
+    only_wheels = all(package.file.endswith(".whl") for package in assigned.get("packages", []))
+    arguments["PACKAGES_BUILDER"] = "python" if only_wheels else "compiler-and-numpy"
     arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn}
     arguments["VISIBLE_CARDS"] = "void" if variant.cpu_only else "all"
     for name in ("theano-cpu", "theano-gpu", "theano-gpu-dnn"):
@@ -150,7 +152,7 @@ def _without_gpu_steps(stack: Stack) -> Stack:
     """Drop the steps that repair TensorFlow's GPU build."""
     if "tensorflow" not in stack.layers:
         return stack
-    plain = stack.layers["tensorflow"].model_copy(update={"forward": {}, "strip": [], "steps": []})
+    plain = stack.layers["tensorflow"].model_copy(update={"forward": {}, "steps": []})
     return stack.model_copy(update={"layers": stack.layers | {"tensorflow": plain}})
 
 
@@ -158,7 +160,7 @@ def _compiles(stack: Stack, assigned: dict[str, list[Package]]) -> bool:
     layers = [stack.layers.get(name, Layer()) for name in assigned]
     return (
         "compiler" in assigned
-        or any(layer.forward or layer.strip for layer in layers)
+        or any(layer.forward for layer in layers)
         or any(package.is_source for package in assigned.get("packages", []))
     )
 

@@ -16,6 +16,7 @@ _FROM = re.compile(r"FROM (\S+) AS (\S+)")
 _MOUNT = re.compile(r"--mount=type=bind,(?:from=([\w-]+),)?source=([^,]+)")
 _PLAIN = re.compile(r"[\w.,:=/-]+")
 _COPY = re.compile(r"COPY (?:--from=([\w-]+) )?(\S+)")
+_STAGE = re.compile(r"(?:(?<=from=)|(?<=^FROM ))[\w-]+(?=[ ,])")
 
 
 def adapt(
@@ -65,7 +66,7 @@ def _without_aliases(lines: list[str]) -> list[str]:
         if (started := _FROM.fullmatch(line)) and _FROM.fullmatch(after):
             aliases[started[2]] = started[1]
         else:
-            kept.append(re.sub(r"(?<=from=)[\w-]+", lambda found: aliases.get(found[0], found[0]), line))
+            kept.append(_STAGE.sub(lambda found: aliases.get(found[0], found[0]), line))
     return kept
 
 

@@ -1,7 +1,6 @@
 import dataclasses
 import itertools
 import json
-import os
 import re
 import sys
 from pathlib import Path
@@ -9,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.cli import command
 
-from dlstrata.build import base_image, build_cache, context, dockerfile, plan
+from dlstrata.build import base_image, build_cache, dockerfile, plan
 from dlstrata.graphs import needed_by
 from dlstrata.stacks import catalog, variant
 from dlstrata.stacks.lockfile import without_device
@@ -82,7 +81,7 @@ def test_hadolint_accepts_the_dockerfile(tmp_path, standalone):
 
 def test_the_dockerfile_uses_every_argument_and_every_step_bears_the_mark():
     text = render().replace("\\\n", "")
-    given = set(make().arguments) | {"OS_IMAGE", "BUILDER_IMAGE", "INPUTS", "LDSHARED"}
+    given = set(make().arguments) | {"OS_IMAGE", "BUILDER_IMAGE", "STACK_IMAGE", "INPUTS", "LDSHARED"}
     assert (
         set(re.findall(r"\$\{(\w+)\}", text)) - {"PATH"}
         == given
@@ -184,20 +183,6 @@ def test_only_the_chosen_extras_get_stages():
     made = render("notebook")
     assert re.findall(r"COPY --from=(opencl|pymc3|notebook|jupyter) ", made) == ["notebook", "jupyter"]
     assert "FROM python AS notebook\n" in made and "files/jupyter /opt/dlstrata/jupyter\n" in made
-
-
-def test_the_engine_keeps_the_files_of_the_three_latest_stacks(tmp_path, monkeypatch):
-    monkeypatch.setenv("DLSTRATA_CACHE", str(tmp_path))
-    nine, ten, eleven, twelve = (
-        list(make(catalog.by_name(f"cuda{name}")).packages.values())
-        for name in ("9.2-cudnn7", "10.0-cudnn7", "11.8-cudnn8", "12.9-cudnn9")
-    )
-    assert [context.name_for(one) for one in (nine, ten, eleven)] == list(context.NAMES)
-    for age, name in enumerate(context.NAMES):
-        os.utime(tmp_path / f"{name}.txt", (age + 1, age + 1))
-    added = ten[0].model_copy(update={"layers": ["packages"], "size": 10**9, "sha256": "0" * 64})
-    assert context.name_for([*nine, added]) == context.NAMES[0]
-    assert context.name_for(twelve) == context.NAMES[1]
 
 
 @pytest.mark.parametrize(

@@ -67,7 +67,7 @@ def use(*packages):
     """Do what a build does in the store."""
     store = Store(paths.cache(), Progress(), pause=0)
     store.fetch(packages)
-    with turns.taken(ENGINE, Progress()), context.staged({}, context.name_for(packages)) as root:
+    with turns.taken(ENGINE, Progress()), context.staged({}) as root:
         usage.hold(ENGINE, "image")
         for package in packages:
             context._link(store.path(package), root / package.file, 0o644)
