@@ -29,7 +29,7 @@ from dlstrata.downloads.store import Store  # noqa: E402
 from dlstrata.locking import pypi  # noqa: E402
 from dlstrata.stacks import catalog, variant  # noqa: E402
 
-OURS, PLAIN = "dlstrata:cuda9.2-cudnn7", "baseline"
+OURS, PLAIN, OS = "dlstrata:cuda9.2-cudnn7", "baseline", "dlstrata-os:bookworm"
 # Pure Python; two new ones each round.
 ADDED = [
     "toolz",
@@ -42,7 +42,8 @@ ADDED = [
     "mccabe",
 ]
 OTHER = ("--cuda", "10.0", "--backends", "cntk", "--cpu-only")
-GROUPS = ("rebuild", "size", "train", "start", "publish", "line")
+GROUPS = ("first", "rebuild", "size", "bridge", "train", "start", "publish", "line")
+BRIDGE = "cuda11.8-cudnn8-tf1"
 LINE = 200  # Mbit/s
 # A child's peak memory starts from its parent's, so a small process must do the measuring.
 METER = """
@@ -68,6 +69,12 @@ def busy_seconds():
     """The whole machine's, since the engine does the work."""
     user, nice, system = map(int, Path("/proc/stat").read_text().split()[1:4])
     return (user + nice + system) / os.sysconf("SC_CLK_TCK")
+
+
+def unpacked(image):
+    """Return the sum of its layers in GB, which the containerd store's own figure is not."""
+    sizes = command("docker", "history", "--human=false", "--format={{.Size}}", image).expect(0).out
+    return sum(map(int, sizes.split())) / 1e9
 
 
 class Race:
@@ -110,26 +117,51 @@ class Race:
         command("docker", "system", "prune", "--all", "--force").expect(0)
         command("docker", "load", "--input", self.folder / "os.tar").expect(0)
 
+    def on_disk(self):
+        """Return the GB that the engine's folder and the store take."""
+        engine = command("docker", "info", "--format={{.DockerRootDir}}").expect(0).out.strip()
+        Path(self.env["DLSTRATA_CACHE"]).mkdir(exist_ok=True)
+        total = command("du", "-scx", "--block-size=1", engine, self.env["DLSTRATA_CACHE"]).expect(0).out
+        return int(total.split()[-2]) / 1e9
+
     def cold(self, measure="cold build"):
         self.empty()
-        used = {}
+        used, grown = {}, {}
 
         def metered(side, work):
             os.sync()
-            before = busy_seconds()
+            disk, before = self.on_disk(), busy_seconds()
             seconds = work()
             used[side] = busy_seconds() - before
+            grown[side] = self.on_disk() - disk
             return seconds
 
-        ours, plain = self.both(
+        self.built_in = self.both(
             measure,
             lambda: metered(OURS, lambda: self.invoke("build", "--cuda", "9.2")),
             lambda: metered(PLAIN, self.baseline),
         )
-        self.record(measure, ours, plain)
+        self.record(measure, *self.built_in)
         self.record("cold build, CPU time", used[OURS], used[PLAIN])
         self.record("host memory, build", self.memory)
+        # The OS was there before, and is a part of the image.
+        self.record("disk after a first build, and the image", grown[OURS] + unpacked(OS), unpacked(OURS))
         os.sync()
+
+    def first(self):
+        def step(image):
+            options = ["--rm", "--network=none", f"--volume={HERE}:/b:ro", "--env=KERAS_BACKEND=theano"]
+            return lambda: self.timed("docker", "run", *options, image, "python", "/b/train.py", "convnet", 0)
+
+        steps = self.both("first", step(OURS), step(PLAIN))
+        self.record(
+            "from a clean machine to Theano's first step", *map(sum, zip(self.built_in, steps, strict=True))
+        )
+
+    def bridge(self):
+        self.empty()
+        self.invoke("build", "--stack", BRIDGE)
+        self.record(f"size, {BRIDGE}", unpacked(f"dlstrata:{BRIDGE}"))
 
     def line(self):
         self.mirror.bytes_per_second = LINE * 1e6 / 8
@@ -158,11 +190,6 @@ class Race:
         add(second, "the same, after another stack")
 
     def size(self):
-        def unpacked(image):
-            """The sum of its layers, which the containerd store's own figure is not."""
-            sizes = command("docker", "history", "--human=false", "--format={{.Size}}", image).expect(0).out
-            return sum(map(int, sizes.split())) / 1e9
-
         self.invoke("build", "--cuda", "9.2", "--backends", "theano")
         self.record("size, three backends", unpacked(OURS), unpacked(PLAIN))
         self.record("size, Theano alone", unpacked(f"{OURS}-theano"), unpacked(PLAIN))
@@ -223,7 +250,7 @@ def main():
     groups = given.only.split(",")
     if os.geteuid() or not set(groups) <= {*GROUPS, ""}:
         parser.error(f"run it as root, and choose from: {', '.join(GROUPS)}")
-    if command("docker", "image", "inspect", "dlstrata-os:bookworm").status:
+    if command("docker", "image", "inspect", OS).status:
         parser.error("run scripts/test first, for the OS image")
 
     store = Store(paths.cache(), Terminal())
@@ -231,24 +258,27 @@ def main():
         pypi.pick(catalog.by_name("cuda9.2-cudnn7").stack, name, "") for name in ADDED[: 2 * given.rounds]
     ]
     stacks = [planned(name) for name in ["cuda9.2-cudnn7", *(["cuda10.0-cudnn7"] * ("publish" in groups))]]
+    stacks += [planned(BRIDGE)] if "bridge" in groups else []
     stacks.append(planned("cuda10.0-cudnn7", "cntk", cpu_only=True))
     packages = [*added, *(p for installer, members in stacks for p in (installer, *members))]
     store.fetch(packages)
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch, StoreMirror(store, packages) as mirror:
-        command("docker", "save", "--output", f"{scratch}/os.tar", "dlstrata-os:bookworm").expect(0)
+        command("docker", "save", "--output", f"{scratch}/os.tar", OS).expect(0)
         race = Race(Path(scratch), mirror, store)
         with second_engine() as env:
             os.environ.update(env)
             try:
                 for turn in range(given.rounds):
                     race.cold()
+                    if "first" in groups:
+                        race.first()
                     if "rebuild" in groups:
                         race.rebuild(*added[2 * turn : 2 * turn + 2])
                     if "start" in groups:
                         race.start()
                     if "train" in groups and turn < 2:  # Each side has gone first once by then.
                         race.train()
-                for group in ("size", "publish", "line"):
+                for group in ("size", "publish", "line", "bridge"):
                     if group in groups:
                         getattr(race, group)()
             finally:

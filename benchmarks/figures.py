@@ -9,6 +9,8 @@ from collections import defaultdict
 MEASURES = {
     "cold build": ("s", None, 1.25),
     "cold build, CPU time": ("s", None, None),
+    "from a clean machine to Theano's first step": ("s", None, 0.65),
+    "disk after a first build, and the image": ("GB", None, 1.6),
     "cold build at 200 Mbit/s": ("s", None, None),
     "rebuild, one package added": ("s", None, 0.15),
     "the same, after another stack": ("s", None, 0.15),
@@ -16,6 +18,7 @@ MEASURES = {
     "10.0 pushed after 9.2": ("GB", None, 0.85),
     "size, three backends": ("GB", None, 0.82),
     "size, Theano alone": ("GB", None, 0.42),
+    "size, cuda11.8-cudnn8-tf1": ("GB", None, 5.0),
     "Theano, first convnet step": ("s", None, 0.125),
     "Theano, first step, unwarmed model": ("s", None, 0.5),
     "training, theano": ("samples/s", 1.25, None),

@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import zipfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -12,12 +13,14 @@ import pytest
 from filelock import FileLock
 from support.cli import INVOKE, ROOT, command, free_port, invoke
 from support.containers import SAMPLES, compare_layers, names
-from support.daemons import small_disk
+from support.daemons import has_containerd_store, second_engine, small_disk
 from support.mirror import Mirror, StoreMirror
 from support.projects import wheel
 
 from dlstrata import paths
-from dlstrata.build import turns
+from dlstrata.build import kept_layers, turns
+from dlstrata.build.base_image import OS_TAG
+from dlstrata.build.marks import LAYERS_LABEL
 from dlstrata.downloads.store import Store
 from dlstrata.engine import connect
 from dlstrata.progress import Progress
@@ -36,12 +39,17 @@ def test_a_second_build_changes_nothing_and_needs_no_store(image, tmp_path):
 
 def test_early_stages_build_while_cudnn_downloads(containers, client, theano_image, tmp_path):
     packages = catalog.by_name("cuda9.2-cudnn7").lock().packages
-    tag, before = containers.tag(), {image["Id"] for image in client.api.images()}
+    tag, system = containers.tag(), containers.tag()
+    # On an OS with another id, the engine has kept no layers to start from.
+    (tmp_path / "os").mkdir()
+    (tmp_path / "os/Dockerfile").write_text(f"FROM {OS_TAG}\nLABEL test={system}\n")
+    command("docker", "build", "--tag", system, tmp_path / "os").expect(0)
+    before = {image["Id"] for image in client.api.images()}
     with StoreMirror(Store(paths.cache(), Progress()), packages) as mirror:
         mirror.withheld = next(p.file for p in packages if p.name == "cudnn")
         env = {"CONDA_CHANNEL_ALIAS": mirror.url, "PIP_INDEX_URL": f"{mirror.url}/simple"}
         env = {**os.environ, **env, "DLSTRATA_CACHE": str(tmp_path)}
-        words = [*INVOKE, "build", "--cuda", "9.2", "--backends", "theano", "--tag", tag]
+        words = [*INVOKE, "build", "--cuda", "9.2", "--backends", "theano", "--os", system, "--tag", tag]
         with subprocess.Popen(words, env=env, stderr=subprocess.PIPE, text=True) as process:
             stages = []
             for line in process.stderr:
@@ -50,6 +58,7 @@ def test_early_stages_build_while_cudnn_downloads(containers, client, theano_ima
                 if "theano-cache" in stages:
                     mirror.released.set()
     assert (process.returncode, stages) == (0, ["python", "compiler", "keras", "theano-cache"])
+    client.images.remove(kept_layers.tag(client.images.get(tag).labels[LAYERS_LABEL]))
     compare_layers(tag, theano_image).expect(0)
     # Other tests build too, but what they make has another tag of ours. An early stage would have none.
     new = [image for image in client.api.images() if image["Id"] not in before]
@@ -114,6 +123,69 @@ def test_a_stack_is_one_toml_file(containers, client, theano_image, tmp_path):
     stack.write_text(stack.read_text(encoding="utf-16") + edit)
     invoke("build", *options).expect(1, "The build failed: The edit broken does not fit")
     assert client.images.get(tag).id == built
+
+
+def test_a_package_is_added_with_none_of_the_stacks_large_files(containers, client, theano_image, tmp_path):
+    # Its module has the name of one of the stack's, which must stay as it is.
+    local = wheel(tmp_path, "local", code="ANSWER = 42")
+    with zipfile.ZipFile(local, "a") as archive:
+        archive.writestr("six.py", "raise SystemExit('replaced')")
+    stack = tmp_path / "mine.toml"
+    stack.write_text(MINE + f'wheels = ["{local.name}"]')
+    invoke("lock", "--stack", stack).expect(0)
+    tag, store = containers.tag(), Store(paths.cache(), Progress())
+    packages = catalog.by_name(str(stack)).lock().packages
+    small = [p for p in packages if {"python", "packages", "runtime"} & set(p.layers) or p.use == "tool"]
+    store.fetch(p for p in small if p.source != "file")
+    (tmp_path / "cache/downloads").mkdir(parents=True)
+    for package in (p for p in small if p.source != "file"):
+        shutil.copy(store.path(package), tmp_path / "cache/downloads")
+
+    options = ["--stack", stack, "--backends", "theano", "--offline", "--tag", tag]
+    invoke("build", *options, env={"DLSTRATA_CACHE": tmp_path / "cache"}).expect(0)
+    containers.run(tag, "python", "-c", "import six, local, keras; print(local.ANSWER)").expect(0, "42")
+    ours, stacks = (client.images.get(name).attrs["RootFS"]["Layers"] for name in (tag, theano_image))
+    assert ours[:8] == stacks[:8]
+
+
+def test_a_stripped_library_still_links_and_loads(containers, theano_image):
+    script = """
+        cd /tmp
+        echo 'static int six[999] = {6}, none[999]; int answer(int i) { return 7 * six[i] + none[i]; }' >a.c
+        echo 'int answer(int); int main(void) { return answer(0); }' >main.c
+        gcc -g3 -shared -fPIC -o liba.so a.c && cp liba.so whole.so && cp a.c text.so
+        for file in liba.so text.so; do
+            PYTHONPATH=/ python -c "from layers.common import symbols; symbols.strip('$file')"
+        done
+        cmp a.c text.so
+        [ $(stat -c%s liba.so) -lt $(stat -c%s whole.so) ]
+        gcc -o main main.c ./liba.so && ./main
+    """
+    mounts = {"/layers": paths.IMAGES / "layers"}
+    containers.run(theano_image, "-ec", script, entrypoint="sh", mounts=mounts).expect(42)
+
+
+@pytest.mark.shard("engines")
+def test_a_first_build_leaves_its_files_in_the_engine_only_once(theano_image, tmp_path):
+    command("docker", "save", "--output", tmp_path / "os.tar", OS_TAG).expect(0)
+    with second_engine() as env:
+
+        def build(*options):
+            done = invoke("build", "--cuda", "9.2", "--backends", "theano", "--json", *options, env=env)
+            return done.expect(0)
+
+        command("docker", "load", "--input", tmp_path / "os.tar", env=env).expect(0)
+        image = build().json["images"][0]
+        folder = command("docker", "info", "--format={{.DockerRootDir}}", env=env).expect(0).out.strip()
+        on_disk = int(command("du", "-sx", "--block-size=1", folder).expect(0).out.split()[0])
+        # The containerd store holds each layer packed too, and reports that size.
+        assert has_containerd_store() or on_disk < 1.3 * image["size"]
+        # The stages are gone, and still Theano's cache is not warmed again for another image.
+        log = build("--cpu-only").err
+        assert "layers.keras.build" in log and "layers.theano_cache.build" not in log
+        invoke("clean", env=env).expect(0)
+        assert command("docker", "images", "--quiet", env=env).out == ""
+        assert int(command("du", "-sx", "--block-size=1", folder).expect(0).out.split()[0]) < 50e6
 
 
 @pytest.mark.parametrize(

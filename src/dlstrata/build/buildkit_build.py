@@ -43,7 +43,7 @@ class BuildKitBuild:
         ):
             flags = self.flags(folder)
             for stage in prefetcher.early_stages():
-                self.log(f"Building the {stage} stage while the rest downloads")
+                self.log(f"Building the {stage.removeprefix('chosen-')} stage while the rest downloads")
                 with turns.taken(self.engine, self.progress):
                     self.engine.build(folder, [*flags, f"--target={stage}", _NO_IMAGE], self.log, load=False)
 

@@ -11,7 +11,7 @@ from dlstrata.errors import Failed
 from dlstrata.stacks.lockfile import Package
 
 # Stage -> the layer whose packages it installs. These hold a tenth of the bytes, but take long to build.
-_EARLY = {"python": "python", "compiler": "compiler", "keras": "keras", "theano-cache": "theano"}
+_EARLY = {"python": "python", "compiler": "compiler", "keras": "keras", "chosen-theano-cache": "theano"}
 
 
 class DamagedFile(Exception):
