@@ -80,10 +80,10 @@ def _add_notes(item: Item, uses: Sequence[usage.Use], held: set[str]) -> None:
 
 
 def steps(records: Sequence[build_cache.Record]) -> Iterator[Item]:
-    ours = set(build_cache.steps(records))
+    ours, markers = set(build_cache.steps(records)), build_cache.markers(records)
     for record in records:
         # A shared record is a layer of an image, and is counted with that.
-        is_own = record["ID"] in ours and not record.get("Shared")
+        is_own = record["ID"] in ours and not record.get("Shared") and record["ID"] not in markers
         parts = dict.fromkeys(filter(None, record["Parents"]), 0) | {record["ID"]: record["Size"] * is_own}
         item = Item("step" if is_own else "foreign", record["ID"], parts, _last_use(record))
         item.in_use = "a build" if record.get("InUse") else None
@@ -200,10 +200,12 @@ def remove(engine: Engine, chosen: Sequence[Item], place: Path) -> dict[Item, st
             if reason := "a run is using it" if is_held else remover(item.name):
                 refused[item] = reason
     unwanted = {item.name for item in chosen if item.kind == "step"}
-    if shared:  # The build cache would go on holding the layers of the images.
-        unwanted |= {item.name for item in steps(engine.build_cache()) if item.kind == "step"} & shared
-    if unwanted:
-        engine.prune_build_cache(sorted(unwanted))
+    if shared or unwanted:
+        records = engine.build_cache()
+        # The build cache would go on holding the layers of the images.
+        unwanted |= {item.name for item in steps(records) if item.kind == "step"} & shared
+        if unwanted:
+            engine.prune_build_cache(build_cache.with_linked(records, unwanted))
     if any(item.kind == "contexts" for item in chosen):
         build_cache.prune_contexts(engine)
     return refused

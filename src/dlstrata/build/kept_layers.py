@@ -7,7 +7,7 @@ and so the engine's copies of both can go.
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from dlstrata.build import build_cache, context, dockerfile
@@ -71,15 +71,12 @@ def drop_stages(engine: Engine, plan: Plan) -> None:
 
 def records_of(records: Sequence[build_cache.Record], stages: set[str]) -> list[str]:
     """Return the ids of the steps that install these stages' packages, and of the steps on top of them."""
-    parents: Mapping[str, str | None] = {record["ID"]: record["Parents"][0] for record in records}
     found = {
         record["ID"]
         for record in records
         if (step := _RUN.search(record.get("Description", ""))) and step[1] in stages
     }
-    while more := {name for name, parent in parents.items() if parent in found} - found:
-        found |= more
-    return sorted(found)
+    return sorted(build_cache.with_descendants(records, found))
 
 
 def _builders(plan: Plan) -> set[str]:

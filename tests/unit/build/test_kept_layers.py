@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import pytest
 
-from dlstrata.build import context, kept_layers, plan
+from dlstrata.build import build_cache, context, kept_layers, plan
 from dlstrata.stacks import catalog, variant
 from dlstrata.stacks.lockfile import Package
 
@@ -95,3 +95,32 @@ def test_a_stage_goes_with_the_steps_on_top_of_it_and_with_no_other():
         step("the user's", None, "make compiler"),
     ]
     assert kept_layers.records_of(records, {"compiler", "cuda"}) == ["compiler", "copy", "emptied"]
+
+
+def on_kept_layers(has_image):
+    """The records of a project that was built from kept layers, and of a user's build from the same OS."""
+
+    def record(name, parent, text, shared=has_image):
+        return {"ID": name, "Parents": [parent], "Description": text, "Shared": shared}
+
+    return [
+        record("os", None, "from local ", shared=True),
+        record("theirs", "os", "fileop target", shared=False),
+        record("their image", "os", "from local ", shared=False),
+        record("cuda", "os", "from local "),
+        record("python", "cuda", "from local "),
+        record("packages", "python", "fileop target"),
+        record("last run", "packages", "-m layers.runtime.build /dlstrata-build/files/runtime", shared=False),
+    ]
+
+
+def test_the_records_that_hold_kept_layers_are_ours_and_a_users_are_not():
+    assert build_cache.steps(on_kept_layers(True)) == ["cuda", "last run", "os", "packages", "python"]
+
+
+def test_the_step_by_which_layers_are_found_goes_only_with_them():
+    assert build_cache.markers(on_kept_layers(True)) == {"last run"}
+    records = on_kept_layers(False)
+    assert build_cache.markers(records) == set()
+    for chosen in ("last run", "cuda"):
+        assert build_cache.with_linked(records, {chosen}) == ["cuda", "last run", "packages", "python"]

@@ -176,7 +176,7 @@ def test_unnamed_cache_records_are_ours_only_within_our_chains():
         "theirs-on-our-os": ("os", "fileop target"),
     }
     records = [{"ID": id_, "Parent": parent, "Description": text} for id_, (parent, text) in chain.items()]
-    assert build_cache.steps(records) == ["below-top", "copy", "interrupted", "run", "top", "workdir"]
+    assert build_cache.steps(records) == ["below-top", "copy", "interrupted", "os", "run", "top", "workdir"]
 
 
 def test_only_the_chosen_extras_get_stages():
