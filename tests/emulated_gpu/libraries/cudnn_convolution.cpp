@@ -58,6 +58,7 @@ using Ranked = cudnnConvolutionFwdAlgoPerf_t;
 // As real ones may, the ranking begins with a failure, and then with an algorithm that fits no card.
 int rank_algorithms(int wanted, int *count, Ranked *ranking, size_t limit) {
     *count = 0;
+    if (limit != NO_LIMIT) note("cuDNN timed its algorithms");
     for (int algorithm : {FIRST_UNSUPPORTED, GREEDY, 1, 0}) {
         const bool works = algorithm < FIRST_UNSUPPORTED;
         if (*count == wanted || (limit != NO_LIMIT && (!works || workspace_of(algorithm) > limit))) continue;
@@ -82,6 +83,11 @@ cudnnStatus_t run(Pass pass, const Tensor &x, const Tensor &w, const Tensor &y,
     CUDNN(cudnnGetConvolutionNdDescriptor)(convolution, 3, &dimensions, window.padding, window.steps,
                                            window.dilation, &mode, &type);
     CUDNN(cudnnGetConvolutionGroupCount)(convolution, &groups);
+#if CUDNN_MAJOR >= 8
+    cudnnMathType_t math;
+    CUDNN(cudnnGetConvolutionMathType)(convolution, &math);
+    if (math != CUDNN_FMA_MATH && setting("NVIDIA_TF32_OVERRIDE", 1)) note("cuDNN may use TF32");
+#endif
     window.flipped = mode == CUDNN_CONVOLUTION;
     bool fits = x.sizes[0] == y.sizes[0] && x.sizes[1] == w.sizes[1] * groups && y.sizes[1] == w.sizes[0];
     for (int k = 0; k < dimensions; k++) {

@@ -101,15 +101,8 @@ def _add_windows(rank, shape, layout):
     for kind in ("Max", "Average"):
         _add("Global%sPooling%s" % (kind, rank), shape, **layout)
         for size, strides, padding in ((2, 2, "valid"), (2, 2, "same"), (3, 2, "same"), (3, 1, "same")):
-            _add(
-                "%sPooling%s" % (kind, rank),
-                shape,
-                size,
-                strides,
-                padding,
-                main=bool(layout) and (size, strides) == (3, 2),
-                **layout,
-            )
+            main = bool(layout) and (size, strides) == (3, 2)
+            _add("%sPooling%s" % (kind, rank), shape, size, strides, padding, main=main, **layout)
     names = ["Conv" + rank]
     names += [] if rank == "1D" else ["Conv%sTranspose" % rank]
     names += [] if rank == "3D" else ["SeparableConv" + rank]
