@@ -107,17 +107,9 @@ def _add_windows(rank, shape, layout):
     names += [] if rank == "1D" else ["Conv%sTranspose" % rank]
     names += [] if rank == "3D" else ["SeparableConv" + rank]
     for size, strides, padding in ((2, 1, "valid"), (2, 1, "same"), (3, 2, "same"), (2, 2, "same")):
+        main = bool(layout) and size == 3
         for name in names:
-            _add(
-                name,
-                shape,
-                2,
-                size,
-                strides=strides,
-                padding=padding,
-                main=bool(layout) and size == 3,
-                **layout,
-            )
+            _add(name, shape, 2, size, strides=strides, padding=padding, main=main, **layout)
         if rank == "2D":
             _add("DepthwiseConv2D", shape, size, (strides,) * 2, padding, depth_multiplier=2, **layout)
     _add("Conv" + rank, shape, 2, 2, dilation_rate=2, padding="same", main=not layout, **layout)
