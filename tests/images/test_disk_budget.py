@@ -1,5 +1,6 @@
 """The disk budget, and `clean` for a part. They run on an engine and a store of their own."""
 
+import json
 import os
 import random
 import re
@@ -25,6 +26,7 @@ from dlstrata.progress import Progress
 pytestmark = pytest.mark.shard("disk")
 MB = 1_000_000
 PACKAGE = 20 * MB
+OVERHEAD = 1.06  # The engine reports no size for its databases, or for the folders in its layers.
 ADA, BOB, GROUP = 4401, 4402, 4400
 
 
@@ -111,8 +113,7 @@ def test_twenty_projects_stay_within_the_budget_and_the_last_three_need_no_build
             project, "--", "sh", "-c", "python main.py | tee /result", budget=f"{budget / MB}MB"
         )
         assert (done.out, "Building" in done.err) == (f"{project.name}\n", True)
-        # The engine's own databases, and the folders of the layers, are not part of the budget.
-        assert machine.taken() <= budget + 2 * PACKAGE, project.name
+        assert machine.taken() <= OVERHEAD * budget, project.name
         images.append(image_of(done))
         removals += len(re.findall(r"(?m)^Removed .* to keep within", done.err))
     assert (len(set(images)), removals > 5, images[0] in machine.tags()) == (20, True, False)
@@ -135,7 +136,7 @@ def test_runs_at_the_same_time_stay_within_the_budget(machine):
     with ThreadPoolExecutor(3) as pool:
         done = list(pool.map(lambda project: machine.run(project, budget=f"{budget / MB}MB"), projects))
     assert [one.out for one in done] == [f"{project.name}\n" for project in projects]
-    assert machine.taken() <= budget + 2 * PACKAGE
+    assert machine.taken() <= OVERHEAD * budget
 
 
 def test_clean_shows_and_takes_one_project_or_the_old(machine):
@@ -151,7 +152,7 @@ def test_clean_shows_and_takes_one_project_or_the_old(machine):
     done = machine.invoke("clean", "--project", one, "--json").expect(0).json
     assert done["removed"] == planned["removed"] == [item["name"] for item in done["items"]]
     assert (image in before - machine.tags(), len(before - machine.tags())) == (True, 2)
-    assert taken - machine.taken() >= PACKAGE
+    assert taken - machine.taken() >= 2 * PACKAGE  # It was in a layer, and in a builder stage.
     assert others in machine.tags()
     machine.invoke("clean", "--project", machine.folder / "no-such").expect(2, "is no folder")
 
@@ -179,13 +180,18 @@ def test_two_users_of_a_group_share_the_store_and_the_engine(machine):
     os.chown(socket, 0, GROUP)
     # Python may be in root's home. This lets them read it, and write nothing more than they could.
     reading = [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
+    plugins = json.loads(machine.docker("info", "--format={{json .ClientInfo.Plugins}}"))
+    for uid in (ADA, BOB):
+        (own := machine.folder / f"home-{uid}/.docker/cli-plugins").mkdir(parents=True)
+        for plugin in plugins:
+            (own / f"docker-{plugin['Name']}").symlink_to(plugin["Path"])
     for uid in (ADA, BOB, ADA):
         home = machine.folder / f"home-{uid}"
         project = write(
             home / "net", {"main.py": "import theano, inflection", "run.sh": "python main.py\r\n"}
         )
         write(project, {"requirements.txt": "theano==1.0.5\ninflection==0.3.1\n"})
-        command("chown", "-R", f"{uid}:{uid}", home).expect(0)
+        command("chown", "-hR", f"{uid}:{uid}", home).expect(0)
         user = ["setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={GROUP}", *reading]
         env = {"HOME": home, "DLSTRATA_CACHE": store, "DLSTRATA_DATA": home / "data"}
         if uid == BOB:  # He must build too, from the files that she downloaded.

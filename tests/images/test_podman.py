@@ -358,6 +358,22 @@ def test_a_card_comes_through_cdi_and_is_never_left_out_in_silence(host, project
             run(host, project, "--mode", "theano-gpu", "--", "python", "-c", script).expect(0, "GpuElemwise")
 
 
+def test_the_budget_takes_an_idle_projects_image_and_the_cached_stages(host, project):
+    def images():
+        return host.run("podman", "images", "--format={{.Repository}}:{{.Tag}}").expect(0).out.split()
+
+    idle = write(host.new_folder(), THEANO)
+    package = wheel(idle, "own", code="#" * 3_000_000)
+    run(host, host.give(idle), "--packages", package, "--", "true").expect(0)
+    listed = host.invoke("clean", "--project", idle, "--dry-run").expect(0).out
+    (own,) = re.findall(r"Would remove image (dlstrata:project-\w+) \(\d", listed)
+    done = run(host, project, "--", "true", env={"DLSTRATA_DISK_BUDGET": "0"}).expect(0, "to keep within 0")
+    assert "warning" not in done.err
+    left = images()
+    assert (f"localhost/{TAG}" in left, f"localhost/{own}" in left) == (True, False)
+    assert "<none>:<none>" not in left
+
+
 def test_clean_takes_all_of_ours_and_nothing_else(host):
     import_own(host, "own:1")
     before = host.run("podman", "images", "--all", "--quiet").out

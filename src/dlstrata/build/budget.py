@@ -55,10 +55,13 @@ def before_building(engine: Engine, progress: Progress) -> None:
             _apply(engine, progress, has_turn=True)
 
 
-def after_the_task(progress: Progress) -> None:
+def after_the_task(progress: Progress, only_after_a_build: bool = False) -> None:
     """As a rule this only reads the notes, since the engine can be slow to tell sizes."""
     with _never_failing(progress):
-        if any(_is_due(place, since) for place, since in usage.held_since().items()):
+        if any(
+            usage.read(place).has_grown if only_after_a_build else _is_due(place, since)
+            for place, since in usage.held_since().items()
+        ):
             with connect() as engine:
                 _apply(engine, progress)
 

@@ -25,6 +25,7 @@ A_RUN, A_CONTAINER, ANOTHER_STORE = "a run", "a container", "a run with another 
 
 _BY_TAG: Mapping[Kind, str] = {"project": marks.PROJECT, "setup": marks.SET_UP, "run": marks.STANDS_ALONE}
 _NO_FILES = "sha256:5f70bf18a086007016e948b04aed3b82103a36bea41755b6cddfaf10ace3c6ef"  # An empty tar.
+_OF_A_PROJECT = "layers.packages."  # The steps that build and install a project's packages run these.
 _ABOUT_TO_START = 600  # Seconds for which a run whose notes are in another store may yet need its image.
 _SAME_TIME = 2
 
@@ -90,12 +91,7 @@ def steps(records: Sequence[build_cache.Record]) -> Iterator[Item]:
         yield item
     # The copy of a context has no mark, but a build lets go of it and of its steps at the same moment.
     moments = {round(_last_use(record)) for record in records if record["ID"] in ours}
-    copies = [
-        record
-        for record in records
-        if record["Type"] == "source.local"
-        and any(round(_last_use(record)) + offset in moments for offset in (-1, 0, 1))
-    ]
+    copies = [one for one in records if one["Type"] == "source.local" and _is_at(one, moments)]
     if copies:
         largest = max(copies, key=lambda record: record["Size"])
         yield Item("contexts", "", {one["ID"]: one["Size"] for one in copies}, _last_use(largest))
@@ -103,6 +99,10 @@ def steps(records: Sequence[build_cache.Record]) -> Iterator[Item]:
 
 def _last_use(record: build_cache.Record) -> float:
     return seconds_of(record.get("LastUsedAt") or record.get("CreatedAt"))
+
+
+def _is_at(record: build_cache.Record, moments: set[int]) -> bool:
+    return any(round(_last_use(record)) + offset in moments for offset in (-1, 0, 1))
 
 
 def _images(engine: Engine) -> Iterator[Item]:
@@ -202,10 +202,19 @@ def remove(engine: Engine, chosen: Sequence[Item], place: Path) -> dict[Item, st
     unwanted = {item.name for item in chosen if item.kind == "step"}
     if shared or unwanted:
         records = engine.build_cache()
-        # The build cache would go on holding the layers of the images.
-        unwanted |= {item.name for item in steps(records) if item.kind == "step"} & shared
-        if unwanted:
+        if unwanted := unwanted | _left_by_images(records, shared):
             engine.prune_build_cache(build_cache.with_linked(records, unwanted))
     if any(item.kind == "contexts" for item in chosen):
         build_cache.prune_contexts(engine)
     return refused
+
+
+def _left_by_images(records: Sequence[build_cache.Record], once_shared: set[str]) -> set[str]:
+    """Return the steps that hold the layers of images which are gone, and those that served only them."""
+    own = {item.name: item for item in steps(records) if item.kind == "step"}
+    found = own.keys() & once_shared
+    builds = {round(own[name].used) for name in found}
+    for record in records:
+        if record["ID"] in own and _OF_A_PROJECT in record["Description"] and _is_at(record, builds):
+            found.add(record["ID"])
+    return found

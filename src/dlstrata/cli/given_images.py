@@ -76,6 +76,7 @@ def in_the_project(project: Path) -> str | None:
 
 def in_the_engine(engine: Engine, name: str, progress: Progress) -> GivenImage:
     name = name if name.startswith("sha256:") else variant.reference(name, "--image")
+    usage.hold(engine, name)
     # A name with no registry is a local one, which a stranger could hold on Docker Hub.
     if "/" in name and not engine.image(name):
         progress.note(f"Pulling {name}")

@@ -60,7 +60,7 @@ def running(context: Context, has_dry_run: bool = False, brief: bool = False) ->
         if context.config.run.dry and not has_dry_run:
             raise errors.BadInput("This task has no dry run. Leave out --dry.")
         amounts.disk_budget()  # A mistake in it shows before any work is done.
-        with _within_the_budget(run):
+        with _within_the_budget(run, only_after_a_build=has_dry_run):
             yield run
     except BrokenPipeError:
         # The reader of stderr has gone, and the work is unfinished.
@@ -77,20 +77,20 @@ def running(context: Context, has_dry_run: bool = False, brief: bool = False) ->
 
 
 @contextmanager
-def _within_the_budget(run: Run) -> Iterator[None]:
+def _within_the_budget(run: Run, only_after_a_build: bool) -> Iterator[None]:
     try:
         yield
     except Exception:  # A failed build leaves cache too, and `run` passes its status on by raising.
-        _apply_the_budget(run)
+        _apply_the_budget(run, only_after_a_build)
         raise
-    _apply_the_budget(run)
+    _apply_the_budget(run, only_after_a_build)
 
 
-def _apply_the_budget(run: Run) -> None:
+def _apply_the_budget(run: Run, only_after_a_build: bool) -> None:
     if "dlstrata.build.usage" not in sys.modules:  # The task used no image, and need not load Docker's SDK.
         return
     with suppress(KeyboardInterrupt):  # The task's work is done, and its status stands.
         from dlstrata.build import budget, usage
 
-        budget.after_the_task(run)
+        budget.after_the_task(run, only_after_a_build)
         usage.release()
