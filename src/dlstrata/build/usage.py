@@ -16,7 +16,7 @@ from uuid import uuid4
 from filelock import FileLock, Timeout
 from pydantic import BaseModel
 
-from dlstrata import files, paths, sharing
+from dlstrata import paths, sharing
 from dlstrata.engine import Engine, Image
 from dlstrata.errors import DlstrataError
 from dlstrata.validation import check_format
@@ -85,9 +85,11 @@ def edited(place: Path) -> Iterator[Notes]:
     with sharing.lock(place / "notes.lock", _PATIENCE):
         notes = read(place)
         yield notes
-        with files.draft(place / _NOTES) as unfinished:
-            unfinished.write_text(json.dumps(notes.model_dump()))
-            sharing.share(unfinished)
+        new = place / f"{_NOTES}.new"
+        new.unlink(missing_ok=True)
+        new.write_text(json.dumps(notes.model_dump()))
+        sharing.share(new)
+        new.replace(place / _NOTES)
 
 
 def hold(engine: Engine, *names: str, project: Path | None = None) -> None:

@@ -69,6 +69,7 @@ def use(*packages):
     store.fetch(packages)
     with turns.taken(ENGINE, Progress()), context.staged({}) as root:
         usage.hold(ENGINE, "image")
+        assert usage.held(usage.folder(ENGINE), usage.read(usage.folder(ENGINE))) == {"image"}
         for package in packages:
             context._link(store.path(package), root / package.file, 0o644)
             assert (root / package.file).samefile(store.path(package))
