@@ -10,6 +10,7 @@ from dlstrata.cli.running import Run
 from dlstrata.cli.selection import Target
 from dlstrata.errors import BadInput, Failed
 from dlstrata.reports import compare
+from dlstrata.reports.growing import GrowingReport
 from dlstrata.reports.schema import Report
 
 
@@ -21,6 +22,7 @@ def collect(
     table: Callable[[Report], Table],
     as_json: bool,
     several: bool,
+    file: GrowingReport | None = None,
 ) -> list[Report]:
     from dlstrata.build import usage
     from dlstrata.engine import connect
@@ -32,7 +34,7 @@ def collect(
         with connect() as engine:
             found = collect.find(engine, image, target.cure)
             usage.hold_named(engine, found)
-            outcome = collect.collect(DockerRunner(engine), found, command, run, data)
+            outcome = collect.collect(DockerRunner(engine), found, command, run, data, file)
         run.statuses.append(outcome.status)
         if not as_json:
             print_table(table(outcome.report))

@@ -41,6 +41,7 @@ class GivenImage:
     versions: Mapping[str, Mapping[str, str]]  # Those that each backend imports.
     python: str
     has_cuda: bool
+    has_fast: bool = True
 
     @property
     def extras(self) -> list[str]:
@@ -65,8 +66,9 @@ def examine(name: str, id: str, labels: Mapping[str, str], read: Callable[[str],
         for package in json.loads(packages):
             held.setdefault(without_device(package["name"].lower()), []).append(str(package["version"]))
         has_cuda = manifest.get("has_cuda", True)
+        has_fast = read("/opt/dlstrata/lib/dlstrata_runtime/devices/fast.py") is not None
         return GivenImage(
-            name, id, labels, packages, held, manifest["versions"], manifest["python"], has_cuda
+            name, id, labels, packages, held, manifest["versions"], manifest["python"], has_cuda, has_fast
         )
     except (ValueError, LookupError, TypeError, AttributeError):
         raise BadInput(f"{name} does not say what it holds. Export or publish the image again.") from None
@@ -76,6 +78,8 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
     """Plan as the image was planned, so that the command gets the settings that it would get under Docker."""
     made_for = standalone.describe(image.labels)
     _check_options(request, image, made_for)
+    if inputs.variables(request).get("DLSTRATA_FAST") == "1" and not image.has_fast:
+        raise BadInput(f"{image.name} is from a release that has no --fast. Export or publish it again.")
     shipped = {file.stack.name: file for file in catalog.shipped()}
     if made_for:
         gpus = Gpus(tuple(map(card_named, made_for.cards)))
