@@ -17,15 +17,24 @@ _COLUMNS = r"      for \(int w = 0; w < width_col; \+\+w\) \{[^}]*\s%s\[[^}]*\}"
 
 # file -> (pattern, replacement, how often it must match)
 _CHANGES: Dict[str, List[Tuple[str, str, int]]] = {
-    # Elemwise orders a handful of loops with std::sort, which is a good part of its compile time.
+    # Elemwise orders a handful of loops in a std::vector, whose templates take a third of its compile time.
     "tensor/elemwise_cgen.py": [
         (
-            r"std::sort\(%\(ovar\)s_loops\.rbegin.*",
-            "for (int a = 1; a < %(nnested)i; ++a)"
-            " for (int b = a; b > 0 && %(ovar)s_loops[b - 1] < %(ovar)s_loops[b]; --b)"
-            " std::swap(%(ovar)s_loops[b - 1], %(ovar)s_loops[b]);",
+            r"std::vector<.*> (\S+_loops)\((\S+)\);\n(\s*)std::vector<.*::iterator",
+            r"struct Loop { int first, second; } \1[\2];\n\3Loop *",
             1,
-        )
+        ),
+        (r"_loops\.begin\(\)", "_loops", 2),
+        (
+            r"// rbegin and rend.*\n\s*std::sort\(%\(ovar\)s_loops\.rbegin.*",
+            "for (int a = 1; a < %(nnested)i; ++a)"
+            " for (Loop *b = %(ovar)s_loops + a; b > %(ovar)s_loops && b[-1].first <= b->first; --b)"
+            " { const Loop outer = *b; *b = b[-1]; b[-1] = outer; }",
+            1,
+        ),
+        (r"std::vector<.*::reverse_iterator", "Loop *", 1),
+        (r"_loops\.rbegin\(\)", "_loops + %(nnested)i", 1),
+        (r"%\(ovar\)s_loops_rit->second\];\n.*", "(--%(ovar)s_loops_rit)->second];", 1),
     ],
     # The next two remove branches on the data, which the CPU mispredicts. sgn is ReLU's gradient.
     "scalar/basic.py": [

@@ -26,7 +26,8 @@ _OPENING = (
     '#include <Python.h>\n#include <iostream>\n#include "theano_mod_helper.h"\n#include <math.h>\n'
     "#include <numpy/arrayobject.h>\n#include <numpy/arrayscalars.h>\n"
 )
-_HEADERS = _OPENING + "#include <vector>\n#include <algorithm>\n"
+_STREAMS = "#include <iostream>"
+_HEADERS = _OPENING.replace(_STREAMS, "") + "#include <vector>\n#include <algorithm>\n"
 _WORTH_HEADERS = 4  # Precompiling the headers takes as long as it saves on three modules.
 _GOLD = paths.PREFIX + "/bin/x86_64-conda-linux-gnu-ld.gold"
 # These do not change the code. gold links three times as fast, but by default it lets LD_LIBRARY_PATH
@@ -86,10 +87,8 @@ class Compilers(object):
         if name and name not in self._jobs:
             at, folder = command.index("-o"), self.folder()
             source = folder + "/mod.cpp"
-            shutil.copyfile(command[at + 2], source)
+            usual = _copy(command[at + 2], source)
             flags = tuple(w for w in command[:at] if not w.startswith(("-shared", "-L", "-Wl,")))
-            with open(source) as stream:
-                usual = stream.read(len(_OPENING)) == _OPENING
             own = command[: at + 1] + [folder + "/mod.so", source] + command[at + 3 :]
             self._jobs[name] = _Job(own, folder, flags if usual else None)
             self._waiting.append(self._jobs[name])
@@ -140,6 +139,22 @@ class Compilers(object):
                 self._running.append(job)
             except EnvironmentError:
                 job.status = 1
+
+
+def _copy(source, target):
+    # type: (str, str) -> bool
+    """Copy a module's source, and tell whether it begins with the usual headers.
+
+    Every module includes <iostream>, which few use. Even precompiled, it takes a sixth of their time.
+    """
+    with open(source, "rb") as stream:
+        text = stream.read()
+    usual = text.startswith(_OPENING.encode())
+    if usual and not re.search(r"\bstd\b(?!::(max|min)\b)", text.decode("latin-1")):
+        text = text.replace(_STREAMS.encode(), b"", 1)
+    with open(target, "wb") as stream:
+        stream.write(text)
+    return usual
 
 
 def _identity(command):
