@@ -17,6 +17,7 @@ _HOOKS = {
     "theano.configparser": ("on_theano", "configparser"),
     "theano.gpuarray": ("on_theano", "gpuarray"),
     "theano.gpuarray.dnn": ("rnn_headers", "dnn"),
+    "theano.gpuarray.type": ("theano_gpu", "types"),
     "theano.tensor.signal": ("on_theano", "signal"),
     "lasagne.layers.dnn": ("theano_old_cuda", "lasagne"),
     "lasagne.layers.corrmm": ("theano_old_cuda", "lasagne"),

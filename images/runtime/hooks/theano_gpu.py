@@ -44,6 +44,19 @@ def pygpu():
     vars(module)["init"] = init
 
 
+@contextmanager
+def types():
+    # type: () -> Iterator[None]
+    """Keep an address out of the context type's name.
+
+    Theano hashes that name into the source of many ops, so no other process could reuse their modules.
+    """
+    yield
+    kind = getattr(sys.modules["theano.gpuarray.type"], "GpuContextType", None)
+    if kind:
+        kind.__str__ = lambda self: "GpuContextType"
+
+
 def _let_scripts_choose(gpuarray):
     # type: (Any) -> None
     """Let a script call `use`, which expects no device yet, although one was taken at the import."""

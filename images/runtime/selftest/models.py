@@ -29,7 +29,7 @@ def _conv(filters, activation):
     return layers.Conv2D(filters, (3, 3), activation=activation)
 
 
-def _chain(shape, *stack):
+def chain(shape, *stack):
     # type: (Any, *Any) -> Any
     if _MAJOR == 0:  # It has no functional models, and predicts only once it is compiled.
         stack[0].set_input_shape((None,) + shape)
@@ -60,7 +60,7 @@ def _convolve(images, kernel, bias):
 def small():
     # type: () -> Any
     """Convolution, pooling, an RNN and a dense layer, with the same weights everywhere."""
-    model = _chain(
+    model = chain(
         (8, 8, 2),
         _conv(3, "tanh"),
         layers.MaxPooling2D((2, 2), **_LAYOUT),
@@ -84,7 +84,7 @@ def gated(kind, weights, unroll):
         options["unroll"] = unroll
     if kind == "GRU" and versions.series("keras") >= (2, 2):
         options["reset_after"] = False  # TensorFlow's own Keras changed this default.
-    model = _chain((4, len(inward)), getattr(layers, kind)(len(recurrent), return_sequences=True, **options))
+    model = chain((4, len(inward)), getattr(layers, kind)(len(recurrent), return_sequences=True, **options))
     if _MAJOR < 2:  # Each gate has its own three arrays, and the LSTM's cell comes before its forget gate.
         order = [0, 2, 1, 3] if kind == "LSTM" else [0, 1, 2]
         parts = [np.split(array, len(order), axis=-1) for array in weights]
@@ -115,7 +115,7 @@ def small_in_numpy(images, kernel, kernel_bias, inward, recurrent, rnn_bias, den
 def convnet():
     # type: () -> Any
     """The MNIST convnet that installation guides time."""
-    model = _chain(
+    model = chain(
         (28, 28, 1),
         _conv(32, "relu"),
         _conv(64, "relu"),

@@ -268,7 +268,7 @@ static Outcome alloc(Thunk &thunk) {
     View shape;
     in.shape(1, shape);
     if (!in.is_usual || !in.views->broadcasts_to(shape)) return UNUSUAL;
-    if (in.output_has(shape, in.views->type)) return in.copy();
+    if (in.output_has(shape, in.views->type)) return in.copy(*in.at ? EXPRESSION : COPY);
     return in.allocate(shape, in.views->type) ? in.copy(*in.at ? NEW_ZEROS : COPY) : FAILED;
 }
 

@@ -26,10 +26,10 @@ def _context(node):
     return node.outputs[0].type.context
 
 
-def _assignment(node, source, operator="="):
+def _assignment(node, source, expression="a = b"):
     # type: (Any, Any, str) -> Loop
     dtypes = [source.dtype, node.outputs[0].dtype]
-    return Loop(_context(node), "a %s b" % operator, ["b", "a"], dtypes, 1, operator != "=")
+    return Loop(_context(node), expression, ["b", "a"], dtypes, 1, "+=" in expression)
 
 
 def _elemwise(node):
@@ -78,14 +78,18 @@ def _subtensor(node):
 def _inc_subtensor(node):
     # type: (Any) -> Parts
     op, (whole, value) = node.op, node.inputs[:2]
-    loops = [_assignment(node, whole), _assignment(node, value, "=" if op.set_instead_of_inc else "+=")]
+    loops = [
+        _assignment(node, whole),
+        _assignment(node, value, "a = b" if op.set_instead_of_inc else "a += b"),
+    ]
     return [op.inplace, op.set_instead_of_inc] + _slices(node, 2), loops
 
 
 def _alloc(node):
     # type: (Any) -> Parts
-    value = node.inputs[0]
-    return ([node.op.memset_0], [_assignment(node, value)]) if value.ndim <= node.outputs[0].ndim else None
+    value, is_zero = node.inputs[0], node.op.memset_0  # Theano then clears the sign of a negative zero.
+    loop = _assignment(node, value, "a = 0" if is_zero else "a = b")
+    return ([is_zero], [loop]) if value.ndim <= node.outputs[0].ndim else None
 
 
 def _alloc_empty(node):

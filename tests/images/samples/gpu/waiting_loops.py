@@ -130,6 +130,21 @@ def a_graph_that_needs_two_arrays_fits_into_two():
     equal(function(), 1)
 
 
+def samples_are_unfolded_together():
+    x, w = T.ftensor4(), T.ftensor4()
+    y = T.nnet.conv2d(x, w, border_mode=2, filter_dilation=(2, 2), num_groups=2)
+    function = theano.function([x, w], [y] + theano.grad(T.sqr(y).sum(), [x, w]))
+    # Two samples' columns fit into the 4 MB.
+    images, kernels = (
+        np.random.randint(-1, 2, s).astype("float32") for s in ((5, 4, 100, 100), (2, 2, 3, 3))
+    )
+    outputs, for_images, for_kernels = zip(*[function(image[None], kernels) for image in images])
+    expected = np.concatenate(outputs), np.concatenate(for_images), sum(for_kernels)
+    for found, right in zip(function(images, kernels), expected):
+        equal(found, right)
+    assert launches(function, images, kernels) - launches(function, images[:1], kernels) == 3 * 2
+
+
 def rows_are_as_pygpu_gives_them():
     array = theano.gpuarray.pygpu.array(SQUARE, context=theano.gpuarray.get_context(None))
     for whole, expected in ((array, SQUARE), (array.T[::-2], SQUARE.T[::-2]), (array[3], SQUARE[3])):
@@ -157,6 +172,7 @@ CASES = [
     both_branches_see_finished_values,
     errors_are_theanos,
     unusual_arrays_are_right,
+    samples_are_unfolded_together,
     rows_are_as_pygpu_gives_them,
     a_graph_that_needs_two_arrays_fits_into_two,
 ]
