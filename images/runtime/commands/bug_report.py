@@ -7,8 +7,9 @@ import re
 import sys
 from typing import Any, Dict, List, Mapping, Optional
 
+from .. import paths
 from ..devices import cards, driver
-from ..errors import USAGE, Refusal
+from ..errors import USAGE, Refusal, say
 from .output import Row
 
 # With --stream, a line of stderr that starts so holds the fields to replace, and the results to add.
@@ -55,6 +56,8 @@ class BugReport:
         self.document: Dict[str, Any] = {}
         self._rows: List[Row] = []
         self.update({"schema": 1, "ok": False, "summary": "The run did not finish.", **head}, [])
+        if path and paths.HOME == "/opt/dlstrata" and os.stat(path).st_dev == os.stat("/").st_dev:
+            say('The report is inside the container, and is lost with it. To keep it, add: -v "$PWD:/work"')
 
     def add(self, row: Row) -> Row:
         """Add a row, and return it as the report has it."""

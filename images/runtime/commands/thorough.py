@@ -1,5 +1,6 @@
 """Plans and runs the rows of `verify --thorough`, which only the GPU modes have."""
 
+import re
 from typing import Any, Dict, Iterator, List, Mapping, Set, Tuple
 
 from ..devices import modes
@@ -40,8 +41,12 @@ class Runner:
 
     def rows(self, job: Job) -> Iterator[Row]:
         backend = job.mode.partition("-")[0]
-        if backend == "tensorflow" and not self._manifest["versions"][backend][backend].startswith("1."):
-            yield from output.skipped(job.label, job.tasks, "these checks are written for TensorFlow 1")
+        if backend == "tensorflow" and not re.match(
+            r"1\.1[2-5]\.", self._manifest["versions"][backend][backend]
+        ):
+            yield from output.skipped(
+                job.label, job.tasks, "these checks are written for TensorFlow 1.12 to 1.15"
+            )
             return
         job = job._replace(
             options=dict(job.options, answers=self._folder, starts_itself=job.suite == _HABITS)

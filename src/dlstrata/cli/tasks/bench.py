@@ -5,6 +5,7 @@ from pathlib import Path
 from invoke.context import Context
 
 from dlstrata.cli import image_reports, selection
+from dlstrata.cli.fast import is_wanted as wants_fast
 from dlstrata.cli.options import HELP, task
 from dlstrata.cli.output import tables
 from dlstrata.cli.output.plot import plotter
@@ -28,6 +29,7 @@ def bench(
     workload: str | None = None,
     epochs: str | None = None,
     data: str | None = None,
+    fast: bool = False,
     plot: str | None = None,
     compare: str | None = None,
     json: bool = False,
@@ -38,6 +40,7 @@ def bench(
         if data is not None and not (data and Path(data).exists()):
             raise BadInput(f"--data {data!r} does not exist. Name {HELP['data']}.")
         command = ["bench", *selection.flags(mode=mode, workload=workload, epochs=epochs)]
+        command += ["--fast"] if wants_fast(fast) else []
         draw = None if plot is None else plotter(plot)
         earlier = None if compare is None else read_scores(Path(compare))
         reports = image_reports.collect(

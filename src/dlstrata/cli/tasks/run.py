@@ -3,6 +3,7 @@
 from invoke.context import Context
 from invoke.exceptions import Exit
 
+from dlstrata.cli.fast import with_variable
 from dlstrata.cli.options import task
 from dlstrata.cli.running import running
 
@@ -21,6 +22,7 @@ def run(
     packages: list[str] | None = None,
     without: str | None = None,
     workdir: str | None = None,
+    fast: bool = False,
     env: list[str] | None = None,
     mount: list[str] | None = None,
     network: str | None = None,
@@ -39,5 +41,5 @@ def run(
     with running(c, brief=True) as progress:
         from dlstrata.cli import local_run
 
-        if (status := local_run.run(arguments, progress)) is not None:
+        if (status := local_run.run(with_variable(arguments), progress)) is not None:
             raise Exit(code=status)

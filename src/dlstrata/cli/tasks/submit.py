@@ -2,6 +2,7 @@
 
 from invoke.context import Context
 
+from dlstrata.cli.fast import with_variable
 from dlstrata.cli.options import task
 from dlstrata.cli.output.console import print_json, print_script, show
 from dlstrata.cli.running import running
@@ -36,6 +37,7 @@ def submit(
     packages: list[str] | None = None,
     without: str | None = None,
     workdir: str = ".",
+    fast: bool = False,
     env: list[str] | None = None,
     mount: list[str] | None = None,
     network: str | None = None,
@@ -55,7 +57,7 @@ def submit(
         if resume is not None:
             report, text = submitting.resume(arguments, progress)
         else:
-            report, text = submitting.submit(arguments, dry_run, progress)
+            report, text = submitting.submit(with_variable(arguments), dry_run, progress)
         if json:
             print_json({"schema": 1, **report})
         else:
