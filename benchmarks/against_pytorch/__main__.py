@@ -108,12 +108,13 @@ def _start(
 
 def _write(path: str, document: Row) -> None:
     """Replace the file in one step, since the run may be killed, and the kit reads it meanwhile."""
-    part = Path(path + ".part")
+    file = Path(path).resolve()
+    part = file if file.exists() and not file.is_file() else Path(f"{file}.part")  # /dev/null must stay.
     try:
         # JSON has no NaN, which a wrong loss may be.
-        plain = json.loads(json.dumps(document), parse_constant=str)
-        part.write_text(json.dumps(plain, indent=1))
-        part.replace(path)
+        part.write_text(json.dumps(json.loads(json.dumps(document), parse_constant=str), indent=1))
+        if part != file:
+            part.replace(file)
     except OSError as error:
         raise _Refusal(_USAGE, f"Cannot write {path}: {error.strerror}. Name another --report.") from None
 

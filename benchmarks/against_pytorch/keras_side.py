@@ -9,7 +9,7 @@ from dlstrata_runtime import versions
 from dlstrata_runtime.selftest.backend import Backend, prove
 
 from . import keras_models, workloads
-from .side import Row, Side, serve
+from .side import Row, Side, Skip, serve
 
 
 class KerasSide(Side):
@@ -19,6 +19,8 @@ class KerasSide(Side):
 
     def prepare(self, name: str, scale: str) -> Row:
         """Compile all that will be needed, and take the first step."""
+        if self._backend.fast_notice and not self._backend.loosened:
+            raise Skip(self._backend.fast_notice)
         np.random.seed(0)  # Keras draws dropout's seeds from here.
         size = self._size = workloads.SIZES[scale][name]
         self._inputs, classes = workloads.batch(size)
@@ -34,6 +36,7 @@ class KerasSide(Side):
         return {
             "device": self._backend.device,
             "evidence": self._evidence(),
+            "loosened": self._backend.loosened,
             "batch": size.batch,
             "weights": sum(_count(weight) for weight in self._model.trainable_weights),
             "float32_error": workloads.float32_error(

@@ -37,7 +37,8 @@ def result(row: Row) -> str:
         parts.append("{:.2f} times PyTorch ({:.2f} to {:.2f})".format(row["ratio"], *row["ratio_range"]))
     if "target" in row:
         parts.append(f"target {row['target']}: {'met' if row['met'] else 'missed'}")
-    return ", ".join([*parts, "true float32" if row["true_float32"] else "reduced precision"])
+    parts.append("true float32" if row["true_float32"] else "reduced precision")
+    return ", ".join(parts) + (f"; allowed: {', '.join(row['loosened'])}" if row.get("loosened") else "")
 
 
 def title(row: Row) -> str:

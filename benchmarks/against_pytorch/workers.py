@@ -112,8 +112,9 @@ class Stack:
 
     def start(self, mode: str, is_fast: bool) -> Worker:
         name = f"dlstrata-benchmark-{uuid.uuid4().hex[:12]}" if self._image else ""
+        variables = [f"DLSTRATA_FAST={is_fast:d}", "NVIDIA_TF32_OVERRIDE=0"]  # The first lifts the second.
         # Each Theano mode would reserve most of the card. Freed memory is still kept for the next step.
-        variables = [f"DLSTRATA_FAST={is_fast:d}", "THEANO_FLAGS=gpuarray.preallocate=0"]
+        variables.append("THEANO_FLAGS=gpuarray.preallocate=0")
         words = [mode, "python", "-m", f"{_HERE.name}.keras_side"]
         return Worker(self.command(variables, *words, name=name), None if name else _HERE.parent, name)
 

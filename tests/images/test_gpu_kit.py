@@ -1,18 +1,13 @@
 """The GPU kit, on the emulated GPU, in a system that has a compiler and nothing of ours."""
 
 import json
-import os
-import shutil
-from contextlib import closing
 
 import pytest
-from support.cli import ROOT, command
-from support.containers import Containers, names, rows
-from support.emulated import EmulatedGpu
+from support import kits, pytorch
+from support.containers import names, rows
 
 pytestmark = pytest.mark.shard("gpu-kit")
 
-SOURCE = "dlstrata:cuda12.9-cudnn9-theano"
 GPU_MODES = ("theano-gpu", "theano-gpu-dnn")
 # A toolkit as NVIDIA's installer leaves it, with cuDNN in a folder of its own.
 COPY_CUDA = """
@@ -25,24 +20,13 @@ COPY_CUDA = """
 
 @pytest.fixture(scope="module")
 def kit(tmp_path_factory):
-    file = tmp_path_factory.mktemp("kit") / "gpu-kit.run"
-    command(ROOT / "scripts/gpu-kit", file).expect(0)
-    return file
+    return kits.pack(tmp_path_factory.mktemp("kit"))
 
 
 @pytest.fixture(scope="module")
 def node(client, kit, tmp_path_factory):
-    """A bare system's image, and a folder with NVIDIA's libraries."""
-    folder = tmp_path_factory.mktemp("node")
-    with closing(Containers(client)) as owner:
-        tag, mirror = owner.tag(), filter(None, [os.environ.get("DLSTRATA_APT_MIRROR")])
-        options = ["--variant=apt", "--include=g++,xz-utils"]
-        command("mmdebstrap", *options, "--", "bookworm", folder / "os.tar", *mirror).expect(0)
-        command("docker", "import", folder / "os.tar", tag).expect(0)
-        user = f"{os.getuid()}:{os.getgid()}"
-        owner.run(SOURCE, "-ec", COPY_CUDA, entrypoint="sh", mounts={"/out": folder}, user=user).expect(0)
-        yield tag, folder
-    shutil.rmtree(folder)
+    with kits.node(client, tmp_path_factory.mktemp("node"), COPY_CUDA) as made:
+        yield made
 
 
 @pytest.fixture(scope="module")
@@ -53,18 +37,11 @@ def home(tmp_path_factory):
 
 @pytest.fixture
 def start(containers, kit, node, home):
-    def run(*options, driver=True):
+    def run(*options, driver=True, more=None):
         tag, folder = node
-        mounts = {"/gpu-kit.run:ro": kit, "/scratch": home}
-        mounts |= {"/usr/local/cuda:ro": folder / "toolkit", "/cudnn:ro": folder / "cudnn"}
-        env = {}
-        if driver:
-            gpu = EmulatedGpu(SOURCE)
-            mounts |= gpu.mounts
-            env = {"LD_PRELOAD": gpu.environment["LD_PRELOAD"], "EMU_CC": "90"}
-            env["EMU_PREFIX"] = "/scratch/dlstrata-kit/opt/conda"
-        settings = {"mounts": mounts, "environment": env, "working_dir": "/scratch"}
-        return containers.run(tag, "sh", "/gpu-kit.run", *options, **settings)
+        mounts = {"/usr/local/cuda:ro": folder / "toolkit", "/cudnn:ro": folder / "cudnn", **(more or {})}
+        settings = kits.settings(kit, home, mounts, "dlstrata-kit" if driver else None)
+        return containers.run(tag, "sh", "/kit.run", *options, **settings)
 
     return run
 
@@ -82,6 +59,37 @@ def test_it_verifies_and_scores(start, home):
     for mode in GPU_MODES:
         assert {"conv2d", "train-step"} <= names(report, command="verify", mode=mode, status="passed")
         assert names(report, command="bench", mode=mode, status="passed") == {"exp", "matmul", "mnist"}
+
+
+def test_one_report_has_the_thorough_checks_and_the_benchmark(start, home, shared_folder):
+    torch = pytorch.install(shared_folder)
+    options = ["--steps=thorough,benchmark", "--check=matmul,layer-dense,layer-conv2d", "--seconds=2400"]
+    options += ["--small", "--pytorch", f"env -u LD_PRELOAD {torch}/bin/python"]
+    done = start("--cuda", "/cudnn", *options, more={f"{torch}:ro": torch}).expect(0, "steps on the CPU")
+    report = json.loads((home / "gpu-kit-report.json").read_text())
+    for mode in GPU_MODES:
+        assert {"matmul", "layer-dense"} <= names(report, command="verify", mode=mode, status="passed")
+    for mode in (*GPU_MODES, "pytorch"):
+        assert names(report, command="benchmark", mode=mode, status="passed") == {
+            "convnet",
+            "lstm",
+            "resnet50",
+        }
+    assert "samples" not in done.out + json.dumps(report)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--steps=verfy"], "Choose from: verify, thorough, bench, benchmark"),
+        (["--fast"], "--fast has an effect only with --steps benchmark"),
+        (["--steps=bench", "theano-cpu", "true"], "in place of the steps"),
+        (["--steps=benchmark", "--model=lenet"], "Choose from: convnet"),
+        (["--report=/usr/report.json"], "Name another --report"),
+    ],
+)
+def test_bad_options_are_refused(start, options, message):
+    assert "Traceback" not in start(*options).expect(2, message).err
 
 
 def test_it_goes_on_without_cudnn(start):

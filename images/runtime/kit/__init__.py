@@ -1,1 +1,1 @@
-"""The GPU kit: the Theano modes in one file, for a machine with a GPU and no Docker."""
+"""The GPU kit: Theano or the bridge in one file, for a machine with a GPU and no Docker."""

@@ -9,10 +9,10 @@ stop() {
 
 [ "$(uname -sm)" = "Linux x86_64" ] || stop "The kit is for x86-64 Linux, and this machine is $(uname -sm)."
 case $PWD in *[!A-Za-z0-9/._+-]*)
-    stop "Theano cannot compile under $PWD. Start the kit in a folder whose path has no spaces or the like." ;;
+    stop "The kit cannot run under $PWD. Start it in a folder whose path has no spaces or the like." ;;
 esac
 
-kit=$PWD/dlstrata-kit
+kit=$PWD/@FOLDER@
 python=$kit/opt/conda/bin/python
 [ -z "$(ls -A "$kit" 2>/dev/null)" ] || [ -e "$kit/id" ] ||
     stop "$kit is not a kit. Move it, or start in another folder."
@@ -25,7 +25,7 @@ if [ "$(cat "$kit/id")" != @ID@ ]; then
     : >"$kit/id"
     rm -rf "${kit:?}/opt" "${kit:?}/usr"
     tail -c @SIZE@ "$0" | tar -xJ --no-same-owner -C "$kit" ||
-        stop "The kit did not unpack. Check that 300 MB are free here, and copy the file again."
+        stop "The kit did not unpack. Check that @MB@ MB are free here, and copy the file again."
     # Keras prints syntax warnings whenever it is imported with no bytecode.
     "$python" -I -S -m compileall "$kit/opt/dlstrata/private" >/dev/null 2>&1 || true
     echo @ID@ >"$kit/id"
