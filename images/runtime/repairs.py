@@ -50,6 +50,9 @@ REPAIRS = {
         "Keras waited for all of an op's gradients before it applied any, so no weight moved while another "
         "layer still needed it."
     ),
+    "keras-ordered-updates": (
+        "Keras's updates waited for all that reads the old values, such as an optimiser's count of steps."
+    ),
     "keras-sparse-accuracy": (
         "Keras's sparse accuracy compared each label of a sequence or an image with its own prediction."
     ),

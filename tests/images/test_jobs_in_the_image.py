@@ -223,7 +223,7 @@ def test_a_driver_library_with_a_version_in_its_name_is_found_even_after_ldconfi
     ("backend", "repairs"),
     [
         ("theano", {"theano-float32", "keras-moving-variance"}),
-        ("tensorflow", {"keras-gate-gradients"}),
+        ("tensorflow", {"keras-gate-gradients", "keras-ordered-updates"}),
         ("cntk", {"keras-batch-norm", "keras-one-pass"}),
     ],
 )

@@ -50,6 +50,10 @@ def _correct(module, backend):
     is_edited = backend == "tensorflow" and (1, 1) <= versions.series("keras") < (2, 4)
     if is_edited and "gate_gradients" in str(module.gradients.__code__.co_consts):
         journal.repair("keras-gate-gradients")
+    if is_edited:
+        from . import keras_updates
+
+        keras_updates.install(sys.modules["keras.backend.tensorflow_backend"])
     if backend == "tensorflow" and (2, 0) <= versions.series("keras") < (2, 4):
         from . import on_tensorflow, tensorflow_pins
 
