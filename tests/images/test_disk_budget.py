@@ -248,3 +248,7 @@ def test_with_no_budget_at_all_only_what_can_be_made_again_goes(machine, tmp_pat
 
     machine.invoke("clean", "--older-than", "0").expect(0, f"Removed image {images['busy']}")
     assert {"theirs:renamed", "dlstrata:project-0123456789ab"} <= machine.tags()
+    # The first project is gone, whose steps alone showed that the stack's layers in the cache are ours.
+    machine.docker("rmi", "theirs:renamed")
+    machine.invoke("clean", "--older-than", "0").expect(0)
+    assert machine.taken() < PACKAGE

@@ -14,7 +14,13 @@ _MARK = "/dlstrata-build/"  # Every RUN and COPY of the Dockerfile names this fo
 _LAST_RUN = "layers.runtime.build"
 _UNNAMED = "fileop target"  # Engine 20.10 describes a COPY by this word alone.
 _OF_AN_IMAGE = "from local"  # It stands for a layer of the image that a stage began from, and holds on to it.
+_KNOWN = "dlstrata"
 _PROBE = f"FROM scratch\nCOPY . {_MARK}\n"
+
+
+def with_known(records: Sequence[Record], known: Collection[str]) -> list[Record]:
+    """Mark those that were seen to be ours. An unnamed layer may outlast the step by which it was found."""
+    return [{**record, _KNOWN: record["ID"] in known} for record in records]
 
 
 def steps(records: Sequence[Record]) -> list[str]:
@@ -33,7 +39,7 @@ def steps(records: Sequence[Record]) -> list[str]:
         open_ended = ours - of_images - tops
         more |= {id_ for id_ in unnamed if parent[id_] in open_ended}
         if more <= ours:
-            return sorted(ours)
+            return sorted(ours | {r["ID"] for r in records if r.get(_KNOWN)})
         ours |= more
 
 

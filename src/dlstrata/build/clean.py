@@ -74,7 +74,7 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
             f"volume {CACHE_VOLUME}: it may hold results. To remove it: docker volume rm {CACHE_VOLUME}"
         )
 
-    if records := build_cache.steps(engine.build_cache()):
+    if records := build_cache.steps(disk_use.records_of(engine)):
         done.add(f"{len(records)} build cache records", of_kinds("step", "contexts"))
         if not dry_run:
             engine.prune_build_cache(records)

@@ -54,7 +54,7 @@ class Item:
 def survey(engine: Engine, notes: usage.Notes, held: set[str]) -> list[Item]:
     """Return our items, and the foreign ones that may stand on them."""
     records, volumes = engine.disk_usage(with_volumes=True)
-    items = [*_images(engine), *steps(records)]
+    items = [*_images(engine), *steps(build_cache.with_known(records, set(notes.steps)))]
     for volume in volumes:
         if CACHE_LABEL in (volume.get("Labels") or {}):
             name, data = volume["Name"], volume.get("UsageData") or {}
@@ -186,11 +186,20 @@ def in_order(
         yield item, sum(size for name, size in item.parts.items() if not owners[name])
 
 
+def records_of(engine: Engine) -> list[build_cache.Record]:
+    return build_cache.with_known(engine.build_cache(), set(usage.read(usage.folder(engine)).steps))
+
+
 def remove(engine: Engine, chosen: Sequence[Item], place: Path) -> dict[Item, str]:
     """Remove the items in their order. Return those that stay, with the reasons."""
+    if not chosen:
+        return {}
     refused = {}
+    before = records_of(engine)
+    with usage.edited(place) as notes:
+        notes.steps = build_cache.steps(before)
     has_images = any(item.kind in IMAGES for item in chosen)
-    shared = {one["ID"] for one in engine.build_cache() if one.get("Shared")} if has_images else set()
+    shared = {record["ID"] for record in before if has_images and record.get("Shared")}
     for item in chosen:
         if item.kind in ("step", "contexts"):
             continue
@@ -201,7 +210,7 @@ def remove(engine: Engine, chosen: Sequence[Item], place: Path) -> dict[Item, st
                 refused[item] = reason
     unwanted = {item.name for item in chosen if item.kind == "step"}
     if shared or unwanted:
-        records = engine.build_cache()
+        records = records_of(engine)
         if unwanted := unwanted | _left_by_images(records, shared):
             engine.prune_build_cache(build_cache.with_linked(records, unwanted))
     if any(item.kind == "contexts" for item in chosen):

@@ -40,6 +40,7 @@ class Use(BaseModel):
 class Notes(BaseModel):
     format: int = FORMAT
     uses: dict[str, Use] = {}  # By an image's tag or id, or a volume's name.
+    steps: list[str] = []  # The ids of our records in the build cache, as they were before the last removal.
     checked: float = 0  # When the budget was last applied.
     budget: int = 0  # What it was then, in bytes.
     total: int = 0  # What counted against it afterwards. What is in use can keep this above the budget.

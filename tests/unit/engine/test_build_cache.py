@@ -34,3 +34,12 @@ def test_our_steps_are_found_on_every_engine(answer):
 
 def test_an_empty_cache():
     assert cache_records({"BuildCache": None}) == cache_records({"BuildCacheUsage": {}}) == []
+
+
+def test_a_layer_that_was_seen_to_be_ours_stays_so_and_claims_nothing_on_it():
+    layers = [{"ID": "layer"}, {"ID": "theirs", "Parent": "layer"}]
+    found = cache_records({"BuildCache": [one | {"Description": "fileop target"} for one in layers]})
+    assert (build_cache.steps(found), build_cache.steps(build_cache.with_known(found, ["layer"]))) == (
+        [],
+        ["layer"],
+    )
