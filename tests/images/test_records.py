@@ -78,6 +78,14 @@ def test_a_repeat_names_what_differs(run, project, tmp_path):
     invoke("run", "--again", first, "--env", "A=2", env=secret).expect(1, "result 12.0", *named)
 
 
+def test_a_repeat_compares_the_image_that_the_setup_made(run, project):
+    run(project, "--setup", "touch /usr/local/bin/a", "--", "true").expect(0)
+    first = last()["id"]
+    assert "differ" not in invoke("run", "--again", first).expect(0, "are those of the run").err
+    other = invoke("run", "--again", first, "--setup", "touch /usr/local/bin/b")
+    assert other.expect(0, "Once it is set up, this differs").err.count("The image was") == 1
+
+
 def test_a_repeat_takes_the_project_and_the_variable_that_are_given_now(run, project, tmp_path):
     run(project, "--env", "SEED", "--", "sh", "-c", "echo $SEED; cat a.json", env={"SEED": "1"}).expect(1)
     first, clone = last()["id"], write(tmp_path / "clone", {"train.py": TRAIN, "a.json": "{}"})

@@ -65,8 +65,11 @@ def run(arguments: Mapping[str, Any], progress: Progress) -> int | None:
             request, project_options.to_record(arguments, request), plan, image, runtime, gpus
         )
         if earlier:
-            earlier.compare_before(made.record, progress)
+            has_setup = isinstance(image, BuiltImage) and bool(plan.selection.setup)
+            earlier.compare_before(made.record, progress, has_setup=has_setup)
         with recording.recorded(made) as recorder:
+            if earlier:
+                recorder.on_set_up = partial(earlier.compare_image, made.record, progress)
             status, output = start(recorder, progress)
             recorder.state["status"] = status
     if earlier:

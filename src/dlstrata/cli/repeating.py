@@ -72,18 +72,24 @@ class Earlier:
         value = value if equals else self.record.variables.get(name, HIDDEN)
         return name if HIDDEN in value else f"{name}={value}"
 
-    def compare_before(self, new: Record, progress: Progress) -> None:
+    def compare_before(self, new: Record, progress: Progress, *, has_setup: bool) -> None:
+        """With setup commands, the image is not known yet, and is left to `compare_image`."""
         new.repeats = self.record.id + (f".{self.task}" if self.record.job else "")
-        found = differences.before_the_start(self.record, new)
+        found = differences.before_the_start(self.record, new, with_image=not has_setup)
         if self.record.code.files != new.code.files and self.record.code.commit:
             patch = self.folder.path / store.PATCH
             then = f", with {patch}" if patch.exists() else ""
             found.append(f"Its code was the commit {self.record.code.commit}{then}.")
         self._tell(found, f"This differs from the run {new.repeats}:", progress)
         if not found:
-            progress.note(f"The code, the image and the settings are those of the run {new.repeats}.")
+            image = "packages" if has_setup else "image"
+            progress.note(f"The code, the {image} and the settings are those of the run {new.repeats}.")
         if hidden := [name for name, value in new.variables.items() if HIDDEN in value]:
             progress.note(f"Records hide {', '.join(hidden)}, so a change there would not show.")
+
+    def compare_image(self, new: Record, progress: Progress) -> None:
+        found = differences.of_the_image(self.record, new)
+        self._tell(found, f"Once it is set up, this differs from the run {new.repeats}:", progress)
 
     def compare_after(self, folder: store.Folder, progress: Progress) -> None:
         old, new = self.folder.of_task(self.task, "journal"), folder.of_task(0, "journal")

@@ -10,14 +10,14 @@ _MOST_NAMED = 10
 _NO_MATTER = ("TERM",)
 
 
-def before_the_start(old: Record, new: Record) -> list[str]:
+def before_the_start(old: Record, new: Record, *, with_image: bool = True) -> list[str]:
     found = [
         *_value("The commit", old.code.commit, new.code.commit),
         *_files(old.code.files, new.code.files),
         *_value("The set of uncommitted files", _uncommitted(old), _uncommitted(new)),
         *_value("The command", " ".join(old.command), " ".join(new.command)),
         *_value("The working folder", old.workdir, new.workdir),
-        *_value("The image", _image(old), _image(new) if old.image.id != new.image.id else _image(old)),
+        *(of_the_image(old, new) if with_image else ()),
         *_value("The lock", old.image.lock[:12], new.image.lock[:12]),
         *_values("The package", old.image.packages, new.image.packages),
         *_values("The settings file", old.settings, new.settings),
@@ -31,6 +31,10 @@ def before_the_start(old: Record, new: Record) -> list[str]:
         found += _value("The set of cards", ", ".join(old.cards), ", ".join(new.cards))
         found += _value("The driver", old.driver, new.driver)
     return found
+
+
+def of_the_image(old: Record, new: Record) -> list[str]:
+    return [] if old.image.id == new.image.id else list(_value("The image", _image(old), _image(new)))
 
 
 def after_the_end(old: Journal, new: Journal) -> list[str]:

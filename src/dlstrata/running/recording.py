@@ -6,7 +6,7 @@ import posixpath
 import shutil
 import stat
 import time
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from hashlib import sha256
@@ -122,6 +122,7 @@ class Recorder:
         self.folder, self.record = folder, made.record
         self.state: dict[str, object] = {"node": platform.node(), "started": time.time(), "cores": _cores()}
         self.log = OutputLog(folder.of_task(0, "log"), made.secrets)
+        self.on_set_up: Callable[[], None] = lambda: None
         self._remote_journal: Path | None = None
         folder.of_task(0, "journal").touch()
         folder.write_state(0, self.state)
@@ -147,6 +148,7 @@ class Recorder:
         """Note the image that the setup commands have made."""
         self.record.image.name, self.record.image.id = name, id
         files.write_text(self.folder.path / store.RECORD, store.dumps(self.record))
+        self.on_set_up()
 
     def finish(self, places: list[Path]) -> None:
         self.log.close()

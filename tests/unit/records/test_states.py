@@ -6,8 +6,11 @@ import shutil
 import pytest
 from support.cli import invoke
 
-from dlstrata.records import states, store
+from dlstrata.cli.repeating import Earlier
+from dlstrata.progress import Progress
+from dlstrata.records import secrets, states, store
 from dlstrata.records.schema import Code, Image, Job, Record, Task
+from dlstrata.running import recording
 
 STOPPED = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00"
 STARTED = {"started": 1}
@@ -110,3 +113,21 @@ def test_letters_that_the_locale_lacks_are_escaped():
     with store.created(record(command=["echo", "Zoë"]), {}):
         for words in (["runs"], ["runs", "--show", "last"]):
             invoke(*words, env={"PYTHONIOENCODING": "ascii"}).expect(0, "Zo\\xeb")
+
+
+@pytest.mark.parametrize(
+    ("has_setup", "set_up", "named"), [(True, "1", []), (True, "3", ["(3)"]), (False, None, ["(bare)"])]
+)
+def test_a_repeat_compares_the_image_in_which_the_command_runs(has_setup, set_up, named):
+    notes, progress = [], Progress()
+    progress.note = notes.append
+    with store.created(record(), {}) as folder:
+        earlier = Earlier(folder, record(), 0)
+    new = record("20260101-000001-abcd")
+    new.image.id = "bare"
+    earlier.compare_before(new, progress, has_setup=has_setup)
+    with recording.recorded(recording.Draft(new, {}, secrets.find({}, [], [], ()))) as recorder:
+        recorder.on_set_up = lambda: earlier.compare_image(new, progress)
+        if set_up:
+            recorder.use_image("x.sif", set_up)
+    assert [note.split()[-2] for note in notes if "The image was x.sif (1)" in note] == named
