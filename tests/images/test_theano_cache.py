@@ -71,6 +71,21 @@ def test_a_new_container_trains_on_a_gpu_and_compiles_nothing(gpu, usual, tmp_pa
     assert found["error"] < 1e-5
 
 
+def test_a_model_that_was_not_warmed_needs_no_module(gpu, usual, tmp_path):
+    script = """
+        import numpy as np, theano
+        from keras import Sequential, layers
+        stack = [layers.Embedding(30, 6, input_length=3), layers.LSTM(5), layers.BatchNormalization()]
+        model = Sequential([*stack, layers.Dense(3, activation="softmax")])
+        before = theano.gof.cc.get_module_cache().stats[2]
+        model.compile("adam", "categorical_crossentropy")
+        model.train_on_batch(np.eye(3), np.eye(3))
+        print(before, theano.gof.cc.get_module_cache().stats[2])
+    """
+    done = gpu.python(usual, "theano-gpu-dnn", script, mounts={"/var/cache/dlstrata": tmp_path})
+    assert done.expect(0).out == "1 1\n"  # Every process compiles the module that asks for cuDNN's version.
+
+
 def test_each_kind_of_card_has_its_own_kernels(gpu, usual, tmp_path):
     script = """
         import pygpu

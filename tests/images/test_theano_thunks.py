@@ -1,6 +1,7 @@
 """The code that computes Theano's commonest nodes, and lets them share launches."""
 
 import pytest
+from support.shards import each
 
 POISONED = {"EMU_POISON": "1"}
 
@@ -18,9 +19,10 @@ def test_a_wrong_switch_is_named(containers, theano_image):
     done.expect(2, "DLSTRATA_THEANO_TUNING must be 0 or 1")
 
 
-def test_waiting_loops_change_nothing(gpu, theano_image):
-    env = {**POISONED, "EMU_MB": "256"}
-    done = gpu.run(theano_image, "theano-gpu", "python", "/samples/gpu/waiting_loops.py", env=env)
+@pytest.mark.parametrize("stack", each(["cuda9.2-cudnn7", "cuda10.0-cudnn7-py27", "cuda12.9-cudnn9"]))
+def test_waiting_loops_change_nothing(gpu, build, stack):
+    command = ("theano-gpu", "python", "/samples/gpu/waiting_loops.py")
+    done = gpu.run(build("--stack", stack), *command, env={**POISONED, "EMU_MB": "256"})
     assert done.expect(0).json == {}
 
 

@@ -114,5 +114,6 @@ def set_tf32(changes, env):
     """Set the variable that NVIDIA's libraries read as they start. With none, cuDNN would use TF32."""
     if TF32 in changes:
         env[_OVERRIDE] = "1"
-    elif not is_on(env):
-        env.setdefault(_OVERRIDE, "0")
+    elif _OVERRIDE not in env:
+        env[_OVERRIDE] = "0"
+        env.pop(_STARTED, None)  # This 0 is the image's again, and not the user's.

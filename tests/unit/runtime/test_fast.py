@@ -62,10 +62,12 @@ def test_it_says_what_it_changes(decide, monkeypatch, tmp_path, mode, options, c
     assert phrase in chosen.fast_notice in chosen.notices
 
 
-def test_an_emptied_environment_does_not_turn_tf32_on():
-    env = {}
+@pytest.mark.parametrize("before", [{}, {"DLSTRATA_FAST": "1", "NVIDIA_TF32_OVERRIDE": "0"}])
+def test_tf32_is_off_unless_it_was_announced(before):
+    env = dict(before)
+    fast.start(env)
     fast.set_tf32([], env)
-    assert env == {"NVIDIA_TF32_OVERRIDE": "0"}
+    assert env == {**before, "NVIDIA_TF32_OVERRIDE": "0"}
 
 
 @pytest.mark.parametrize(

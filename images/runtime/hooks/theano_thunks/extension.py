@@ -6,7 +6,6 @@ import functools
 import hashlib
 import os
 import shutil
-import sys
 import tempfile
 
 import theano
@@ -62,15 +61,15 @@ def load(name):
 
 def _compile(name, folder):
     # type: (str, str) -> None
-    headers, libraries = [_HERE], []
+    headers, folders, libraries = [_HERE], [], []
     if name == "gpu":
-        headers += [sys.modules["pygpu"].get_include(), os.path.join(sys.prefix, "include")]
-        libraries = ["gpuarray"]
+        array = theano.gpuarray.GpuArrayType("float32", ())
+        headers, folders, libraries = headers + array.c_header_dirs(), array.c_lib_dirs(), array.c_libraries()
     scratch = tempfile.mkdtemp(prefix=cache.SCRATCH, dir=theano.config.compiledir)
     try:
         source = '#include "%s.cpp"\n' % name
         cmodule.GCC_compiler.compile_str(
-            "thunks", source, scratch, headers, libs=libraries, preargs=_FLAGS, py_module=False
+            "thunks", source, scratch, headers, folders, libraries, _FLAGS, py_module=False
         )
         open(scratch + "/__init__.py", "w").close()
         if not os.path.exists(folder + "/thunks.so"):

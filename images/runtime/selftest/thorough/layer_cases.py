@@ -59,6 +59,8 @@ def _add_dense_layers():
     for name in ("l1", "l2"):
         _add("Dense", VECTOR, 3, kernel_regularizer=name, activity_regularizer=name)
     _add("ActivityRegularization", VECTOR, 0.1, 0.2)
+    _add("Highway", VECTOR)
+    _add("MaxoutDense", VECTOR, 3)
     _add("Embedding", (4,), WORDS, 3)
     for (
         name

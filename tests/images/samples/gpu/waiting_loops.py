@@ -42,6 +42,13 @@ def updates_share_a_launch():
     equal(states[7].get_value(), SQUARE[:8] * 2 + 1)
 
 
+def an_idle_card_counts_and_does_not_compute():
+    states, step = counters(2)
+    with counts.idle():
+        assert launches(step) == 1
+    equal(states[1].get_value(), SQUARE[:2])
+
+
 def a_full_table_is_launched():
     states, step = counters(120)
     assert 1 < launches(step) < 6
@@ -163,6 +170,7 @@ def rows_are_as_pygpu_gives_them():
 
 CASES = [
     updates_share_a_launch,
+    an_idle_card_counts_and_does_not_compute,
     a_full_table_is_launched,
     a_profile_sees_each_launch,
     other_linkers_launch_at_once,
