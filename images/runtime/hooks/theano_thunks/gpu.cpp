@@ -18,7 +18,6 @@ enum { KERNEL, CASE, ALONE, DEFINITION };
 // It is never destroyed, since the driver may be gone by then.
 static Batch &batch = *new Batch;
 static int running_machines;
-static void (*cuda_enter)(gpucontext *), (*cuda_exit)(gpucontext *);
 
 static Outcome outcome(bool succeeded) { return succeeded ? DONE : FAILED; }
 
@@ -390,18 +389,13 @@ static PyObject *make_lazy(PyObject *, PyObject *arguments) {
     return bind(arguments, &method);
 }
 
-// No loop waits beyond the end of a machine's call.
+// No loop waits beyond the end of a machine's call. The context is not held for that long, though it would
+// save calls: libgpuarray counts who holds it across all threads, so another thread would be left with none.
 static PyObject *call_machine(PyObject *machine, PyObject *arguments, PyObject *options) {
-    static PyObject *const name = Py_BuildValue("s", "context");
-    PyGpuContextObject *context = (PyGpuContextObject *)PyObject_GetAttr(machine, name);
-    if (!context) return NULL;
-    cuda_enter(context->ctx);  // Otherwise each call of libgpuarray would make it current, and undo that.
     running_machines++;
     PyObject *result = Py_TYPE(machine)->tp_base->tp_call(machine, arguments, options);
     running_machines--;
     if (!batch.launch()) Py_CLEAR(result);
-    cuda_exit(context->ctx);
-    Py_DECREF(context);
     return result;
 }
 
@@ -433,7 +427,6 @@ static void find(Pointer &function, const char *name) {
 }
 
 static bool start() {
-    find(cuda_enter, "cuda_enter"), find(cuda_exit, "cuda_exit");
     find(cuda_wait, "cuda_wait"), find(cuda_record, "cuda_record");
     if (import_pygpu__gpuarray()) return false;
     shorten_rows();

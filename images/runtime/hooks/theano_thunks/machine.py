@@ -77,8 +77,8 @@ def install():
         )
         if shares:
             extension.load("gpu").take_over(_Machine)
-            machine.__class__, machine.context = _Machine, contexts.pop()
-            kernel.share(loops, machine.context)
+            machine.__class__ = _Machine
+            kernel.share(loops, contexts.pop())
         return machine
 
     vm.VM_Linker.make_vm = make_vm

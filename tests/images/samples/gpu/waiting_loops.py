@@ -3,6 +3,7 @@
 import json
 import pickle
 import sys
+import threading
 import traceback
 
 import numpy as np
@@ -92,6 +93,22 @@ def a_users_op_sees_finished_values():
     equal(theano.function([], Peek()(theano.shared(SQUARE) + 1))(), SQUARE + 1)
 
 
+def another_thread_can_use_the_card_meanwhile():
+    (state,), step = counters(1)
+    errors = []
+
+    class Wait(Peek):
+        def perform(self, node, inputs, outputs):
+            thread = threading.Thread(target=lambda: errors.append(error_of(step)))
+            thread.start()
+            thread.join()
+            Peek.perform(self, node, inputs, outputs)
+
+    equal(theano.function([], Wait()(theano.shared(SQUARE) + 1))(), SQUARE + 1)
+    assert errors == [None], errors
+    equal(state.get_value(), SQUARE[:1] * 2 + 1)
+
+
 def both_branches_see_finished_values():
     x, flag = theano.shared(SQUARE), T.bscalar()
     function = theano.function([flag], ifelse(flag, x + 1, x * 3) - 2)
@@ -177,6 +194,7 @@ CASES = [
     the_machine_can_be_called_directly,
     a_pickled_function_does_not_need_our_thunks,
     a_users_op_sees_finished_values,
+    another_thread_can_use_the_card_meanwhile,
     both_branches_see_finished_values,
     errors_are_theanos,
     unusual_arrays_are_right,
