@@ -27,13 +27,13 @@ from dlstrata.stacks import catalog, loader
 
 RELEASE, STACK = "b5ea685", "cuda9.2-cudnn7"
 FIRST, SECOND = "a TensorFlow project's first output", "a second project's first output"
-CONVNET, LSTM = "first convnet step in {}", "first step of the unwarmed model in theano-gpu-dnn"
+CONVNET, LSTM = "first convnet step in {}", "first LSTM step in theano-gpu-dnn"
 MODES = ("theano-gpu", "theano-gpu-dnn")
 MEASURES = {
     FIRST: ("s", None, 0.5),
     SECOND: ("s", None, 10),
     **{CONVNET.format(mode): ("CPU s", None, 0.25) for mode in MODES},
-    LSTM: ("CPU s", None, None),
+    LSTM: ("CPU s", None, 0.25),
 }
 SCRIPT = "import tensorflow as tf\nprint(tf.Session().run(tf.constant(6) * 7))\n"
 PROJECT = {"main.py": SCRIPT, "requirements.txt": "tensorflow==1.12.0\n"}

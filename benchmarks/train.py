@@ -27,7 +27,7 @@ def convnet():
 
 
 def lstm():
-    """The image's cache was warmed with no embedding, LSTM, batch normalisation or Adam."""
+    """The CPU's cache was warmed with none of these layers. The GPU's was, in other models."""
     stack = [layers.Embedding(1000, 32, input_length=40), layers.LSTM(32), layers.BatchNormalization()]
     return stack, "adam", np.random.randint(1000, size=(BATCH, 40))
 
