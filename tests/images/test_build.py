@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -162,7 +163,17 @@ def test_a_stripped_library_still_links_and_loads(containers, theano_image):
         gcc -o main main.c ./liba.so && ./main
     """
     mounts = {"/layers": paths.IMAGES / "layers"}
-    containers.run(theano_image, "-ec", script, entrypoint="sh", mounts=mounts).expect(42)
+    options = {"entrypoint": "sh", "mounts": mounts, "tmpfs": {"/tmp": "exec"}}
+    containers.run(theano_image, "-ec", script, **options).expect(42)
+
+
+def test_several_clients_can_read_the_build_cache_at_once(theano_image):
+    def read(_):
+        with connect() as engine:
+            return engine.build_cache()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert all(pool.map(read, range(3)))
 
 
 @pytest.mark.shard("engines")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tarfile
 import time
 from email.utils import formatdate
@@ -84,5 +85,6 @@ def test_the_x86_image_is_taken_whatever_the_machine_prefers(mirror, tmp_path):
         words += [f"--build-arg=PIP_INDEX_URL={mirror.url}/simple", "--output=type=cacheonly"]
         command(*words, "--build-arg=PLATFORM=linux/arm64").expect(1, "no match for platform")
         command(*words).expect(0)
-    starts = [line for line in (folder / "Dockerfile").read_text().splitlines() if "_IMAGE} AS" in line]
+    # STACK_IMAGE names a stage of the same file.
+    starts = re.findall(r"FROM .*(?<!STACK)_IMAGE} AS", (folder / "Dockerfile").read_text())
     assert {line.split()[1] for line in starts} == {"--platform=${PLATFORM}"}

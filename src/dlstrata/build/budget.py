@@ -43,21 +43,21 @@ def disk_of(engine: Engine) -> str | None:
 
 
 def after_building(engine: Engine, progress: Progress) -> None:
-    with _never_failing(progress):
+    with never_failing(progress):
         if usage.read(usage.folder(engine)).has_grown:
             _apply(engine, progress)
 
 
 def before_building(engine: Engine, progress: Progress) -> None:
     """The caller has the engine's turn. With builds waiting in line, nobody else would ever get it."""
-    with _never_failing(progress):
+    with never_failing(progress):
         if usage.read(usage.folder(engine)).is_put_off:
             _apply(engine, progress, has_turn=True)
 
 
 def after_the_task(progress: Progress, only_after_a_build: bool = False) -> None:
     """As a rule this only reads the notes, since the engine can be slow to tell sizes."""
-    with _never_failing(progress):
+    with never_failing(progress):
         if any(
             usage.read(place).has_grown if only_after_a_build else _is_due(place, since)
             for place, since in usage.held_since().items()
@@ -78,7 +78,8 @@ def _is_due(place: Path, since: float) -> bool:
 
 
 @contextmanager
-def _never_failing(progress: Progress) -> Iterator[None]:
+def never_failing(progress: Progress) -> Iterator[None]:
+    """Turn a failure to free the disk into a warning."""
     try:
         yield
     except BrokenPipeError:

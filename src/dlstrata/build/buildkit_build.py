@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from uuid import uuid4
 
-from dlstrata.build import context, kept_layers, turns, usage
+from dlstrata.build import budget, context, kept_layers, turns, usage
 from dlstrata.build.marks import DRAFT, LAYERS_LABEL
 from dlstrata.build.plan import Plan
 from dlstrata.build.prefetch import DamagedFile, Prefetcher
@@ -73,7 +73,8 @@ class BuildKitBuild:
             self.engine.build(folder, [*flags, *kept, f"--label={LAYERS_LABEL}={key}"], _ignore)
             # The engine's copy of the context keeps only the files that the last run read.
             self.engine.build(folder, [*flags, "--target=python", _NO_IMAGE], _ignore, load=False)
-            kept_layers.drop_stages(self.engine, self.plan)
+            with budget.never_failing(self.progress):
+                kept_layers.drop_stages(self.engine, self.plan)
 
 
 def _ignore(line: str) -> None:

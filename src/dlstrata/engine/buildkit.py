@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -17,6 +18,7 @@ from dlstrata.errors import BadInput, DlstrataError, Failed, Unavailable
 # These lines are BuildKit's own. What a step prints has its time after the number.
 _STARTED = re.compile(r"(#\d+) \[(?:linux/\S+ )?([\w-]+) +\d+/\d+\]")
 _FAILED = re.compile(r"(#\d+) ERROR: .*exit code: \d+")
+_BUSY = "operation is already running"  # Engine 20.10 tells sizes to one client at a time.
 _HAS_BUILDX: dict[str, bool] = {}  # The answers are kept for each client program, since asking takes 0.15 s.
 
 
@@ -36,11 +38,13 @@ class BuildKit(Connected):
     def disk_usage(self, with_volumes: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
         """Return the build cache's records, and the volumes with their sizes."""
         # From Engine 23 on, `type` spares the slow sizing of all images, containers and volumes.
-        answer = self.api.get(
-            self.api._url("/system/df"),
-            params={"type": ["build-cache", "volume"] if with_volumes else "build-cache", "verbose": "1"},
-            timeout=self.api.timeout,
-        )
+        asked = {"type": ["build-cache", "volume"] if with_volumes else "build-cache", "verbose": "1"}
+        deadline = time.monotonic() + self.api.timeout
+        while True:
+            answer = self.api.get(self.api._url("/system/df"), params=asked, timeout=self.api.timeout)
+            if answer.ok or _BUSY not in answer.text or time.monotonic() > deadline:
+                break
+            time.sleep(0.2)
         usage = self.api._result(answer, json=True)
         volumes = (usage.get("VolumeUsage") or {}).get("Items") or usage.get("Volumes") or []
         return cache_records(usage), volumes if with_volumes else []
