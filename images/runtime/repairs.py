@@ -45,6 +45,10 @@ REPAIRS = {
         "from run to run."
     ),
     "theano-topk": "Theano's TopK ran with corrected kernels. The published ones are wrong for long axes.",
+    "theano-pooling-gradient": (
+        "The gradient of Theano's average or sum pooling ran with corrected kernels. The published ones are "
+        "wrong for sums, in 3-D, and where the padding does not count."
+    ),
     "pymc3-one-process": "PyMC3 ran its chains one after another in one process.",
     "keras-gate-gradients": (
         "Keras waited for all of an op's gradients before it applied any, so no weight moved while another "

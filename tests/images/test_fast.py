@@ -16,13 +16,14 @@ x = theano.shared(numpy.ones((2, 2, 5, 5), "float32"))
 print(theano.tensor.nnet.conv2d(x, x).eval().sum())
 """
 # The child is TensorFlow 1.15 itself, which aborts on the flags of TensorFlow 2's XLA.
+# The product is a batch, since TensorFlow 2.14 asks cuBLAS for TF32 only then.
 PRODUCT = """import os, subprocess, numpy, tensorflow as tf
-x, metadata = tf.placeholder(tf.float32, (8, 8)), tf.RunMetadata()
+x, metadata = tf.placeholder(tf.float32, (2, 8, 8)), tf.RunMetadata()
 y = tf.reduce_max(tf.abs(tf.nn.relu(tf.matmul(x, x) * 2 - 1) + x) / 4)
 for level in (0, -1):
     config = tf.ConfigProto(graph_options={"optimizer_options": {"global_jit_level": level}})
     options = tf.RunOptions(output_partition_graphs=True)
-    value = tf.Session(config=config).run(y, {x: numpy.ones((8, 8))}, options, metadata)
+    value = tf.Session(config=config).run(y, {x: numpy.ones((2, 8, 8))}, options, metadata)
     print(value, any(node.op == "_XlaRun" for graph in metadata.partition_graphs for node in graph.node))
 child = "import tensorflow as tf; tf.Session().run(tf.ones(1))"
 subprocess.check_call(["tensorflow-cpu", "python", "-c", child], env=dict(os.environ, DLSTRATA_BRIDGE="0"))

@@ -51,6 +51,12 @@ def test_topk_is_right(gpu, images, name):
     assert done.expect(0).json == []
 
 
+@pytest.mark.parametrize("name", each(STACKS))
+def test_pooling_is_right(gpu, images, name):
+    done = gpu.run(images(name), "theano-gpu-dnn", "python", "/samples/gpu/pooling.py", env=newest_card(name))
+    assert done.expect(0).json["wrong"] == []
+
+
 @pytest.mark.parametrize("name", each(TENSORFLOW))
 def test_tensorflow_traces_a_step(gpu, images, name):
     trace = ("tensorflow-gpu", "python", "/samples/gpu/full_trace.py")

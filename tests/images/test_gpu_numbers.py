@@ -38,6 +38,14 @@ def test_topk_is_right_on_volta(gpu, image, order):
     assert not [line for line in gpu.log if line.startswith("DIVERGENT")]
 
 
+@pytest.mark.parametrize(
+    ("mode", "op"), [("theano-gpu", "GpuMaxPoolGrad"), ("theano-gpu-dnn", "GpuDnnPoolGrad")]
+)
+def test_every_kind_of_pooling_has_the_right_derivatives(gpu, image, mode, op):
+    found = gpu.run(image, mode, "python", "/samples/gpu/pooling.py").expect(0).json
+    assert (found["wrong"], {op, "GpuAveragePoolGrad"} - set(found["ops"])) == ([], set())
+
+
 def test_a_3d_convolution_has_gradients_in_cudnn(gpu, image):
     done = gpu.run(image, "theano-gpu-dnn", "python", "/samples/gpu/conv3d.py")
     found = done.expect(0, "may differ from run to run").json

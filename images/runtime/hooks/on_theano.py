@@ -18,6 +18,7 @@ from . import (
     theano_gpu,
     theano_journal,
     theano_old_cuda,
+    theano_pooling,
     theano_thunks,
 )
 
@@ -131,6 +132,7 @@ def gpuarray():
 
         theano_gpu.install(sys.modules["theano.gpuarray"])
         theano_convop.install(sys.modules["theano.gpuarray"])
+        theano_pooling.install(sys.modules["theano.gpuarray"])
     if hasattr(getattr(sys.modules["theano.gpuarray"], "dnn", None), "dnn_spatialtf"):  # It came with 1.0.
         theano_cudnn.install(sys.modules["theano.gpuarray"])
 

@@ -43,6 +43,8 @@ def _record(theano, graph):
     ops = {type(node.op).__name__ for node in graph.apply_nodes}
     if theano.__version__.startswith("1.0.5") and any(name.startswith("CorrMM") for name in ops):
         journal.repair("theano-convolution-threads")
+    if "GpuAveragePoolGrad" in ops:
+        journal.repair("theano-pooling-gradient")
     if "GpuTopKOp" in ops:
         with open(os.path.join(os.path.dirname(gpuarray.__file__), "c_code/topk_dense.cu")) as stream:
             if "__ballot_sync" in stream.read():
