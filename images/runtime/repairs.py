@@ -25,6 +25,10 @@ REPAIRS = {
     "tensorflow-argmax-places": (
         "The places that max_pool_with_argmax gave were counted within each image, as on a GPU."
     ),
+    "tensorflow-depthwise-gradient": (
+        "The gradient of a depthwise convolution with an even filter and SAME padding was corrected. On a "
+        "GPU, TensorFlow's own lies one pixel off for small images."
+    ),
     "tensorflow-replicas-on-cpu": "The replicas that were meant for several GPUs all computed on the CPU.",
     "theano-float32": "Theano computed in float32, the image's default, where its own default is float64.",
     "theano-rounded-floats": "Float64 values that the code put into float32 variables were rounded.",

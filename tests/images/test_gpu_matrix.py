@@ -58,6 +58,12 @@ def test_pooling_is_right(gpu, images, name):
 
 
 @pytest.mark.parametrize("name", each(TENSORFLOW))
+def test_depthwise_gradients_are_right(gpu, images, name):
+    command = ("tensorflow-gpu", "python", "/samples/gpu/depthwise.py")
+    assert gpu.run(images(name), *command, env=newest_card(name)).expect(0).json == []
+
+
+@pytest.mark.parametrize("name", each(TENSORFLOW))
 def test_tensorflow_traces_a_step(gpu, images, name):
     trace = ("tensorflow-gpu", "python", "/samples/gpu/full_trace.py")
     gpu.run(images(name), *trace, env=newest_card(name)).expect(0, "DEVICE:GPU:0")

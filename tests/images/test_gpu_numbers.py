@@ -46,6 +46,10 @@ def test_every_kind_of_pooling_has_the_right_derivatives(gpu, image, mode, op):
     assert (found["wrong"], {op, "GpuAveragePoolGrad"} - set(found["ops"])) == ([], set())
 
 
+def test_tensorflows_depthwise_gradient_is_right(gpu, image):
+    assert gpu.run(image, "tensorflow-gpu", "python", "/samples/gpu/depthwise.py").expect(0).json == []
+
+
 def test_a_3d_convolution_has_gradients_in_cudnn(gpu, image):
     done = gpu.run(image, "theano-gpu-dnn", "python", "/samples/gpu/conv3d.py")
     found = done.expect(0, "may differ from run to run").json

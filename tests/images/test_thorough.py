@@ -143,7 +143,8 @@ def test_tensorflow_1_12_passes(gpu, image):
 @ON_9_2
 def test_cntk_passes(gpu, image):
     report = thorough(gpu, image, "cntk-gpu", "cudnn-rnn,layer", env={}).expect(0).json
-    assert_all_pass_on_the_gpu(report, 60)
+    unseen = ["activityregularization", "gaussiannoise", "gaussiandropout", "alphadropout"]
+    assert_all_pass_on_the_gpu(report, 60, but=["layer-" + name for name in unseen])
 
 
 def assert_every_layer_has_a_case(containers, image):

@@ -76,7 +76,7 @@ def _is_in_onednn(op, arguments):
     return kind.base_dtype == tf.float32 and not ("Backprop" in op and arguments.get("explicit_paddings"))
 
 
-def _shape(value):
+def shape_of(value):
     # type: (Any) -> List[Optional[int]]
     """Return the static shape of a tensor or an array, which is empty if it is unknown."""
     if hasattr(value, "get_shape"):
@@ -95,12 +95,12 @@ def _known(sizes):
     if hasattr(sizes, "numpy"):
         return list(sizes.numpy().tolist())
     if sizes.op.type == "ShapeN":
-        return _shape(sizes.op.inputs[sizes.value_index])
+        return shape_of(sizes.op.inputs[sizes.value_index])
     known = tensor_util.constant_value_as_shape(sizes)
     return list(known.as_list()) if known.ndims else []
 
 
-def _items(vector, length):
+def items_of(vector, length):
     # type: (Any, int) -> List[Any]
     """Return a vector's items, as numbers where they are known, so that TensorFlow still infers shapes."""
     if not hasattr(vector, "get_shape"):
@@ -118,7 +118,7 @@ def _transposed(op, function, arguments):
         if name in _IMAGES:
             changed[name] = tf.transpose(value, order)
         elif name in _FOR_EACH_AXIS and value is not None:
-            items = _items(value, len(order))
+            items = items_of(value, len(order))
             if len(items) != 2:  # input_sizes may give only the height and the width.
                 changed[name] = [items[axis] for axis in order]
         elif name == "explicit_paddings" and value:
@@ -134,7 +134,10 @@ def _adds_bias(op, arguments):
     # type: (str, Arguments) -> bool
     if _VERSION >= (1, 14) or (_VERSION == (1, 13) and op == "BiasAdd"):
         return True
-    return _VERSION >= (1, 4) and len(_shape(arguments.get("value", arguments.get("out_backprop")))) in (0, 4)
+    return _VERSION >= (1, 4) and len(shape_of(arguments.get("value", arguments.get("out_backprop")))) in (
+        0,
+        4,
+    )
 
 
 def _bias(op, function, arguments):
@@ -143,7 +146,7 @@ def _bias(op, function, arguments):
     if op == "BiasAdd":
         return [arguments["value"] + tf.reshape(arguments["bias"], [-1, 1, 1])]
     gradient = arguments["out_backprop"]
-    rank = len(_shape(gradient)) or 4
+    rank = len(shape_of(gradient)) or 4
     channels = 1 if _VERSION >= (1, 13) else rank - 3
     return [tf.reduce_sum(gradient, [axis for axis in range(rank) if axis != channels])]
 
@@ -187,7 +190,7 @@ def _dilated(op, function, arguments):
     changed = dict(arguments, dilations=[1] * (len(rates) + 2))
     if "filter" in arguments:
         return [function(**dict(changed, filter=_with_holes(arguments["filter"], rates)))]
-    sizes = _items(arguments["filter_sizes"], len(rates) + 2)
+    sizes = items_of(arguments["filter_sizes"], len(rates) + 2)
     changed["filter_sizes"] = [(size - 1) * rate + 1 for size, rate in zip(sizes, rates + [1, 1])]
     return [function(**changed)[tuple(slice(None, None, rate) for rate in rates)]]
 
@@ -207,7 +210,7 @@ def _groups(op, arguments):
     if "3D" in op or _VERSION < (1, 14):
         return 1
     image, kernel = [
-        _known(arguments[name + "_sizes"]) if name + "_sizes" in arguments else _shape(arguments.get(name))
+        _known(arguments[name + "_sizes"]) if name + "_sizes" in arguments else shape_of(arguments.get(name))
         for name in ("input", "filter")
     ]
     return (image[3] or 0) // kernel[2] if len(image) == len(kernel) == 4 and kernel[2] else 1
@@ -223,7 +226,7 @@ def _grouped(op, function, arguments):
             for part, piece in zip(parts, tf.split(value, count, -1)):
                 part[name] = piece
         elif name.endswith("_sizes"):
-            sizes = _items(value, 4)
+            sizes = items_of(value, 4)
             for part in parts:
                 part[name] = sizes[:3] + [sizes[3] // count]
     return [tf.concat([function(**part) for part in parts], -1)]

@@ -1,4 +1,4 @@
-"""Replaces the ops that only a GPU can run in a graph that is imported. Every tensor keeps its name."""
+"""Replaces the ops that the device cannot run in a graph that is imported. Every tensor keeps its name."""
 
 from __future__ import absolute_import
 
@@ -17,7 +17,7 @@ if MYPY:
 
 _import = importer.import_graph_def
 _BACKPROP = "CudnnRNNBackprop"
-_DECIDING = ("data_format", "dilations", "explicit_paddings", "T")
+_DECIDING = ("data_format", "dilations", "explicit_paddings", "padding", "strides", "T")
 
 
 def install(on_cpu):
@@ -33,9 +33,10 @@ def _wrap(original, on_cpu):
     def import_graph_def(graph_def, *arguments, **options):
         # type: (Any, *Any, **Any) -> Any
         loops = []  # type: List[Any]
-        if isinstance(graph_def, graph_pb2.GraphDef) and on_cpu():
-            graph_def = _with_portable_functions(graph_def)
-            graph_def, loops = _portable(graph_def, _needing_gpu(graph_def.node, original is not _import))
+        if isinstance(graph_def, graph_pb2.GraphDef):
+            graph_def = _with_portable_functions(graph_def, on_cpu())
+            names = _to_replace(graph_def.node, original is not _import, on_cpu())
+            graph_def, loops = _portable(graph_def, names)
         result = original(graph_def, *arguments, **options)
         for loop in loops:
             _restore(loop)
@@ -44,23 +45,23 @@ def _wrap(original, on_cpu):
     return import_graph_def
 
 
-def _needing_gpu(nodes, in_function):
-    # type: (Any, bool) -> List[str]
+def _to_replace(nodes, in_function, is_on_cpu):
+    # type: (Any, bool, bool) -> List[str]
     names = []
     for node in nodes:
         if node.op.startswith("CudnnRNN"):
             # Those in a function belong to TensorFlow 2's LSTM and GRU, which have a plain version too.
-            names += [] if in_function else [node.name]
+            names += [node.name] if is_on_cpu and not in_function else []
         elif node.op in tensorflow_ops.FUNCTIONS:
             given = {name: node.attr[name] for name in _DECIDING if name in node.attr}
             known = {name: value.s or list(value.list.i) or value.type for name, value in given.items()}
-            names += [node.name] if tensorflow_ops.rule(node.op, known) else []
+            names += [node.name] if tensorflow_ops.rule(node.op, known, is_on_cpu) else []
     return names
 
 
-def _with_portable_functions(graph_def):
-    # type: (Any) -> Any
-    found = [_needing_gpu(function.node_def, True) for function in graph_def.library.function]
+def _with_portable_functions(graph_def, is_on_cpu):
+    # type: (Any, bool) -> Any
+    found = [_to_replace(function.node_def, True, is_on_cpu) for function in graph_def.library.function]
     if not any(found):
         return graph_def
     result = copy.deepcopy(graph_def)
@@ -159,7 +160,7 @@ def _portable(graph_def, names):
 def _rebuild(op, steps):
     # type: (Any, Dict[Any, Any]) -> List[Any]
     """Build an op again, and return the new outputs. `steps` has the inputs and outputs of each RNN."""
-    with ops.name_scope(op.name + "/on_cpu/"), ops.device(op.device):
+    with ops.name_scope(op.name + "/rebuilt/"), ops.device(op.device):
         with ops.control_dependencies(op.control_inputs):
             copies = [array_ops.identity(tensor) for tensor in op.inputs]
         # One input of an RNN may depend on another, and its gradient must not follow that path.

@@ -1,7 +1,7 @@
 """Builds an op that only a GPU can run from ops that the CPU has, in graphs and in eager execution.
 
 TensorFlow's generated function for each such op is wrapped. The result has the op's name, and TensorFlow
-derives its gradients from its parts.
+derives its gradients from its parts. An op that a GPU computes wrongly is replaced there in the same way.
 """
 
 from __future__ import absolute_import
@@ -13,8 +13,8 @@ import sys
 from tensorflow.python.framework import op_def_registry, ops, random_seed
 from tensorflow.python.ops import array_ops, math_ops
 
-from .. import MYPY
-from . import no_gpu, tensorflow_convolutions, tensorflow_cudnn
+from .. import MYPY, journal
+from . import no_gpu, tensorflow_convolutions, tensorflow_cudnn, tensorflow_depthwise
 
 if MYPY:
     from typing import Any, Callable, Dict, List, Optional  # noqa: F401
@@ -52,10 +52,10 @@ def install(on_cpu):
         _serve_all_sum(module, on_cpu)
 
 
-def rule(op, arguments):
-    # type: (str, Arguments) -> Any
-    """Return the function that computes an op which the CPU cannot run as it is, or else None."""
-    return _RULES[op].rule(op, arguments)
+def rule(op, arguments, is_on_cpu):
+    # type: (str, Arguments, bool) -> Any
+    """Return the function that computes an op which the device cannot run as it is, or else None."""
+    return (_RULES[op] if is_on_cpu else tensorflow_depthwise).rule(op, arguments)
 
 
 def definition(op):
@@ -76,13 +76,17 @@ def _wrap(op, original, module, on_cpu):
         # type: (*Any, **Any) -> Any
         arguments = dict(defaults, **options)
         arguments.update(zip(names, positional))
-        compute = len(arguments) == len(names) and rule(op, arguments)  # TensorFlow reports a wrong call.
-        if not (compute and on_cpu()) or (
+        # TensorFlow reports a wrong call.
+        compute = len(arguments) == len(names) and rule(op, arguments, on_cpu())
+        if not compute or (
             has_choice and _CHOOSES_ITSELF.search(sys._getframe(1).f_globals.get("__name__", ""))
         ):
             return original(*positional, **options)
         outputs = _build(op, arguments, functools.partial(compute, op, FUNCTIONS[op]))
-        no_gpu.announce("tensorflow-op-on-cpu", op)
+        if on_cpu():
+            no_gpu.announce("tensorflow-op-on-cpu", op)
+        else:
+            journal.repair("tensorflow-depthwise-gradient")
         if op == "MaxPoolWithArgmax":
             no_gpu.announce("tensorflow-argmax-places")
         return getattr(module, "_%sOutput" % op)(*outputs) if len(outputs) > 1 else outputs[0]

@@ -56,7 +56,7 @@ for _name, _value in build_time_vars.items():
     if isinstance(_value, str):
         build_time_vars[_name] = _value.replace("/opt/conda", sys.prefix)
 """
-# docs/gpu-kit.md compares the settings. The pieces are packed at the same time.
+# Most of the kit is machine code, which these settings suit. The pieces are packed at the same time.
 _FILTERS = [{"id": lzma.FILTER_X86}, {"id": lzma.FILTER_LZMA2, "preset": 9, "pb": 0, "lc": 4}]
 _PIECE, _THREADS = 320 << 20, 4
 
