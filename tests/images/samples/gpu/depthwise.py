@@ -32,9 +32,10 @@ def build(kernel, above, layout, is_known):
 def saved_elsewhere(kernel, above):
     """Return a graph that holds TensorFlow's own op, as a meta graph from another machine does."""
     with tf.Graph().as_default() as graph:
+        given = tf.placeholder_with_default(above, above.shape)  # The CPU would fold a constant.
         with tf.device("/gpu:0"):
             tf.nn.depthwise_conv2d_native_backprop_input(
-                above.shape, kernel, above, [1] * 4, "VALID", name="op"
+                above.shape, kernel, given, [1] * 4, "VALID", name="op"
             )
         saved = graph.as_graph_def()
     saved.node[-1].attr["padding"].s = b"SAME"
