@@ -4,7 +4,6 @@ import json
 import os
 import random
 import re
-import shutil
 import signal
 import subprocess
 import tempfile
@@ -66,6 +65,16 @@ class Machine:
 
     def run(self, project, *words, **options):
         return self.invoke(*self.words(project, *words), **options).expect(0)
+
+    def as_user(self, uid):
+        """Return the options of `invoke` for a member of the group that shares a store."""
+        # Python may be in root's home. This lets them read it, and write nothing more than they could.
+        reading = [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
+        home = self.folder / f"home-{uid}"
+        return {
+            "wrapper": ["setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={GROUP}", *reading],
+            "env": {"HOME": home, "DLSTRATA_CACHE": self.folder / "shared", "DLSTRATA_DATA": home / "data"},
+        }
 
     def start(self, project, *words):
         return subprocess.Popen(
@@ -178,8 +187,6 @@ def test_two_users_of_a_group_share_the_store_and_the_engine(machine):
     store.chmod(0o2775)
     socket = Path(machine.env["DOCKER_HOST"].removeprefix("unix://"))
     os.chown(socket, 0, GROUP)
-    # Python may be in root's home. This lets them read it, and write nothing more than they could.
-    reading = [f"--{kind}-caps=+dac_read_search" for kind in ("inh", "ambient")]
     plugins = json.loads(machine.docker("info", "--format={{json .ClientInfo.Plugins}}"))
     for uid in (ADA, BOB):
         (own := machine.folder / f"home-{uid}/.docker/cli-plugins").mkdir(parents=True)
@@ -192,16 +199,14 @@ def test_two_users_of_a_group_share_the_store_and_the_engine(machine):
         )
         write(project, {"requirements.txt": "theano==1.0.5\ninflection==0.3.1\n"})
         command("chown", "-hR", f"{uid}:{uid}", home).expect(0)
-        user = ["setpriv", f"--reuid={uid}", f"--regid={uid}", f"--groups={GROUP}", *reading]
-        env = {"HOME": home, "DLSTRATA_CACHE": store, "DLSTRATA_DATA": home / "data"}
         if uid == BOB:  # He must build too, from the files that she downloaded.
-            machine.invoke(
-                "clean", "--project", machine.folder / f"home-{ADA}/net", wrapper=user, env=env
-            ).expect(0, "Removed image dlstrata:project-")
-        done = machine.run(project, "--", "sh", "run.sh", wrapper=user, env=env, budget="20GB")
+            cleaned = machine.invoke(
+                "clean", "--project", machine.folder / f"home-{ADA}/net", **machine.as_user(uid)
+            )
+            cleaned.expect(0, "Removed image dlstrata:project-")
+        done = machine.run(project, "--", "sh", "run.sh", budget="20GB", **machine.as_user(uid))
         assert uid == ADA or re.search(r"Building \S+: about", done.err)
     assert {path.stat().st_uid for path in store.glob("downloads/" + "?" * 64)} == {ADA}
-    shutil.rmtree(store)
 
 
 def test_with_no_budget_at_all_only_what_can_be_made_again_goes(machine, tmp_path):
@@ -251,4 +256,9 @@ def test_with_no_budget_at_all_only_what_can_be_made_again_goes(machine, tmp_pat
     # The first project is gone, whose steps alone showed that the stack's layers in the cache are ours.
     machine.docker("rmi", "theirs:renamed")
     machine.invoke("clean", "--older-than", "0").expect(0)
+    for home in machine.folder.glob("home-*"):  # Only its owner can find a copy of the context.
+        assert (
+            machine.invoke("clean", "--json", **machine.as_user(home.stat().st_uid)).expect(0).json["removed"]
+            == []
+        )
     assert machine.taken() < PACKAGE

@@ -74,11 +74,14 @@ def clean(engine: Engine, downloads: bool, dry_run: bool) -> Cleaned:
             f"volume {CACHE_VOLUME}: it may hold results. To remove it: docker volume rm {CACHE_VOLUME}"
         )
 
-    if records := build_cache.steps(disk_use.records_of(engine)):
+    cache = disk_use.records_of(engine)
+    if records := build_cache.steps(cache):
         done.add(f"{len(records)} build cache records", of_kinds("step", "contexts"))
         if not dry_run:
             engine.prune_build_cache(records)
-            build_cache.prune_contexts(engine)
+    # Each user has their own copy of the context, which stays when another user removes the steps.
+    if not dry_run and any(record["Type"] == "source.local" for record in cache):
+        build_cache.prune_contexts(engine)
 
     _leftovers(0, dry_run, done)
     # Only our own subfolders are removed, since DLSTRATA_CACHE may hold other things.
