@@ -39,10 +39,11 @@ def test_random_graphs_agree_with_numpy(gpu, theano_image, seeds, flags):
 @pytest.mark.shard("theano-thunks")
 @pytest.mark.parametrize("mode", ["theano-gpu", "theano-gpu-dnn"])
 def test_training_gives_the_same_bits_with_half_the_launches(gpu, theano_image, mode):
-    command = (mode, "python", "/samples/gpu/fingerprints.py", "convnet", "lstm", "mixed")
+    command = (mode, "python", "/samples/gpu/fingerprints.py", "convnet", "lstm", "older_lstm", "mixed")
     ours, theanos = (
         gpu.run(theano_image, *command, env={**POISONED, "DLSTRATA_THEANO_TUNING": switch}).expect(0).json
         for switch in "10"
     )
     assert ours["hashes"] == theanos["hashes"]
-    assert all(ours["launches"][model] <= theanos["launches"][model] / 2 for model in ("convnet", "lstm"))
+    for model, share in {"convnet": 0.5, "lstm": 0.5, "older_lstm": 0.7}.items():
+        assert ours["launches"][model] <= share * theanos["launches"][model], model

@@ -19,9 +19,15 @@ def convnet():
     return stack, "adadelta", "categorical_crossentropy", np.random.rand(8, 10, 10, 1), np.eye(8, 10)
 
 
-def lstm():
-    stack = [layers.Embedding(50, 8, input_length=6), layers.LSTM(8), layers.Dense(1, activation="sigmoid")]
+def lstm(implementation=2):
+    stack = [layers.Embedding(50, 8, input_length=6), layers.LSTM(8, implementation=implementation)]
+    stack += [layers.Dense(1, activation="sigmoid")]
     return stack, "adam", "binary_crossentropy", np.random.randint(50, size=(40, 6)), np.eye(40, 1)
+
+
+def older_lstm():
+    """Before Keras 2.3, each gate has products of its own by default."""
+    return lstm(implementation=1)
 
 
 def mixed():
@@ -37,8 +43,9 @@ def fingerprint(make):
     stack, optimizer, loss, inputs, labels = make()
     model = Sequential(stack)
     model.compile(optimizer, loss)
-    before = counts.calls()
-    losses = [model.train_on_batch(inputs[step:], labels[step:]) for step in (0, 0, 1, 0)]
+    losses = [model.train_on_batch(inputs, labels)]
+    before = counts.calls()  # The first step also compiles, which launches kernels of its own.
+    losses += [model.train_on_batch(inputs[step:], labels[step:]) for step in (0, 1, 0)]
     launches = counts.by_kind(counts.calls() - before)["launches"]
     arrays = [np.array(losses), model.predict(inputs)] + model.get_weights() + model.optimizer.get_weights()
     assert all(np.isfinite(array).all() for array in arrays) and len(set(map(float, losses))) == 4
