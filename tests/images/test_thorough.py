@@ -134,10 +134,14 @@ def test_right_numbers_from_the_cpu_fail_in_a_gpu_mode(gpu, modern_theano):
 
 
 @ON_9_2
-def test_tensorflow_1_12_passes(gpu, image):
+def test_tensorflow_1_12_passes_all_that_the_emulator_can_run(gpu, image):
     checks = "cudnn-rnn,cudnn-checkpoint,cudnn-keras,habit,layer"
-    report = thorough(gpu, image, "tensorflow-gpu", checks, env={"EMU_MB": "8192"}).expect(0).json
-    assert_all_pass_on_the_gpu(report, 90, but=["habit-mixed-precision"])
+    report = thorough(gpu, image, "tensorflow-gpu", checks, env={"EMU_MB": "8192"}).expect(1).json
+    # This build's tf.contrib has CUDA's runtime linked in, so the emulator never gets its kernels.
+    assert "MISSING cuGetExportTable" in gpu.log
+    of_contrib = {"habit-pinned-contrib", "habit-block-rnn", "habit-mirrored"}
+    assert names(report, status="failed") == of_contrib
+    assert_all_pass_on_the_gpu(report, 90, but=["habit-mixed-precision", *of_contrib])
 
 
 @ON_9_2
