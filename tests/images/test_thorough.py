@@ -122,7 +122,10 @@ def test_sabotage_fails_its_own_rows_and_no_secret_reaches_the_report(gpu, conta
 @pytest.mark.parametrize(("mode", "checks"), [("theano-gpu-dnn", "cudnn-rnn,layer"), ("theano-gpu", "layer")])
 def test_theano_passes(gpu, modern_theano, mode, checks):
     report = thorough(gpu, modern_theano, mode, checks).expect(0).json
-    assert_all_pass_on_the_gpu(report, 70)
+    # Theano takes the gradient of a lone softmax on a GPU only with cuDNN.
+    partly = [row["name"] for row in report["results"] if "the CPU ran SoftmaxGrad" in row.get("reason", "")]
+    assert partly == (["layer-activation"] if mode == "theano-gpu" else [])
+    assert_all_pass_on_the_gpu(report, 70, but=partly)
     assert ("GpuDnnConv" in rows(report, name="layer-conv2d")[0]["evidence"]) == (mode == "theano-gpu-dnn")
 
 
