@@ -234,7 +234,7 @@ def test_a_deep_bidirectional_cudnn_rnn_is_packed_and_unpacked_in_order(containe
     script = """
 from dlstrata_runtime.hooks import tensorflow_ops
 from tensorflow.python.ops import gen_cudnn_rnn_ops as ops
-tensorflow_ops.rule = lambda op, arguments: None  # The ops are to reach the bridge, as they do on a card.
+tensorflow_ops.rule = lambda *asked: None  # The ops are to reach the bridge, as they do on a card.
 sizes, kind = dict(num_layers=2, num_units=3, input_size=5), dict(rnn_mode="gru", direction="bidirectional")
 packed = numpy.arange(2 * 9 * (5 + 3 + 2) + 2 * 9 * (6 + 3 + 2), dtype="float32")
 weights, biases = ops.cudnn_rnn_params_to_canonical(params=packed, num_params=24, **sizes, **kind)

@@ -21,7 +21,7 @@ from support.projects import wheel
 from dlstrata import paths
 from dlstrata.build import kept_layers, turns
 from dlstrata.build.base_image import OS_TAG
-from dlstrata.build.marks import LAYERS_LABEL
+from dlstrata.build.marks import KEPT, LAYERS_LABEL
 from dlstrata.downloads.store import Store
 from dlstrata.engine import connect
 from dlstrata.progress import Progress
@@ -63,6 +63,7 @@ def test_early_stages_build_while_cudnn_downloads(containers, client, theano_ima
     compare_layers(tag, theano_image).expect(0)
     # Other tests build too, but what they make has another tag of ours. An early stage would have none.
     new = [image for image in client.api.images() if image["Id"] not in before]
+    new = [image for image in new if not any(name.startswith(KEPT) for name in image["RepoTags"] or ())]
     own = [image for image in new if (image["Labels"] or {}).get("dlstrata.tag", tag) == tag]
     assert [image["RepoTags"] for image in own if has_a_step_of_ours(client, image)] == [[tag]]
 

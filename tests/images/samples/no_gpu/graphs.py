@@ -11,6 +11,6 @@ VERSION = tuple(int(part) for part in tensorflow.__version__.split(".")[:2])
 
 @contextmanager
 def as_on_a_gpu():
-    rule, tensorflow_ops.rule = tensorflow_ops.rule, lambda op, arguments: None
+    rule, tensorflow_ops.rule = tensorflow_ops.rule, lambda *asked: None
     yield
     tensorflow_ops.rule = rule
