@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -194,7 +195,8 @@ def test_a_first_build_leaves_its_files_in_the_engine_only_once(theano_image, tm
         assert has_containerd_store() or on_disk < 1.3 * image["size"]
         # The stages are gone, and still Theano's cache is not warmed again for another image.
         log = build("--cpu-only").err
-        assert "layers.keras.build" in log and "layers.theano_cache.build" not in log
+        steps = {name: step for step, name in re.findall(r"(?m)^(#\d+) .* layers\.(\w+)\.build ", log)}
+        assert [f"\n{steps[name]} CACHED" in log for name in ("keras", "theano_cache")] == [False, True]
         invoke("clean", env=env).expect(0)
         assert command("docker", "images", "--quiet", env=env).out == ""
         assert int(command("du", "-sx", "--block-size=1", folder).expect(0).out.split()[0]) < 50e6
