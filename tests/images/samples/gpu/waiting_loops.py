@@ -186,6 +186,8 @@ def rows_are_as_pygpu_gives_them():
 
 
 CASES = [
+    # This comes first. After more compiling, Theano fails in other threads even without our thunks.
+    another_thread_can_use_the_card_meanwhile,
     updates_share_a_launch,
     an_idle_card_counts_and_does_not_compute,
     a_full_table_is_launched,
@@ -194,7 +196,6 @@ CASES = [
     the_machine_can_be_called_directly,
     a_pickled_function_does_not_need_our_thunks,
     a_users_op_sees_finished_values,
-    another_thread_can_use_the_card_meanwhile,
     both_branches_see_finished_values,
     errors_are_theanos,
     unusual_arrays_are_right,
