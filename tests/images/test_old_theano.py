@@ -37,6 +37,17 @@ except TypeError:
     found = run(4)
 print(json.dumps([[one.tolist(), one.dtype.name] for one in found + [total.get_value()]]))
 """
+# Old releases of Keras pass on only the options that these signatures name.
+INSPECTED = """
+import inspect, numpy, theano, theano.tensor as T
+assert {"name", "mode", "on_unused_input"} <= set(inspect.getargspec(theano.function).args)
+assert "filter_dilation" in inspect.getargspec(T.nnet.conv2d).args
+count, total = T.lscalar(), theano.shared(numpy.float32(1))
+theano.function([count], [], None, [(total, total / count)])(2)
+_, updates = theano.scan(lambda by: {total: total / by}, non_sequences=count, n_steps=2)
+theano.function([count], [], updates=updates)(2)
+print(total.get_value())
+"""
 
 
 def check(containers, image, folder):
@@ -44,6 +55,7 @@ def check(containers, image, folder):
         "unused.py": UNUSED,
         "fast.py": "from theano.sandbox.cuda.blas import GpuCorrMM",
         "mixed.py": MIXED,
+        "inspected.py": INSPECTED,
     }
     mounts = {"/work": write(folder, files)}
     done = containers.run(image, "theano-cpu", "python", "unused.py", mounts=mounts)
@@ -53,6 +65,9 @@ def check(containers, image, folder):
     assert values == ([1.25, 1.5, 1.75], [4, 5, 6], [0.25], 0.25)
     assert kinds == ("float32", "float64", "float32", "float32")
     assert done.err.count("they are rounded") == 1
+    assert (
+        containers.run(image, "theano-cpu", "python", "inspected.py", mounts=mounts).expect(0).json == 0.125
+    )
 
 
 def test_unused_imports_pass_and_states_are_rounded(containers, image, tmp_path):

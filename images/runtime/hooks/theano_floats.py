@@ -18,7 +18,9 @@ if MYPY:
 def install(theano):
     # type: (Any) -> None
     if theano.config.floatX == "float32":
-        theano.function = _with_rounded_pairs(theano.function)
+        # Old releases of Keras inspect the signature of theano.function, so what that calls is wrapped.
+        module = vars(sys.modules["theano.compile.function"])
+        module["pfunc"] = _with_rounded_pairs(module["pfunc"])
         theano.scan = _with_rounded_states(theano, theano.scan)
         _round_data(theano.tensor.TensorType, "filter")
         if "theano.gpuarray.type" in sys.modules:
@@ -88,13 +90,13 @@ def _rounded_pairs(given):
 def _with_rounded_pairs(original):
     # type: (Any) -> Any
     @functools.wraps(original)
-    def function(*arguments, **options):
+    def pfunc(*arguments, **options):
         # type: (*Any, **Any) -> Any
         for name in set(options) & {"updates", "givens"}:
             options[name] = _rounded_pairs(options[name])
         return original(*arguments, **options)
 
-    return function
+    return pfunc
 
 
 def _with_rounded_states(theano, original):
