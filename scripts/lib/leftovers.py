@@ -7,6 +7,7 @@ from pathlib import Path
 
 from dlstrata import paths
 from dlstrata.build import base_image, build_cache
+from dlstrata.build.marks import KEPT
 from dlstrata.engine import CACHE_LABEL, Engine, connect
 
 
@@ -24,7 +25,7 @@ def removed(everything: bool) -> Iterator[None]:
             for name in set(engine.volumes(CACHE_LABEL)) - volumes:
                 engine.remove_volume(name)
             for name in (name for name in _images(engine) if name not in images):
-                if everything or not name.startswith(("dlstrata:cuda", "dlstrata:onnx")):
+                if everything or not name.startswith(("dlstrata:cuda", "dlstrata:onnx", KEPT)):
                     engine.remove_image(name)
             if everything:
                 if added := sorted({record["ID"] for record in engine.build_cache()} - records):
@@ -43,7 +44,7 @@ def _images(engine: Engine) -> list[str]:
         for name in image.tags or [image.id]
         if name.startswith(("dlstrata", "sha256:"))
     ]
-    return [*names, *engine.tags(base_image.BUNDLED + "*")]
+    return [*names, *engine.tags(f"{KEPT}:*"), *engine.tags(base_image.BUNDLED + "*")]
 
 
 def _stored() -> set[Path]:

@@ -27,9 +27,17 @@ from dlstrata.downloads.store import Store
 from dlstrata.engine import connect
 from dlstrata.progress import Progress
 from dlstrata.stacks import catalog
+from scripts.lib import leftovers
 
 UV = [sys.executable, "-m", "uv"]
 MINE = 'format = 1\nextends = "cuda9.2-cudnn7"\n[layers.packages]\npypi.toolz = "*"\n'
+
+
+def test_a_shards_clean_up_finds_the_kept_layers(client, image):
+    """The tests switch the disk budget off, so nothing else would remove them."""
+    with connect() as engine:
+        found = leftovers._images(engine)
+    assert {image, kept_layers.tag(client.images.get(image).labels[LAYERS_LABEL])} <= set(found)
 
 
 def test_a_second_build_changes_nothing_and_needs_no_store(image, tmp_path):
