@@ -366,12 +366,14 @@ def test_the_budget_takes_an_idle_projects_image_and_the_cached_stages(host, pro
     package = wheel(idle, "own", code="#" * 3_000_000)
     run(host, host.give(idle), "--packages", package, "--", "true").expect(0)
     listed = host.invoke("clean", "--project", idle, "--dry-run").expect(0).out
+    sizes = host.invoke("clean", "--downloads", "--dry-run").expect(0).out
     (own,) = re.findall(r"Would remove image (dlstrata:project-\w+) \(\d", listed)
     done = run(host, project, "--", "true", env={"DLSTRATA_DISK_BUDGET": "0"}).expect(0, "to keep within 0")
     assert "warning" not in done.err
     left = images()
     assert (f"localhost/{TAG}" in left, f"localhost/{own}" in left) == (True, False)
     assert "<none>:<none>" not in left
+    assert re.search(r"Would remove volume dlstrata-cache-\S+ \([1-9]", sizes), sizes
 
 
 def test_clean_takes_all_of_ours_and_nothing_else(host):

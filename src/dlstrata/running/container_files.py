@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import IO
 
 from dlstrata.downloads.store import sha256_of
+from dlstrata.runners import uploads
 
 FOLDER = "folder"
 
@@ -66,7 +67,7 @@ def pack(sources: Mapping[str, Path], owner: str | None, stream: IO[bytes]) -> d
         return entry
 
     contents = {path: found for path, source in sources.items() if (found := content(source))}
-    with tarfile.open(fileobj=stream, mode="w") as archive:
+    with uploads.tar(stream) as archive:
         for path in contents:
             archive.add(sources[path], path.lstrip("/"), recursive=False, filter=owned)
     return contents

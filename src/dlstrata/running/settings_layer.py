@@ -13,6 +13,7 @@ from pathlib import PurePosixPath
 from dlstrata import paths
 from dlstrata.paths import HOME, WORK
 from dlstrata.planning.plan import ABOVE, Plan
+from dlstrata.runners import uploads
 
 _FOLDER = "/opt/dlstrata/project"
 # Apptainer evaluates an image's ENV in a shell, which also keeps these names for itself.
@@ -29,7 +30,7 @@ class Layer:
 
     def archive(self) -> bytes:
         buffer = io.BytesIO()
-        with tarfile.open(fileobj=buffer, mode="w") as archive:
+        with uploads.tar(buffer) as archive:
             for path, text in self.files.items():
                 entry = tarfile.TarInfo(path.lstrip("/"))
                 entry.size = len(content := os.fsencode(text) if path.endswith(".sh") else text.encode())

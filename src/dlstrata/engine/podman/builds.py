@@ -40,6 +40,18 @@ class PodmanBuilds(PodmanImages, Storage, BuildKit):
         """Podman has no such records. It keeps each step as an image."""
         return []
 
+    def disk_usage(self, with_volumes: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        """Podman's copy of Docker's answer has no labels or dates, and may call every volume used."""
+        if not with_volumes:
+            return [], []
+        usage = self.api._result(self.api._get(self._libpod("/system/df")), json=True)
+        sizes = {
+            one["VolumeName"]: {"Size": one["Size"], "RefCount": one["Links"]}
+            for one in usage.get("Volumes") or []
+        }
+        listed = self.api.volumes().get("Volumes") or []
+        return [], [{**volume, "UsageData": sizes.get(volume["Name"])} for volume in listed]
+
     def build(
         self, context: Path, options: Sequence[str], on_output: Callable[[str], None], load: bool = True
     ) -> None:

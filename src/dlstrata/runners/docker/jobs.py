@@ -14,6 +14,7 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.types import Mount
 
 from dlstrata.engine import CONTAINER_LABEL, Engine
+from dlstrata.runners import uploads
 from dlstrata.runners.docker import raw_names
 from dlstrata.runners.docker.settings import NO_GPUS, NO_LABELS, all_gpus, temporary_name
 from dlstrata.runners.interface import CACHE, GpusRefused, Job
@@ -61,7 +62,7 @@ def run(engine: Engine, job: Job, on_stderr: Callable[[str], None]) -> tuple[int
 
 def _upload(api: Any, container: str, sources: Mapping[str, Path]) -> None:
     with tempfile.TemporaryFile() as archive:
-        with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
+        with uploads.tar(archive, dereference=True) as tar:
             for target, source in sources.items():
                 tar.add(source, posixpath.relpath(target, CACHE), filter=_as_root)
         archive.seek(0)

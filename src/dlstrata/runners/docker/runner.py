@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from docker.types import LogConfig, Mount
 
 from dlstrata.engine import CACHE_LABEL, CONTAINER_LABEL, RESULTS_LABEL, Engine
+from dlstrata.runners import uploads
 from dlstrata.runners.docker import jobs, raw_names, remapped
 from dlstrata.runners.docker.container import DockerContainer
 from dlstrata.runners.docker.podman_container import PodmanContainer
@@ -88,7 +89,7 @@ class DockerRunner:
 def _packed(session: Session) -> bytes:
     """The engine would write through a mount, and so change the host's files. Those paths are left out."""
     buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
+    with uploads.tar(buffer) as archive:
         for path, mode in sorted(session.writable.items()):
             entry = tarfile.TarInfo(path.lstrip("/") or "/")  # The engine would pass over the name `.`.
             entry.type, entry.mode = tarfile.DIRTYPE, mode
