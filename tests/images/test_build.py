@@ -33,11 +33,14 @@ UV = [sys.executable, "-m", "uv"]
 MINE = 'format = 1\nextends = "cuda9.2-cudnn7"\n[layers.packages]\npypi.toolz = "*"\n'
 
 
-def test_a_shards_clean_up_finds_the_kept_layers(client, image):
+def test_a_shards_clean_up_finds_the_kept_layers(client):
     """The tests switch the disk budget off, so nothing else would remove them."""
-    with connect() as engine:
-        found = leftovers._images(engine)
-    assert {image, kept_layers.tag(client.images.get(image).labels[LAYERS_LABEL])} <= set(found)
+    client.api.import_image_from_data(bytes(1024), repository=KEPT, tag="empty")
+    try:
+        with connect() as engine:
+            assert f"{KEPT}:empty" in leftovers._images(engine)
+    finally:
+        client.images.remove(f"{KEPT}:empty")
 
 
 def test_a_second_build_changes_nothing_and_needs_no_store(image, tmp_path):
