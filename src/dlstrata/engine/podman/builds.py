@@ -36,12 +36,11 @@ class PodmanBuilds(PodmanImages, Storage, BuildKit):
             return bool(self.client)
         return False
 
-    def build_cache(self) -> list[dict[str, Any]]:
-        """Podman has no such records. It keeps each step as an image."""
-        return []
-
     def disk_usage(self, with_volumes: bool) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        """Podman's copy of Docker's answer has no labels or dates, and may call every volume used."""
+        """Podman has no cache records, since it keeps each step as an image.
+
+        Its copy of Docker's answer gives volumes no labels or dates, and may call every one used.
+        """
         if not with_volumes:
             return [], []
         usage = self.api._result(self.api._get(self._libpod("/system/df")), json=True)
