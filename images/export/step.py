@@ -31,6 +31,13 @@ def note(message):
         _notes.append(message)
 
 
+def metadata(task, facts):
+    # type: (Dict[str, Any], Dict[str, Any]) -> Dict[str, str]
+    """Return what an exported file says of itself: the host's facts, and those of the proof."""
+    merged = dict(task["metadata"], **facts)
+    return {"dlstrata." + k: v if isinstance(v, str) else json.dumps(v) for k, v in sorted(merged.items())}
+
+
 def summary(error):
     # type: (BaseException) -> str
     """Return the start of a framework's error, which may go on for pages."""

@@ -1,10 +1,14 @@
 """Errors that users see. Each message names a cause and a cure, and each class has its exit status."""
 
 import errno
+import os
 from collections.abc import Iterable
+from pathlib import Path
 
+from dlstrata import paths
 from dlstrata.redaction import redact
 
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 INTERRUPTED = 130
 BROKEN_PIPE = 141  # As if SIGPIPE had ended the program.
 
@@ -35,7 +39,12 @@ class Unavailable(DlstrataError):
 
 def from_os_error(error: OSError) -> Unavailable:
     where = f" ({error.filename})" if error.filename else ""
-    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if error.errno in NO_ROOM:
+        written = error.filename2 or error.filename  # A copy names its source first.
+        if written and not Path(os.fsdecode(written)).resolve().is_relative_to(paths.cache().resolve()):
+            return Unavailable(
+                f"The disk is full ({written}). Free some space there, or write to another disk."
+            )
         return Unavailable(
             f"The disk is full{where}. Free some space, or set DLSTRATA_CACHE to a folder on a larger disk."
         )

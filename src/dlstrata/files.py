@@ -12,7 +12,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from dlstrata.errors import BadInput
+from dlstrata.errors import NO_ROOM, BadInput
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -119,6 +119,20 @@ def reading(path: Path | None) -> Iterator[None]:
 
 
 @contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Have the error of a full disk name `path`. That of a copy names its source, and that of a write nothing."""
+    try:
+        yield
+    except OSError as error:
+        named = error.filename2 or error.filename
+        if error.errno in NO_ROOM and (
+            not named or Path(os.fsdecode(named)).absolute().is_relative_to(path.absolute().parent)
+        ):
+            raise OSError(error.errno, error.strerror, str(path)) from None
+        raise
+
+
+@contextmanager
 def draft(path: Path) -> Iterator[Path]:
     """Yield a temporary file, which replaces `path` once it is completely written."""
     require_writable(path)
@@ -128,7 +142,8 @@ def draft(path: Path) -> Iterator[Path]:
     os.close(descriptor)
     unfinished = Path(name)
     try:
-        yield unfinished
+        with writing(path):
+            yield unfinished
         unfinished.chmod(mode)
         unfinished.replace(path)
     finally:

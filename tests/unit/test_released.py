@@ -8,7 +8,7 @@ from support.cli import ROOT, invoke
 
 from dlstrata.cli.program import collection_for_invoke
 from dlstrata.errors import BadInput
-from dlstrata.export import environment
+from dlstrata.export import output_folder
 from dlstrata.reports import compare
 from dlstrata.reports.schema import Report
 
@@ -50,10 +50,10 @@ def test_doctor_keeps_its_fields(tmp_path, name, words):
 
 
 def test_an_export_of_the_second_release_can_be_replaced(tmp_path):
-    environment.check_folder(shutil.copytree(RELEASED / "e618ace/exported-project", tmp_path / "out"))
+    output_folder.check(shutil.copytree(RELEASED / "e618ace/exported-project", tmp_path / "out"))
     (tmp_path / "out/Dockerfile").write_text("An edit.")
     with pytest.raises(BadInput, match="Dockerfile would be lost"):
-        environment.check_folder(tmp_path / "out")
+        output_folder.check(tmp_path / "out")
 
 
 def test_the_reports_of_the_second_release_open_whole():

@@ -23,5 +23,25 @@ def _convert(task: Dict[str, Any]) -> "step.Result":
     return convert(task)
 
 
+def _pieces(task: Dict[str, Any]) -> "step.Result":
+    from .convert import pieces
+
+    return pieces(task)
+
+
+def _arrays(task: Dict[str, Any]) -> "step.Result":
+    from .weights import for_a_loader
+
+    return for_a_loader()
+
+
 if __name__ == "__main__":
-    step.main({"identify": _identify, "weights": _weights, "convert": _convert})
+    step.main(
+        {
+            "identify": _identify,
+            "weights": _weights,
+            "arrays": _arrays,
+            "convert": _convert,
+            "pieces": _pieces,
+        }
+    )

@@ -7,16 +7,16 @@ from typing import Any, Callable, Dict, List
 import onnx
 from onnx import helper, version_converter
 
-from .onnx_graphs import ends, rename
+from .onnx_graphs import Target, rename
 
 _OPSET = 9  # The first with today's Scan.
 
 
-def candidates(task: Dict[str, Any], runs: List[Any]) -> List[Callable[[], Any]]:
-    return [functools.partial(_batched, task, runs, wrap) for wrap in (_at_once, _one_by_one)]
+def candidates(target: Target) -> List[Callable[[], Any]]:
+    return [functools.partial(_batched, target, wrap) for wrap in (_at_once, _one_by_one)]
 
 
-def _batched(task: Dict[str, Any], runs: List[Any], wrap: Any) -> Any:
+def _batched(target: Target, wrap: Any) -> Any:
     model = onnx.load("graph.onnx")
     with open("graph.json") as stream:
         variables = json.load(stream)
@@ -27,12 +27,11 @@ def _batched(task: Dict[str, Any], runs: List[Any], wrap: Any) -> Any:
     kept = [one for one in graph.input if one.name not in constants]
     del graph.input[:], graph.value_info[:]
     graph.input.extend(kept)
-    model.ir_version = max(model.ir_version, 4)  # From this one on, a constant need not be an input.
     # CNTK 2.7 writes a variable's name, and earlier releases its id.
     rename(
         graph, {old: "cntk_" + name for name, uid, _ in variables for old in (name, name + "_Output", uid)}
     )
-    inputs, outputs = ends(task, runs)
+    inputs, outputs = target.inputs, target.outputs
     # CNTK puts a sequence's steps before the batch.
     batch_axes = {name: count - 1 for name, _, count in variables}
     nodes = wrap(graph, [one.name for one in inputs], [one.name for one in outputs], batch_axes)

@@ -10,19 +10,23 @@ import h5py
 import yaml
 
 from .. import step
+from . import compressed
 
 _KINDS = (
     "Keras (.h5, or JSON with weights), a TensorFlow 1 checkpoint, frozen graph or SavedModel, a CNTK model, "
     "or a pickle"
 )
 _LARGEST_ARCHITECTURE = 50_000_000
-_PACKED = (b"\x1f\x8b", b"BZh", b"PK\x03\x04", b"\x93NUMPY")
+_PACKED = (b"PK\x03\x04", b"\x93NUMPY")
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\((lp|dp|c|i|S'|I\d)|[\]}]q|c[\w.]+\r?\n\w+\r?\n")
 _CNTK = re.compile(rb"\x08.\x12.\n\x07version|ktnc|B\0C\0N\0", re.DOTALL)  # Usual, large, and CNTK 1's.
 _GRAPH = re.compile(rb"\n.{1,5}\n.{1,300}\x12.[A-Z]\w+|\s*node\s*\{", re.DOTALL)
 
 
 def identify() -> "step.Result":
+    for name in ("model", "weights", "beside"):
+        if os.path.exists(name):
+            compressed.unpack(name)
     with open("model", "rb") as stream:
         head = stream.read(4096)
     given = os.path.exists("weights")
@@ -113,10 +117,11 @@ def _keras(weights: str, architecture: Optional[str], is_named: bool = False) ->
         with open("out/architecture.json", "w") as out:
             json.dump(config, out)
     # Keras wrote no version before 1.0.4. Later releases would misread a batch normalisation.
-    version = version or config.get("keras_version") or ("0.3.3" if is_ancient else "1.0.3")
+    recorded = version or config.get("keras_version")
     return {
         "kind": "keras",
-        "keras": str(version),
+        "keras": str(recorded or ("0.3.3" if is_ancient else "1.0.3")),
+        "is_keras_recorded": bool(recorded),
         "backend": backend or ("tensorflow" if on_tensorflow else "theano"),
         "is_backend_recorded": bool(backend),
         "has_architecture": bool(config),

@@ -1,9 +1,7 @@
 """Takes the arrays out of a pickle from Python 2, without the classes that it names."""
 
-import bz2
 import collections
 import copyreg
-import gzip
 import io
 import pickle
 import zipfile
@@ -75,8 +73,6 @@ def _array(stream: Any, archive: Any) -> Any:
 
 def _documents(data: bytes, archive: Any = None) -> Any:
     """Return what a file holds. Scripts often dump one array after another into it."""
-    if data.startswith((b"\x1f\x8b", b"BZh")):
-        return _documents((gzip if data[0] == 0x1F else bz2).decompress(data))
     if data.startswith(b"\x93NUMPY"):
         return _array(io.BytesIO(data), archive)
     if data.startswith(b"PK"):

@@ -16,6 +16,7 @@ _SAME |= {name: name for name in ("Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh")}
 _SAME |= {"TrueDiv": "Div", "Inv": "Reciprocal", "Maximum": "Max", "Minimum": "Min", "Sgn": "Sign"}
 _SAME |= {"ArcSin": "Asin", "ArcCos": "Acos", "ArcTan": "Atan", "ScalarSoftplus": "Softplus"}
 _SAME |= {"AND": "BitwiseAnd", "OR": "BitwiseOr", "XOR": "BitwiseXor"}
+_LOGIC = {"AND": "And", "OR": "Or", "XOR": "Xor"}
 _ROUNDING = {"Floor": "Floor", "Ceil": "Ceil", "RoundHalfToEven": "Round"}
 _TESTS = {"EQ": "Equal", "LT": "Less", "GT": "Greater", "LE": "LessOrEqual", "GE": "GreaterOrEqual"}
 _TESTS |= {"NEQ": "Equal", "IsNan": "IsNaN", "IsInf": "IsInf"}
@@ -52,6 +53,10 @@ def _elemwise(b: Converter, node: Node) -> str:
         return names[0]
     if kind == "Invert":
         return b("Sub", 1 if dtype == "bool" else -1, names[0])
+    if kind in _LOGIC and dtype == "bool":
+        return b.cast(
+            functools.reduce(lambda x, y: b(_LOGIC[kind], x, y), (b.cast(n, bool) for n in names)), "int64"
+        )
     if kind in ("IntDiv", "Mod"):  # Both round down, as in Python.
         if is_float:
             whole = b("Floor", b("Div", *names))

@@ -9,6 +9,8 @@ from .theano_nodes import Converter, Node, Op
 
 def _kernel(b: Converter, name: str, axes: int, flips: bool) -> str:
     """ONNX correlates. Theano convolves, which is the same with the kernel reversed."""
+    if flips and name not in b.constants:
+        return b("Slice", name, [-1] * axes, [-(2**62)] * axes, list(range(2, 2 + axes)), [-1] * axes)
     return b.constant(np.flip(b.constants[name], tuple(range(2, 2 + axes)))) if flips else name
 
 
@@ -26,7 +28,9 @@ def _geometry(b: Converter, node: Node, kernel: int) -> Dict[str, Any]:
     given = node.properties
     if given.get("unshared"):
         raise NotImplementedError("An unshared convolution has no counterpart here")
-    sizes = b.known(node.inputs[kernel], "A convolution's kernel").shape[2:]
+    sizes = (
+        b.shapes.get(node.names[kernel]) or b.known(node.inputs[kernel], "A convolution's kernel").shape
+    )[2:]
     dilations = given.get("filter_dilation", [1] * len(sizes))
     spans = [(size - 1) * dilation + 1 for size, dilation in zip(sizes, dilations)]
     return {

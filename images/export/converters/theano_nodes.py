@@ -36,17 +36,21 @@ Op = Callable[["Converter", Node], Union[str, List[str]]]
 
 
 class Converter(Builder):
-    def __init__(self, ops: Mapping[str, Op], constants: Mapping[str, Any]) -> None:
-        super().__init__()
+    def __init__(self, ops: Mapping[str, Op], constants: Mapping[str, Any], opset: int) -> None:
+        super().__init__(opset)
         self._ops = ops
         self.constants = {name: array.astype(held_as(array.dtype.name)) for name, array in constants.items()}
         self.zeros: Set[str] = set()  # The arrays that are known to hold nothing else.
+        self.shapes: Dict[str, List[int]] = {}  # Of what is computed from learnt weights alone.
 
     def graph(self, graph: Dict[str, Any], inputs: List[str]) -> List[str]:
         """Add a graph's nodes, and return the names of its outputs."""
         names = {variable["name"]: name for variable, name in zip(graph["inputs"], inputs)}
 
         def values(variables: List[Dict[str, Any]]) -> List[Value]:
+            self.shapes.update(
+                (names[v["name"]], v["shape"]) for v in variables if v["name"] in names and v["shape"]
+            )
             return [Value(names.get(v["name"], v["name"]), v["dtype"], v["broadcastable"]) for v in variables]
 
         for node in graph["nodes"]:

@@ -83,8 +83,9 @@ def _put(b: Converter, node: Node) -> str:
     # Indexing an array of positions tells where each value goes.
     positions = _take(b, b("Reshape", b("Range", 0, b("Size", whole), 1), shape), node, node.inputs[2:])
     flat = [b("Reshape", one, [-1]) for one in (whole, positions, b("Expand", block, b("Shape", positions)))]
-    reduction = "none" if node.properties["set_instead_of_inc"] else "add"
-    return b("Reshape", b("ScatterElements", *flat, reduction=reduction), shape)
+    if not node.properties["set_instead_of_inc"]:  # A slice has no position twice.
+        flat[2] = b("Add", b("Gather", *flat[:2]), flat[2])
+    return b("Reshape", b("ScatterElements", *flat), shape)
 
 
 def _advanced_subtensor(b: Converter, node: Node) -> str:
@@ -131,4 +132,13 @@ OPS: Dict[str, Op] = {
     "IncSubtensor": _put,
     "AdvancedSubtensor1": lambda b, node: b("Gather", *node.names),
     "AdvancedSubtensor": _advanced_subtensor,
+}
+FOR_TRAINING: Dict[str, Op] = {
+    **dict.fromkeys(_ONLY_FOR_GRADIENTS[:3], lambda b, node: b("StopGradient", node.names[0])),
+    "GradClip": lambda b, node: b(
+        "ClipGradient",
+        node.names[0],
+        *(float(node.properties[f"clip_{end}_bound"]) for end in ("lower", "upper")),
+    ),
+    "GradScale": lambda b, node: b("ScaleGradient", node.names[0], float(node.properties["multiplier"])),
 }

@@ -1,10 +1,12 @@
 """Writes a model's weights by name, as they are stored."""
 
+import json
 import zipfile
 from typing import Any, Dict
 
 import h5py
 import numpy as np
+import safetensors.numpy
 
 from .. import step
 from . import pickles
@@ -12,20 +14,53 @@ from . import pickles
 
 def write(task: Dict[str, Any]) -> "step.Result":
     readers = {"keras": _keras, "pickle": _pickled, "cntk": _cntk}
-    found = {name: np.asarray(value) for name, value in readers.get(task["kind"], _tensorflow)(task).items()}
-    found = {name: array for name, array in found.items() if array.dtype.kind in "fiubc"}
+    found = _numbers(readers.get(task["kind"], _tensorflow)(task))
+    written = (_safetensors if task["format"] == "safetensors" else _npz)(found, task)
+    for name, array in found.items():
+        if (
+            name not in written
+            or written[name].shape != array.shape
+            or written[name].tobytes() != array.tobytes()
+        ):
+            raise step.Refusal(f"The weight {name} does not read back as it was. Rename it.", step.FAILED)
+    return {"outputs": list(found), "shapes": [array.shape for array in found.values()]}
+
+
+def for_a_loader() -> "step.Result":
+    """Write a pickle's arrays in a form that every Python reads."""
+    found = _numbers(pickles.arrays("model"))
+    np.savez("out/arrays.npz", *found.values())
+    with open("out/arrays.json", "w") as stream:
+        json.dump(list(found), stream)
+    return {}
+
+
+def _numbers(held: Dict[str, Any]) -> Dict[str, Any]:
+    found = {
+        name: np.asarray(value) for name, value in held.items() if np.asarray(value).dtype.kind in "fiubc"
+    }
     if not found:
         raise step.Refusal("It holds no weights. Name the file that does.")
+    return {name: np.array(one, one.dtype.newbyteorder("="), order="C") for name, one in found.items()}
+
+
+def _npz(found: Dict[str, Any], task: Dict[str, Any]) -> Any:
     # numpy.savez takes the names as keywords, and has keywords of its own.
     with zipfile.ZipFile("out/model", "w") as archive:
         for name, array in found.items():
             with archive.open(name + ".npy", "w", force_zip64=True) as stream:
                 np.lib.format.write_array(stream, array, allow_pickle=False)
-    with np.load("out/model") as written:
-        for name, array in found.items():
-            if name not in written or written[name].tobytes() != array.tobytes():
-                raise step.Refusal(f"The weight {name} does not read back as it was. Rename it.", step.FAILED)
-    return {"outputs": list(found), "shapes": [array.shape for array in found.values()]}
+    return np.load("out/model")
+
+
+def _safetensors(found: Dict[str, Any], task: Dict[str, Any]) -> Any:
+    try:
+        safetensors.numpy.save_file(found, "out/model", step.metadata(task, {}))
+        return safetensors.numpy.load_file("out/model")
+    except (safetensors.SafetensorError, KeyError, TypeError) as error:
+        raise step.Refusal(
+            f"Safetensors cannot hold its weights ({step.summary(error)}). Write an .npz file."
+        ) from None
 
 
 def _keras(task: Dict[str, Any]) -> Dict[str, Any]:

@@ -2,8 +2,6 @@
 
 from __future__ import absolute_import
 
-import os
-
 import numpy as np
 
 from .. import MYPY, step
@@ -17,31 +15,53 @@ if MYPY:
 
 def _open(task):
     # type: (Dict[str, Any]) -> Model
-    if task["kind"] == "keras":
-        from . import keras_model
+    if task["code"]:
+        from .code import built_model
 
-        return keras_model.load(task)
+        return built_model.load(task)
+    if task["kind"] == "keras":
+        from . import keras_file
+
+        return keras_file.load(task)
     if task["kind"] == "cntk":
         from .cntk_model import CntkModel
 
         return CntkModel(task)
-    from .tensorflow_model import TensorFlowModel
+    from . import tensorflow_file
 
-    return TensorFlowModel(task)
+    return tensorflow_file.load(task)
 
 
 def _load(task):
     # type: (Dict[str, Any]) -> step.Result
     model = _open(task)
-    result = {"inputs": [one.name for one in model.inputs], "outputs": model.outputs}  # type: step.Result
+    result = _ends(model)
     if task["run"]:
-        batches = (
-            samples.given(model.inputs) if os.path.exists("sample.npz") else samples.seeded(model.inputs)
-        )
-        result.update(samples.record(model, batches))
+        result.update(samples.record(model, samples.choose(model)))
     if task["write"]:
-        result["graph"] = model.write("out")
+        result["graph"] = model.write("out/graph")
     return result
+
+
+def _describe(task):
+    # type: (Dict[str, Any]) -> step.Result
+    from . import for_training
+
+    model = _open(task)
+    batches = samples.choose(model) if task["run"] else []
+    return dict(_ends(model), **for_training.describe(model, batches, task["write"]))
+
+
+def _ends(model):
+    # type: (Model) -> step.Result
+    return {"inputs": [one.name for one in model.inputs], "outputs": [name for name, _ in model.outputs]}
+
+
+def _candidates(task):
+    # type: (Dict[str, Any]) -> step.Result
+    from .code import trials
+
+    return trials.run(task)
 
 
 def _cntk_weights(task):
@@ -54,4 +74,4 @@ def _cntk_weights(task):
 
 
 if __name__ == "__main__":
-    step.main({"load": _load, "weights": _cntk_weights})
+    step.main({"load": _load, "describe": _describe, "candidates": _candidates, "weights": _cntk_weights})

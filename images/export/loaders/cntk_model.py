@@ -3,16 +3,15 @@
 from __future__ import absolute_import
 
 import json
-import os
 
 import cntk
 import numpy as np
 
 from .. import MYPY, step
-from .model import Input, Model
+from .model import Framework, Input, Model
 
 if MYPY:
-    from typing import Any, Dict, List, Tuple  # noqa: F401
+    from typing import Any, Callable, Dict, List, Tuple  # noqa: F401
 
 
 def _load():
@@ -38,6 +37,42 @@ def weights():
     ]
 
 
+class KerasOnCntk(Framework):
+    """It writes no graph, since CNTK cannot export what Keras builds."""
+
+    def __init__(self, backend):
+        # type: (Any) -> None
+        self._backend = backend
+
+    def function(self, inputs, outputs):
+        # type: (List[Any], List[Any]) -> Callable[[List[Any]], List[Any]]
+        # CNTK refuses an output that is asked for twice.
+        function = self._backend.function(inputs, [cntk.alias(one) for one in outputs])
+        return lambda arrays: list(function(arrays))
+
+    def gradient(self, inputs, outputs, weights):
+        # type: (List[Any], List[Any], List[Any]) -> Callable[[List[Any], List[Any]], List[Any]]
+        whole = cntk.combine([cntk.alias(one) for one in outputs])
+        used = {one.uid for one in whole.parameters}
+
+        def gradients(arrays, seeds):
+            # type: (List[Any], List[Any]) -> List[Any]
+            given = {one: array for one, array in zip(inputs, arrays) if one in whole.arguments}
+            state, _ = whole.forward(given, whole.outputs, set(whole.outputs))
+            wanted = {one for one in weights if one.uid in used}
+            found = whole.backward(state, dict(zip(whole.outputs, seeds)), wanted)
+            dense = {one.uid: v.toarray() if hasattr(v, "toarray") else v for one, v in found.items()}
+            return [
+                np.reshape(dense[w.uid], w.shape) if w.uid in dense else np.zeros(w.shape) for w in weights
+            ]
+
+        return gradients
+
+    def value(self, weight):
+        # type: (Any) -> Any
+        return weight.value
+
+
 class CntkModel(Model):
     def __init__(self, task):
         # type: (Dict[str, Any]) -> None
@@ -49,14 +84,14 @@ class CntkModel(Model):
         if task["layers"]:
             self._model = cntk.combine(_layers(self._model, outputs))
         self.inputs = [_input(one, self._model) for one in self._model.arguments]
-        self.outputs = [one.name or one.uid for one in self._model.outputs]
+        self.outputs = [(one.name or one.uid, one) for one in self._model.outputs]
 
     def run(self, arrays):
         # type: (List[Any]) -> List[Any]
         values = self._model.forward(dict(zip(self._model.arguments, arrays)), self._model.outputs)[1]
         return [np.asarray(values[one]) for one in self._model.outputs]
 
-    def write(self, folder):
+    def write(self, stem):
         # type: (str) -> str
         arguments = self._model.arguments
         dense = [
@@ -70,11 +105,11 @@ class CntkModel(Model):
             [cntk.alias(one, "dlstrata_output_%d" % n) for n, one in enumerate(model.outputs)]
         )
         try:
-            model.save(os.path.join(folder, "graph.onnx"), format=cntk.ModelFormat.ONNX)
+            model.save(stem + ".onnx", format=cntk.ModelFormat.ONNX)
         except (RuntimeError, ValueError) as error:
             message = "CNTK cannot write this model as ONNX (%s). Name an earlier layer with --outputs."
             raise step.Refusal(message % step.summary(error), step.FAILED)
-        with open(os.path.join(folder, "graph.json"), "w") as stream:
+        with open(stem + ".json", "w") as stream:
             ends = dense + list(model.outputs)
             json.dump([[one.name, one.uid, len(one.dynamic_axes)] for one in ends], stream)
         return "cntk"

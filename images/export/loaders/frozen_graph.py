@@ -2,48 +2,65 @@
 
 from __future__ import absolute_import
 
-import os
-
 import numpy as np
 import tensorflow
 
 from .. import MYPY
+from . import tensorflow_equivalents
 
 if MYPY:
-    from typing import Any, Dict, List, Optional, Set  # noqa: F401
+    from typing import Any, Dict, List, Optional, Set, Tuple  # noqa: F401
 
 tf = getattr(tensorflow.compat, "v1", tensorflow)  # type: Any
 
 
-def write(folder, session, inputs, outputs, fixed):
-    # type: (str, Any, List[Any], List[Any], Dict[Any, Any]) -> str
-    """The graph's ends are named dlstrata_input_N and dlstrata_output_N. `fixed` tensors become constants."""
+def frozen(session, inputs, outputs, fixed, weights):
+    # type: (Any, List[Tuple[Any, Any]], List[Any], Dict[Any, Any], List[Any]) -> Any
+    """Return a graph whose ends are named dlstrata_input_N and dlstrata_output_N.
+
+    `inputs` has each tensor with its shape, and the `weights` follow them. `fixed` tensors become constants.
+    """
     with session.graph.as_default():
-        replaced = {one.name: tf.constant(value, one.dtype).name for one, value in fixed.items()}
-        for n, one in enumerate(inputs):
-            replaced[one.name] = tf.placeholder(one.dtype, one.shape, "dlstrata_input_%d" % n).name
-        ends = [tf.identity(one, "dlstrata_output_%d" % n).op.name for n, one in enumerate(outputs)]
+        replaced = tensorflow_equivalents.add(session.graph)
+        replaced.update({one.name: tf.constant(value, one.dtype).name for one, value in fixed.items()})
     graph = session.graph.as_graph_def()
+    replaced.update({one.name: "dlstrata_input_%d:0" % n for n, (one, _) in enumerate(inputs)})
+    graph.node.extend(_placeholder(n, one.dtype, shape) for n, (one, shape) in enumerate(inputs))
+    ends = ["dlstrata_output_%d" % n for n in range(len(outputs))]
+    for name, one in zip(ends, outputs):
+        node = graph.node.add(name=name, op="Identity", input=[one.name])
+        node.attr["T"].type = one.dtype.base_dtype.as_datatype_enum
     _bypass_lists(session.graph, replaced)
+    _redirect(graph, replaced)
+    graph = tf.graph_util.extract_sub_graph(graph, ends)
+    _settle_conditions(graph)
+    _drop_dropout(graph, session, fixed)
+    graph = tf.graph_util.convert_variables_to_constants(session, graph, ends)
+    _redirect(graph, {w.op.name + ":0": "dlstrata_input_%d" % n for n, w in enumerate(weights, len(inputs))})
+    # An input that the outputs do not use must still exist.
+    held = {node.name for node in graph.node}
+    every = inputs + [(one, one.get_shape().as_list()) for one in weights]
+    nodes = [_placeholder(n, one.dtype, shape) for n, (one, shape) in enumerate(every)]
+    graph.node.extend(node for node in nodes if node.name not in held)
+    return graph
+
+
+def _placeholder(number, dtype, shape):
+    # type: (int, Any, Any) -> Any
+    node = tf.NodeDef(name="dlstrata_input_%d" % number, op="Placeholder")
+    node.attr["dtype"].type = dtype.base_dtype.as_datatype_enum
+    node.attr["shape"].shape.CopyFrom(tf.TensorShape(shape).as_proto())
+    return node
+
+
+def _redirect(graph, replaced):
+    # type: (Any, Dict[str, str]) -> None
     for node in graph.node:
         node.device = ""
         node.attr.pop("_class", None)  # It names the variables that an op must lie beside.
         node.input[:] = [
             _short(replaced.get(name if ":" in name else name + ":0", name)) for name in node.input
         ]
-    graph = tf.graph_util.extract_sub_graph(graph, ends)
-    _settle_conditions(graph)
-    _drop_dropout(graph, session, fixed)
-    # An input that the outputs do not use must still exist.
-    unused = [_short(replaced[one.name]) for one in inputs]
-    graph = tf.graph_util.convert_variables_to_constants(session, graph, ends)
-    held = {node.name for node in graph.node}
-    graph.node.extend(
-        session.graph.get_operation_by_name(name).node_def for name in unused if name not in held
-    )
-    with open(os.path.join(folder, "graph.pb"), "wb") as stream:
-        stream.write(graph.SerializeToString())
-    return "tensorflow"
 
 
 def _bypass_lists(graph, replaced):

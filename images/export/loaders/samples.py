@@ -2,6 +2,9 @@
 
 from __future__ import absolute_import, division
 
+import itertools
+import os
+import time
 import zipfile
 
 import numpy as np
@@ -9,7 +12,7 @@ import numpy as np
 from .. import MYPY, step
 
 if MYPY:
-    from typing import Any, List
+    from typing import Any, Iterator, List, Optional, Tuple  # noqa: F401
 
     from .model import Input, Model  # noqa: F401
 
@@ -17,29 +20,72 @@ if MYPY:
 
 # For each run: the batch size, and the size of any other free axis in a sequence and in an image.
 _SIZES = ((1, 21, 64), (4, 30, 96))
+_USUAL_SIZES = (28, 32, 48, 64, 96, 100, 112, 128, 160, 192, 224, 227, 256, 299, 300, 320, 416)
+_MOST_VALUES = 2**22  # In one seeded input.
+_SEARCH_SECONDS = 120
 _MOST_GIVEN = 32
 _SAMPLE = "Give inputs that suit it with --sample FILE.npz."
 
 
-def seeded(inputs):
-    # type: (List[Input]) -> List[Batch]
-    random = np.random.RandomState(0)
-    return [[_array(one, run, random) for one in inputs] for run in range(len(_SIZES))]
+def choose(model):
+    # type: (Model) -> List[Batch]
+    """Return the inputs of the two runs."""
+    return _given(model.inputs) if os.path.exists("sample.npz") else _seeded(model)
 
 
-def _array(wanted, run, random):
-    # type: (Input, int, Any) -> Any
-    if wanted.shape is None or np.dtype(wanted.dtype).kind not in "fiub":
-        if wanted.shape is None:
-            message = "The model does not give the shape of {0}. {1} --inputs {0}=VALUE fixes a setting."
-        else:
-            message = "The input {0} is text, which is not exported. Name the first numbers with --inputs."
+def _seeded(model):
+    # type: (Model) -> List[Batch]
+    def batch(run, size):
+        # type: (int, Optional[int]) -> Batch
+        random = np.random.RandomState(run)
+        return [_array(one, run, size, random) for one in model.inputs]
+
+    usual = [batch(run, None) for run in (0, 1)]
+    if all(all((one.shape or [])[1:]) for one in model.inputs) or all(_fits(model, one) for one in usual):
+        return usual
+    first = next((size for size in _sizes(model.inputs) if _fits(model, batch(0, size))), None)
+    if first is None:
+        return usual
+    second = next((size for size in (first + first // 2, 2 * first) if _fits(model, batch(1, size))), first)
+    sizes = " and ".join(map(str, sorted({first, second})))
+    step.note("The model does not take every size, so the proof gives its free axes %s." % sizes)
+    return [batch(0, first), batch(1, second)]
+
+
+def _sizes(inputs):
+    # type: (List[Input]) -> Iterator[int]
+    """Yield the sizes to try: the usual ones, then longer ones for a model that crops, and then all."""
+    end = time.time() + _SEARCH_SECONDS
+    for size in itertools.chain(_USUAL_SIZES, (2**n for n in range(9, 20)), range(1, 4097)):
+        counts = [np.prod([float(n or size) for n in (one.shape or [])[1:]]) for one in inputs]
+        if max(counts) <= _MOST_VALUES and time.time() < end:
+            yield size
+
+
+def _fits(model, batch):
+    # type: (Model, Batch) -> bool
+    try:
+        outputs = [np.asarray(one) for one in model.run(batch)]
+    except Exception:  # Each framework has its own kinds.
+        return False
+    rows = len(batch[0]) if batch[0].ndim else 1
+    # A reshape to [-1, N] takes an image that is too large for several of the right size.
+    is_split = batch[0].ndim > 3 and any(one.ndim == 2 and 1 < len(one) / rows <= 16 for one in outputs)
+    return all(one.size for one in outputs) and not is_split
+
+
+def _array(wanted, run, size, random):
+    # type: (Input, int, Optional[int], Any) -> Any
+    if wanted.shape is None:
+        message = "The model does not give the shape of {0}. {1} --inputs {0}=VALUE fixes a setting."
         raise step.Refusal(message.format(wanted.name, _SAMPLE))
     batch, steps, pixels = _SIZES[run]
-    free = [batch] + [pixels if len(wanted.shape) > 3 else steps] * len(wanted.shape)
-    shape = [size or other for size, other in zip(wanted.shape, free)]
+    free = [batch] + [size or (pixels if len(wanted.shape) > 3 else steps)] * len(wanted.shape)
+    shape = [fixed or other for fixed, other in zip(wanted.shape, free)]
     if wanted.one_hot:
         array = random.randint(shape[-1], size=shape[:-1] + [1]) == np.arange(shape[-1])
+    elif wanted.is_mask:
+        array = np.ones(shape)
     elif wanted.tokens:
         array = random.randint(wanted.tokens, size=shape)
     elif np.dtype(wanted.dtype).kind == "f":
@@ -53,7 +99,7 @@ def _array(wanted, run, random):
     return array
 
 
-def given(inputs):
+def _given(inputs):
     # type: (List[Input]) -> List[Batch]
     """Return the first of the user's samples as one batch, and more of them as another."""
     names = [one.name for one in inputs]
@@ -98,24 +144,36 @@ def _rows(wanted, array, run):
     return array.take(range(start, start + count), axis=0, mode="wrap").astype(wanted.dtype)
 
 
-def record(model, batches):
-    # type: (Model, List[Batch]) -> step.Result
+def computed(model, batches):
+    # type: (Model, List[Batch]) -> List[List[Any]]
+    """Return the original's outputs, unless no export could be proven by them."""
     try:
         results = [[np.asarray(output) for output in model.run(batch)] for batch in batches]
         again = model.run(batches[-1])
+    except step.Refusal:
+        raise
     except Exception as error:  # Each framework has its own kinds.
         shapes = ", ".join(str(list(array.shape)) for array in batches[0])
         message = "The original model does not run on inputs such as %s (%s). %s"
         raise step.Refusal(message % (shapes, step.summary(error), _SAMPLE))
-    for name, first, second in zip(model.outputs, results[-1], again):
-        scale = np.abs(np.nan_to_num(first.astype(float))).max() if first.size else 0
+    for (name, _), first, second in zip(model.outputs, results[-1], again):
+        if not first.size:
+            raise step.Refusal("The original's %s is empty for these inputs. %s" % (name, _SAMPLE))
+        scale = np.abs(np.nan_to_num(first.astype(float))).max()
         if np.shape(second) != first.shape or not np.allclose(first, second, 0, 1e-5 * scale, equal_nan=True):
             message = (
                 "The original gives another %s each time, as with dropout left on, so no export can agree. "
             )
             raise step.Refusal(message % name + "Name an earlier output with --outputs.", step.FAILED)
+    for one, array in zip(model.inputs, batches[0]):
+        one.shape = [None] * array.ndim if one.shape is None else one.shape
+    return results
+
+
+def record(model, batches):
+    # type: (Model, List[Batch]) -> step.Result
     arrays = {}
-    for run, (batch, outputs) in enumerate(zip(batches, results)):
+    for run, (batch, outputs) in enumerate(zip(batches, computed(model, batches))):
         arrays.update({"input_%d_%d" % (run, n): array for n, array in enumerate(batch)})
         arrays.update({"output_%d_%d" % (run, n): array for n, array in enumerate(outputs)})
     np.savez("out/samples.npz", **arrays)

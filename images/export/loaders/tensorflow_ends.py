@@ -10,10 +10,12 @@ from .frozen_graph import keeps_everything, tf
 if MYPY:
     from typing import Any, Callable, Iterable, List, Sequence, Set, Tuple  # noqa: F401
 
-    Named = List[Tuple[str, Any]]
+    from .model import Named  # noqa: F401
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderWithDefault")
-_SOURCES = re.compile(r"Placeholder|IteratorGetNext|QueueDequeue")
+VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+_READERS = re.compile(r"IteratorGetNext|QueueDequeue|Decode(Jpeg|Png|Bmp|Gif|Image|Wav)|Unstage")
+_SOURCES = re.compile("Placeholder|" + _READERS.pattern)
 _WEIGHTED = re.compile(r"MatMul|Conv\dD|DepthwiseConv|Gather|ResourceGather")
 _LAYERS = re.compile(
     r"(MatMul|Conv\dD\w*|DepthwiseConv2dNative|BiasAdd|Add|AddV2|FusedBatchNorm\w*|(Max|Avg)Pool|LRN"
@@ -35,8 +37,10 @@ def _reached(ops, neighbours):
     return found
 
 
-def _before(tensors, stops=()):
+def before(tensors, stops=()):
     # type: (Iterable[Any], Sequence[Any]) -> Set[Any]
+    """Return the ops that compute the tensors from the sources of data."""
+
     def producers(given):
         # type: (Iterable[Any]) -> List[Any]
         return [one.op for one in given if not any(one is stop for stop in stops)]
@@ -56,32 +60,39 @@ def _in_order(ops):
     return sorted(ops, key=lambda op: op._id)
 
 
-def placeholders(tensors, stops):
+def sources(tensors, stops):
     # type: (List[Any], List[Any]) -> List[Any]
-    """Return the sources of data on which the tensors depend."""
-    return [op.outputs[0] for op in _in_order(_before(tensors, stops)) if _SOURCES.match(op.type)]
+    """Return the placeholders, and the tensors from queues and datasets, on which the tensors depend."""
+    ops = before(tensors, stops)
+    read = [one for op in ops if not _SOURCES.match(op.type) for one in op.inputs] + tensors
+    made = [one for op in _in_order(ops) if _SOURCES.match(op.type) for one in op.outputs]
+    return [one for one in made if one in set(read) - set(stops)]
+
+
+def _from(tensors):
+    # type: (Iterable[Any]) -> Set[Any]
+    return _after(op for one in tensors for op in one.consumers() if not _TRAINING.search(op.name))
 
 
 def outputs(graph, kind):
     # type: (Any, str) -> Named
     """Return a frozen graph's ends, or else the last layer that needs no labels."""
-    sources = [
-        op for op in graph.get_operations() if _SOURCES.match(op.type) and op.outputs[0].shape.ndims != 0
-    ]
-    reach = {op: _after([op]) for op in sources}
-    ends = [op for op in _after(sources) if op.outputs and not any(one.consumers() for one in op.outputs)]
+    # One op of a queue or a dataset gives both the data and the labels.
+    given = [one for op in graph.get_operations() if _SOURCES.match(op.type) for one in op.outputs]
+    given = [one for one in given if one.shape.ndims != 0]
+    ends = [op for op in _from(given) if op.outputs and not any(one.consumers() for one in op.outputs)]
     awaited = {other for op in graph.get_operations() for other in op.control_inputs}
     ends = [op for op in ends if op not in awaited]
     if kind != "frozen":
-        data = [op for op in sources if any(_WEIGHTED.match(other.type) for other in reach[op])]
+        data = {one for one in given if any(_WEIGHTED.match(op.type) for op in _from([one]))}
         # A float of unknown shape may be a dropout's share.
-        labels = [op for op in sources if op.outputs[0].shape.ndims or op.outputs[0].dtype.is_integer]
-        labelled = _after(op for op in labels if op not in data)
+        labels = [one for one in given if one.shape.ndims or one.dtype.is_integer]
+        labelled = _from(one for one in labels if one not in data)
         found = {
-            op for op in _after(data) - labelled if _LAYERS.match(op.type) and op.outputs[0].shape.ndims != 0
+            op for op in _from(data) - labelled if _LAYERS.match(op.type) and op.outputs[0].shape.ndims != 0
         }
         found = {op for op in found if op.outputs[0].dtype.is_floating and not _CONDITIONAL.search(op.name)}
-        ends = list(found - _before(one for op in found for one in op.inputs))
+        ends = list(found - before(one for op in found for one in op.inputs))
         # A notebook may build its model twice, and train only one.
         ends = [op for op in ends if _after([op]) & labelled] or ends
     names = [op.name for op in _in_order(ends)]
@@ -98,7 +109,7 @@ def parsed_features(tensors):
     # type: (List[Any]) -> Named
     """Return the features that a served model parses from tf.Example records, which ONNX cannot read."""
     found = []
-    for op in _in_order(_before(tensors)):
+    for op in _in_order(before(tensors)):
         if op.type == "ParseExample" and not op.get_attr("Nsparse"):
             keys = [tf.get_static_value(key) for key in list(op.inputs)[2 : 2 + op.get_attr("Ndense")]]
             found += [(key.decode("utf-8"), tensor) for key, tensor in zip(keys, op.outputs)]
@@ -123,32 +134,24 @@ def for_inference(session, tensor):
     return None
 
 
-def rows_indexed(tensor):
-    # type: (Any) -> int
-    """Return the number of rows of the smallest table that the tensor indexes, or 0."""
-    rows = []
-    for op in tensor.consumers():
-        if op.type in (
-            "Identity",
-            "Cast",
-            "Reshape",
-            "Transpose",
-            "ExpandDims",
-            "Squeeze",
-            "Unpack",
-            "Split",
-        ):
-            rows += [rows_indexed(one) for one in op.outputs]
-        elif op.type in ("Gather", "GatherV2") and op.inputs[1] is tensor and op.inputs[0].shape.ndims:
-            rows.append(op.inputs[0].shape.as_list()[0])
-        elif op.type == "OneHot":
-            rows.append(tf.get_static_value(op.inputs[1]))
-    return int(min([count for count in rows if count] or [0]))
+def carries_data(tensor):
+    # type: (Any) -> bool
+    """Tell whether a placeholder's default comes from a queue or a dataset, so that it is the model's input."""
+    return any(_READERS.match(op.type) for op in before(tensor.op.inputs))
+
+
+def first_numbers(text, outputs):
+    # type: (Any, List[Any]) -> List[str]
+    """Return the names of the tensors at which the way from a text to the outputs has only numbers left."""
+    between = before(outputs) & _after([text.op])
+    texts = [op for op in between if any(one.dtype == tf.string for one in op.inputs)]
+    made = [one for op in _in_order(texts) for one in op.outputs if one.dtype != tf.string]
+    return [one.name for one in made if between.intersection(one.consumers())]
 
 
 def layers(inputs, outputs):
     # type: (List[Any], Named) -> Named
     """Return the layers on the way from the inputs to the outputs, and then those."""
-    between = _before([tensor for _, tensor in outputs], inputs) & _after(one.op for one in inputs)
+    between = before([tensor for _, tensor in outputs], inputs) & _after(one.op for one in inputs)
     ops = [op for op in _in_order(between) if _LAYERS.match(op.type) and not _CONDITIONAL.search(op.name)]
     return [(op.name, op.outputs[0]) for op in ops if op.outputs[0].dtype.is_floating] + outputs

@@ -1,124 +1,69 @@
-"""TensorFlow 1's checkpoints, frozen graphs and SavedModels."""
+"""A model that is a graph in a TensorFlow session."""
 
 from __future__ import absolute_import
 
 import json
 import re
-from importlib import import_module
 
 from .. import MYPY, step
-from . import frozen_graph, tensorflow_ends
-from .frozen_graph import tf
+from . import tensorflow_ends, tensorflow_inputs
 from .model import Input, Model
+from .tensorflow_framework import TensorFlow
 
 if MYPY:
     from typing import Any, Dict, List, Tuple  # noqa: F401
 
-    Named = List[Tuple[str, Any]]
+    from .model import Named  # noqa: F401
 
-# tf.contrib registers an op only when its package is imported.
-_CONTRIB = ("rnn", "seq2seq", "image", "resampler", "layers")
+_STATISTICS = re.compile("moving|mean|variance|ExponentialMovingAverage", re.IGNORECASE)
 
 
 class TensorFlowModel(Model):
-    def __init__(self, task):
-        # type: (Dict[str, Any]) -> None
-        self._session, signature = _open(task["kind"])
-        graph = self._session.graph
-        known_inputs = sorted((name, _tensor(graph, one.name)) for name, one in signature.inputs.items())
-        outputs = [(name, _tensor(graph, name)) for name in task["outputs"]]
-        outputs = outputs or _numeric(graph, signature) or tensorflow_ends.outputs(graph, task["kind"])
+    def __init__(self, session, known_inputs, known_outputs, task):
+        # type: (Any, Named, Named, Dict[str, Any]) -> None
+        """The known ends are those of a signature, or those that a project's function returned."""
+        graph = session.graph
+        outputs = [(name, tensor_named(graph, name)) for name in task["outputs"]]
+        outputs = outputs or known_outputs or tensorflow_ends.outputs(graph, task["kind"])
+        tensors = [tensor for _, tensor in outputs]
 
-        inputs, self._fixed = _asked(graph, task["inputs"])
-        inputs = inputs or tensorflow_ends.parsed_features([tensor for _, tensor in outputs])
-        names = {tensor: name for name, tensor in known_inputs}
-        stops = [tensor for _, tensor in inputs] + list(self._fixed)
-        for tensor in tensorflow_ends.placeholders([tensor for _, tensor in outputs], stops):
-            value = tensorflow_ends.for_inference(self._session, tensor)
+        inputs, fixed = _asked(graph, task["inputs"])
+        inputs = inputs or tensorflow_ends.parsed_features(tensors)
+        found = []
+        for tensor in tensorflow_ends.sources(tensors, [tensor for _, tensor in inputs] + list(fixed)):
+            value = tensorflow_ends.for_inference(session, tensor)
             if value is not None:
-                self._fixed[tensor] = value
+                fixed[tensor] = value
                 step.note("%s is fixed to %s, for inference." % (tensor.op.name, value))
-            elif tensor.op.type == "Placeholder":
-                inputs.append((names.get(tensor, tensor.op.name), tensor))
-            elif tensor.op.type != "PlaceholderWithDefault":
-                message = "The model reads its data from %s. Name its tensors with --inputs, as in %s."
-                raise step.Refusal(message % (tensor.op.type, tensor.name))
+            elif tensor.op.type != "PlaceholderWithDefault" or tensorflow_ends.carries_data(tensor):
+                found.append(tensor)
+                if not tensor.op.type.startswith("Placeholder"):
+                    step.note("%s is taken as an input, in place of its %s." % (tensor.name, tensor.op.type))
+        inputs += [(name, one) for name, one in known_inputs if any(one is other for other in found)]
+        inputs += [(one.name, one) for one in found if not any(one is other for _, other in inputs)]
         if not inputs:
             raise step.Refusal("The outputs depend on no placeholder. Name the first tensor with --inputs.")
 
-        self._inputs = [tensor for _, tensor in inputs]
-        self.inputs = [_input(_plain(name), tensor) for name, tensor in inputs]
+        self.input_tensors = [tensor for _, tensor in inputs]
+        self._ops = tensorflow_ends.before(tensors, self.input_tensors + list(fixed))
+        self._graph, self._is_frozen = graph, task["kind"] == "frozen"
+        if self._is_frozen and any(op.type in tensorflow_ends.VARIABLES for op in self._ops):
+            raise step.Refusal("The graph is not frozen, and holds no weights. Name its checkpoint instead.")
+        self.inputs = [_input(_plain(name), tensor, tensors) for name, tensor in inputs]
+        self.framework = TensorFlow(session, fixed, dict(zip(self.input_tensors, self.inputs)))
         if task["layers"]:
-            outputs = tensorflow_ends.layers(self._inputs, outputs)
-        self.outputs, self._outputs = [_plain(name) for name, _ in outputs], [tensor for _, tensor in outputs]
+            outputs = tensorflow_ends.layers(self.input_tensors, outputs)
+        self.outputs = [(_plain(name), tensor) for name, tensor in outputs]
 
-    def run(self, arrays):
-        # type: (List[Any]) -> List[Any]
-        return list(
-            self._session.run(
-                self._outputs, dict(list(self._fixed.items()) + list(zip(self._inputs, arrays)))
-            )
-        )
-
-    def write(self, folder):
-        # type: (str) -> str
-        return frozen_graph.write(folder, self._session, self._inputs, self._outputs, self._fixed)
-
-
-def _open(kind, has_contrib=False):
-    # type: (str, bool) -> Tuple[Any, Any]
-    session = tf.Session(graph=tf.Graph(), config=tf.ConfigProto(allow_soft_placement=True))
-    try:
-        with session.graph.as_default():
-            return session, _restore(session, kind)
-    except Exception as error:  # TensorFlow and protobuf have many kinds.
-        if not has_contrib and (isinstance(error, KeyError) or "not registered" in str(error)):
-            for name in _CONTRIB:
-                import_module("tensorflow.contrib." + name)
-            return _open(kind, has_contrib=True)
-        message = "TensorFlow %s cannot load the model (%s). " % (tf.__version__, step.summary(error))
-        if "not registered" in str(error):
-            raise step.Refusal(message + "Custom ops are not exported. For TensorFlow 2, use tf2onnx itself.")
-        raise step.Refusal(message + "Check that all of its files are whole.")
-
-
-def _restore(session, kind):
-    # type: (Any, str) -> Any
-    """Load the model into the session, and return its signature, which may be empty."""
-    from tensorflow.python.framework import meta_graph
-
-    if kind == "checkpoint":
-        saved = meta_graph.read_meta_graph_file("model.meta")
-        # tf.contrib.cudnn_rnn lists an object there that TensorFlow cannot import. Its ops are in the graph.
-        saved.collection_def.pop("saveable_objects", None)
-        tf.train.import_meta_graph(saved, clear_devices=True).restore(session, "./model")
-    elif kind == "frozen":
-        graph = meta_graph._read_file("model")  # It takes both the binary and the text form.
-        for node in graph.node:
-            node.device = ""
-        tf.import_graph_def(graph, name="")
-    else:
-        from tensorflow.python.saved_model import loader_impl
-
-        tags = [list(one.meta_info_def.tags) for one in loader_impl._parse_saved_model("saved").meta_graphs]
-        chosen = ["serve"] if ["serve"] in tags else tags[0]
-        signatures = tf.saved_model.loader.load(session, chosen, "saved", clear_devices=True).signature_def
-        # An Estimator's default signature gives class names, and `predict` gives the numbers.
-        for name in ["predict", "serving_default"] + sorted(signatures):
-            if name in signatures and not name.startswith("__"):
-                if len(signatures) > 1:
-                    step.note("The signature %s is exported. --outputs chooses other tensors." % name)
-                return signatures[name]
-    return tf.MetaGraphDef().signature_def["none"]
-
-
-def _numeric(graph, signature):
-    # type: (Any, Any) -> Named
-    outputs = sorted((name, _tensor(graph, one.name)) for name, one in signature.outputs.items())
-    for name, tensor in outputs:
-        if tensor.dtype == tf.string:
-            step.note("The output %s is text, and is left out." % name)
-    return [(name, tensor) for name, tensor in outputs if tensor.dtype != tf.string]
+    def weights(self):
+        # type: () -> List[Any]
+        if not self._is_frozen:
+            return [one for one in self._graph.get_collection("trainable_variables") if one.op in self._ops]
+        # Freezing turns a variable into a constant, which its op `read` still follows.
+        reads = [op for op in self._graph.get_operations() if op in self._ops and op.type == "Identity"]
+        held = [op.inputs[0] for op in reads if op.inputs[0].op.type == "Const"]
+        held = [one for one in held if one.dtype.is_floating and not _STATISTICS.search(one.name)]
+        return [one for n, one in enumerate(held) if not any(one is other for other in held[:n])]
 
 
 def _asked(graph, words):
@@ -126,7 +71,7 @@ def _asked(graph, words):
     """Parse --inputs into the inputs, and the tensors that get a fixed value."""
     inputs, fixed = [], {}
     for name, equals, text in (word.partition("=") for word in words):
-        tensor = _tensor(graph, name)
+        tensor = tensor_named(graph, name)
         if not equals:
             inputs.append((name, tensor))
             continue
@@ -137,7 +82,7 @@ def _asked(graph, words):
     return inputs, fixed
 
 
-def _tensor(graph, name):
+def tensor_named(graph, name):
     # type: (Any, str) -> Any
     try:
         return graph.get_tensor_by_name(name if ":" in name else name + ":0")
@@ -154,9 +99,12 @@ def _plain(name):
     return re.sub(r":0$", "", name)
 
 
-def _input(name, tensor):
-    # type: (str, Any) -> Input
-    dtype = "object" if tensor.dtype == tf.string else tensor.dtype.name
-    found = Input(name, dtype, None if tensor.shape.ndims is None else tensor.shape.as_list())
-    found.tokens = tensorflow_ends.rows_indexed(tensor)
+def _input(name, tensor, outputs):
+    # type: (str, Any, List[Any]) -> Input
+    if not (tensor.dtype.is_floating or tensor.dtype.is_integer or tensor.dtype.is_bool):
+        numbers = tensorflow_ends.first_numbers(tensor, outputs)
+        cure = "Start after it: --inputs %s" % ",".join(numbers) if numbers else "Use --output FILE.npz."
+        raise step.Refusal("The input %s is %s, which is not exported. %s" % (name, tensor.dtype.name, cure))
+    found = Input(name, tensor.dtype.base_dtype.name, tensorflow_inputs.shape(tensor))
+    found.tokens = tensorflow_inputs.rows_indexed(tensor)
     return found

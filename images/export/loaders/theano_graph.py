@@ -6,7 +6,6 @@ The graph holds what the layers really do, such as flipped kernels, hard sigmoid
 from __future__ import absolute_import
 
 import json
-import os
 
 import numpy as np
 import theano
@@ -15,30 +14,32 @@ from theano.gof import graph
 from .. import MYPY, step
 
 if MYPY:
-    from typing import Any, Dict, List  # noqa: F401
+    from typing import Any, Dict, List, Optional, Set  # noqa: F401
 
 _PROPERTIES = """
     new_order axis outdim i set_instead_of_inc ndim mode ignore_border
     border_mode subsample filter_flip filter_dilation num_groups unshared out_mode dx dy
     n_seqs n_mit_mot n_mit_sot n_sit_sot n_nit_sot n_shared_outs as_while
+    clip_lower_bound clip_upper_bound multiplier
 """.split()  # noqa: SIM905
 
 
-def write(folder, inputs, outputs):
-    # type: (str, List[Any], List[Any]) -> str
-    writer = _Writer()
-    described = writer.graph(inputs, outputs)
-    with open(os.path.join(folder, "graph.json"), "w") as stream:
+def write(stem, inputs, outputs, weights):
+    # type: (str, List[Any], List[Any], List[Any]) -> None
+    """The `weights` become further inputs, whose shapes are known."""
+    writer = _Writer(weights)
+    described = writer.graph(inputs + weights, outputs)
+    with open(stem + ".json", "w") as stream:
         json.dump(described, stream, default=lambda value: np.asarray(value).tolist())
-    np.savez(os.path.join(folder, "constants.npz"), **writer.constants)
-    return "theano"
+    np.savez(stem + ".npz", **writer.constants)
 
 
 class _Writer(object):
-    def __init__(self):
-        # type: () -> None
+    def __init__(self, weights):
+        # type: (List[Any]) -> None
         self.constants = {}  # type: Dict[str, Any]
-        self._values = {}  # type: Dict[Any, Any]
+        self._values = {one: np.asarray(one.get_value()) for one in weights}  # type: Dict[Any, Any]
+        self._learnt = set(weights)  # type: Set[Any]
         self._names = {}  # type: Dict[Any, str]
 
     def graph(self, inputs, outputs):
@@ -64,6 +65,9 @@ class _Writer(object):
         computed = {one: [one in self._values] for one in storage}
         node.op.make_thunk(node, storage, computed, [], impl="py")()
         self._values.update((one, storage[one][0]) for one in node.outputs)
+        if self._learnt.intersection(node.inputs) and type(node.op).__name__ not in ("Shape", "Shape_i"):
+            self._learnt.update(node.outputs)
+            return False
         return True
 
     def _node(self, node):
@@ -96,8 +100,11 @@ class _Writer(object):
         for variable in variables:
             name = self._names.setdefault(variable, "v%d" % len(self._names))
             dtype = getattr(variable.type, "dtype", None)  # A slice and None have none.
-            if dtype and variable in self._values:
+            shape = None  # type: Optional[List[int]]
+            if variable in self._learnt:
+                shape = list(np.shape(self._values[variable]))
+            elif dtype and variable in self._values:
                 self.constants[name] = np.asarray(self._values[variable], dtype)
             broadcastable = list(getattr(variable.type, "broadcastable", ()))
-            described.append({"name": name, "dtype": dtype, "broadcastable": broadcastable})
+            described.append({"name": name, "dtype": dtype, "broadcastable": broadcastable, "shape": shape})
         return described

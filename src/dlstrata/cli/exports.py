@@ -2,7 +2,7 @@
 
 import os
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +10,18 @@ from dlstrata import files
 from dlstrata.cli import portable_image
 from dlstrata.engine import connect
 from dlstrata.errors import BadInput, DlstrataError
+from dlstrata.escaping import one_line
 from dlstrata.export import environment as environments
 from dlstrata.export import model as models
-from dlstrata.export import model_files
+from dlstrata.export import model_files, output_folder
+from dlstrata.export.asked import Asked, Differs, NeedsCode
 from dlstrata.frameworks import KERAS_BACKENDS
-from dlstrata.planning.request import Request
+from dlstrata.planning.request import Request, project_folder
 from dlstrata.progress import Progress
 
 Outcome = tuple[dict[str, Any], str]
+_FILES = ("onnx", "npz", "safetensors")
+_OPSETS = range(11, 24)
 
 
 @dataclass(frozen=True)
@@ -27,23 +31,28 @@ class ModelOptions:
     outputs: str | None = None
     sample: str | None = None
     backend: str | None = None
+    format: str | None = None
+    opset: str | None = None
 
 
 def names_a_model(output: str) -> bool:
-    return output.lower().endswith((".onnx", ".npz"))
+    return output.lower().endswith(tuple(f".{suffix}" for suffix in _FILES))
 
 
 def model(
     name: str, options: ModelOptions, request: Request, has_project: bool, output: str, progress: Progress
 ) -> Outcome:
-    if not names_a_model(output):
-        raise BadInput(f"--output {output} must end in .onnx for the model, or in .npz for its weights.")
-    if output.lower().endswith(".npz") and (options.inputs or options.outputs or options.sample):
-        raise BadInput(
-            "--inputs, --outputs and --sample are for ONNX. Leave them out, or write an .onnx file."
-        )
-    if output.lower().endswith(".npz") and (has_project or options.backend):
-        raise BadInput("Weights are written as they are stored. Leave out --project and --backend.")
+    kind = _format(options.format, output)
+    found = model_files.gather(name, options.weights)
+    if kind in ("npz", "safetensors"):
+        if options.inputs or options.outputs or options.sample:
+            raise BadInput("--inputs, --outputs and --sample are for ONNX and PyTorch. Leave them out.")
+        if found.code:
+            raise BadInput(
+                "Weights are written as they are stored, with no code. Give their file as --model."
+            )
+        if has_project or options.backend:
+            raise BadInput("Weights are written as they are stored. Leave out --project and --backend.")
     if request.command:
         raise BadInput("A model's export runs no command. Leave out the words from -- on.")
     backend = options.backend and options.backend.strip().lower()
@@ -51,30 +60,68 @@ def model(
         raise BadInput(f"There is no backend {backend!r}. Choose from: {', '.join(KERAS_BACKENDS)}.")
     if options.sample is not None and not os.path.isfile(options.sample):  # noqa: PTH113 - It never raises.
         raise BadInput(f"--sample {options.sample!r} is not a file. Name one that numpy.savez wrote.")
-    asked = models.Asked(
+    if found.code and not has_project:
+        request = replace(request, project=project_folder(str(found.code.path.parent)))
+    asked = Asked(
         name,
-        model_files.gather(name, options.weights),
-        files.to_write(output, "--output"),
+        found,
+        Path(os.path.realpath(output)) if kind == "torch" else files.to_write(output, "--output"),
+        kind,
         request,
-        has_project,
+        has_project or bool(found.code),
         _names(options.inputs),
         _names(options.outputs),
         sample=Path(options.sample) if options.sample else None,
         backend=backend,
+        opset=_opset(options.opset, kind),
     )
-    read = [*asked.model.files.values(), *filter(None, [asked.sample])]
+    read = [*found.files.values(), *filter(None, [asked.sample, found.code and found.code.path])]
     if asked.output.exists() and any(map(asked.output.samefile, read)):
         raise BadInput(f"--output {output} is one of the files to read, and would be lost. Name another.")
+    if kind == "torch":
+        output_folder.check(asked.output)
+    asked.code_file()
     with connect() as engine:
         report = models.export(engine, asked, progress)
+    return report, _summary(report, output)
+
+
+def _format(given: str | None, output: str) -> str:
+    by_name = output.lower().rpartition(".")[2] if names_a_model(output) else None
+    kind = by_name if given is None else given.strip().lower().replace("pytorch", "torch")
+    if kind is None:
+        raise BadInput(
+            f"--output {output} must end in .onnx for the model, or in .npz or .safetensors for its weights. "
+            "For a folder of PyTorch code, add --format torch."
+        )
+    if kind not in (*_FILES, "torch"):
+        raise BadInput(f"There is no format {given!r}. Choose from: {', '.join(_FILES)}, torch.")
+    if kind != (by_name or "torch"):
+        wanted = "a folder" if kind == "torch" else f"a file that ends in .{kind}"
+        raise BadInput(f"--format {kind} does not write {output}. As --output, name {wanted}.")
+    return kind
+
+
+def _opset(text: str | None, kind: str) -> int | None:
+    if text is not None and kind != "onnx":
+        raise BadInput("--opset is for ONNX. Leave it out, or write an .onnx file.")
+    if text is not None and text.strip() not in map(str, _OPSETS):
+        raise BadInput(f"--opset {text!r} is not served. Give a number from {_OPSETS[0]} to {_OPSETS[-1]}.")
+    return None if text is None else int(text)
+
+
+def _summary(report: dict[str, Any], output: str) -> str:
     if "weights" in report:
-        return report, f"Wrote {len(report['weights'])} arrays to {output}."
+        return f"Wrote {len(report['weights'])} arrays to {output}."
     original = " on ".join(f"{name} {version}" for name, version in reversed(report["versions"].items()))
     sizes = " and ".join(map(str, dict.fromkeys(report["batch_sizes"])))
-    return report, (
-        f"Wrote {output}, from {', '.join(report['inputs'])} to {', '.join(report['outputs'])}.\n"
-        f"ONNX Runtime {report['onnxruntime']} agrees with {original} to a relative "
-        f"{report['relative_error']:.1e}, in batches of {sizes}."
+    runtime = f"PyTorch {report['torch']}" if "torch" in report else f"ONNX Runtime {report['onnxruntime']}"
+    gradients = f", and its gradients to {report['gradient_error']:.1e}" if "torch" in report else ""
+    return one_line(
+        f"Wrote {output}, from {', '.join(report['inputs'])} to {', '.join(report['outputs'])}."
+    ) + (
+        f"\n{runtime} agrees with {original} to a relative {report['relative_error']:.1e}{gradients}, "
+        f"in batches of {sizes}."
     )
 
 
@@ -86,7 +133,7 @@ def environment(
     request: Request, output: str, gpu: list[str] | None, cpu_only: bool, progress: Progress
 ) -> Outcome:
     folder = Path(os.path.realpath(output))
-    environments.check_folder(folder)
+    output_folder.check(folder)
     locked = portable_image.lock(request, gpu, cpu_only, progress)
     environments.write(locked, folder, progress)
     selection = locked.plan.selection
@@ -99,5 +146,6 @@ def environment(
 
 
 def failure(error: DlstrataError) -> dict[str, Any]:
-    where = {"layer": error.layer, "relative_error": error.error} if isinstance(error, models.Differs) else {}
-    return {"error": str(error), **where}
+    if isinstance(error, Differs):
+        return {"error": str(error), "layer": error.layer, "relative_error": error.error}
+    return {"error": str(error), **({"candidates": error.fitting} if isinstance(error, NeedsCode) else {})}

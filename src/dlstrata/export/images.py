@@ -40,6 +40,14 @@ def converter(engine: Engine, with_tensorflow: bool, progress: Progress) -> Plac
     return Place(built.id, "converters", environment={"DLSTRATA_MODE": "tensorflow-cpu"})
 
 
+def pytorch(engine: Engine, progress: Progress) -> Place:
+    file = loader.load(steps.CODE / "torch.toml")
+    options = build.Options(tag="dlstrata:torch")
+    return Place(
+        build.build(engine, Variant(file, (), cpu_only=True), file.lock(), options, progress).id, "pytorch"
+    )
+
+
 def keras_version(model: Answer) -> Version:
     found = re.match(r"[0-2]\.[0-9]{1,2}(\.[0-9]{1,2})?", model.keras)
     if not found or model.backend not in KERAS_BACKENDS:
@@ -54,6 +62,17 @@ def is_tf_keras(model: Answer) -> bool:
     return model.kind == "keras" and (model.keras.endswith("-tf") or keras_version(model) >= Version("2.4"))
 
 
+def backend_of(request: Request, scan: Callable[[Path], Facts]) -> str:
+    """Return the backend of the code that builds a model, for weights that are plain arrays."""
+    given = inputs.read(replace(request, cuda="optional"), Gpus(), scan=scan)
+    scopes = project_stack.gather_needs(given)
+    # Where a project has several frameworks, it is Theano's users who save such files.
+    if any(map((scopes.started or scopes.whole).imports, ("lasagne", "nolearn"))):
+        return "theano"
+    choice = project_stack.choose(given, scopes)
+    return choice.backend if isinstance(choice, Choice) else "theano"
+
+
 def stack_for(model: Answer, backend: str, python_2: bool) -> tuple[StackFile, str | None]:
     """Return the stack, and the Keras to take there. That is the model's own, since releases differ."""
     if is_tf_keras(model):
@@ -62,7 +81,8 @@ def stack_for(model: Answer, backend: str, python_2: bool) -> tuple[StackFile, s
         name = _USUAL if is_of_tensorflow_1 else _FOR_TENSORFLOW_2
     else:
         name, keras = _USUAL, None
-        if model.kind == "keras":
+        # Keras 1 records no release in a file of weights, so the code that builds the model must tell.
+        if model.kind == "keras" and (model.has_architecture or model.is_keras_recorded):
             keras = str(max(keras_version(model), Version(KERAS_BACKENDS[model.backend].oldest_keras)))
             # These pin a keras-applications with which TensorFlow 1.15 cannot be imported.
             keras = "2.2.4" if keras in ("2.2.0", "2.2.1", "2.2.2") else keras

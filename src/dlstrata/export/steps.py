@@ -22,6 +22,7 @@ CODE = paths.IMAGES / "export"
 _PACKAGE = "dlstrata_export"
 _FOLDER = f"{CACHE}/export"
 _KILLED = 137
+_Error = Annotated[float, Field(allow_inf_nan=False)]
 
 
 class Answer(BaseModel):
@@ -32,6 +33,7 @@ class Answer(BaseModel):
     notes: list[str] = []
     kind: Literal["keras", "checkpoint", "frozen", "saved-model", "cntk", "pickle"] | None = None
     keras: str = ""
+    is_keras_recorded: bool = False
     backend: str = ""
     is_backend_recorded: bool = False
     has_architecture: bool = False
@@ -41,10 +43,17 @@ class Answer(BaseModel):
     inputs: list[str] = []
     outputs: list[str] = []
     shapes: list[list[int | None] | None] = []
-    errors: list[Annotated[float, Field(allow_inf_nan=False)]] = []
+    errors: list[_Error] = []
     batch_sizes: list[int] = []
     is_telling: bool = False
     runtime: str = ""
+    opset: int | None = None
+    pieces: int = 0  # The layers that a PyTorch export traces.
+    differs: tuple[Literal["output", "gradient"], str, _Error] | None = (
+        None  # In which layer, and by how much.
+    )
+    fitting: list[tuple[str, str]] = []  # Each is a value for --model, and what else it needs.
+    others: list[tuple[str, str]] = []  # Each is a value for --model, and why it does not fit.
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class Place:
     """Where a step runs."""
 
     image: str
-    package: Literal["loaders", "converters"]
+    package: Literal["loaders", "converters", "pytorch"]
     mode: str | None = None
     folders: Sequence[tuple[Path, str]] = ()
     environment: Mapping[str, str] = field(default_factory=dict)

@@ -7,7 +7,7 @@ from support.projects import write
 from support.stand_in_engine import StandInEngine
 
 from dlstrata.errors import BadInput
-from dlstrata.export import environment
+from dlstrata.export import output_folder
 
 
 def test_an_export_replaces_an_earlier_one_but_not_an_edit(tmp_path, own_store):
@@ -20,7 +20,7 @@ def test_an_export_replaces_an_earlier_one_but_not_an_edit(tmp_path, own_store):
     assert str(tmp_path) not in text + (folder / "devcontainer.json").read_text()
     (folder / "Dockerfile").write_text(text + "RUN true\n")
     with pytest.raises(BadInput, match="Dockerfile would be lost"):
-        environment.check_folder(folder)
+        output_folder.check(folder)
 
 
 def test_an_export_inside_its_project_is_not_taken_for_the_projects_code(tmp_path, own_store):

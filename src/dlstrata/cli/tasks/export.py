@@ -39,8 +39,10 @@ def export(
     backends: str | None = None,
     workdir: str = ".",
     network: str | None = None,
+    format: str | None = None,
+    opset: str | None = None,
 ) -> None:
-    """Write a model as proven ONNX or as weights, or an environment as an Apptainer image or a Dockerfile."""
+    """Write a model as proven ONNX, PyTorch or weights, or an environment as a SIF or a Dockerfile."""
     arguments = dict(locals())
     with running(c, brief=True) as run:
         from dlstrata.cli import exports, project_options, sif_export
@@ -56,7 +58,7 @@ def export(
             raise BadInput("--backends is for a stack's NAME.sif. A project's code chooses its own.")
         if not is_sif and (workdir != "." or network is not None):
             raise BadInput("--workdir and --network are for --output NAME.sif. Leave them out.")
-        of_a_model = exports.ModelOptions(weights, inputs, outputs, sample, backend)
+        of_a_model = exports.ModelOptions(weights, inputs, outputs, sample, backend, format, opset)
         if model is None and (of_a_model != exports.ModelOptions() or exports.names_a_model(output)):
             raise BadInput("These options export a model. Name it with --model FILE.")
         if model is not None and (mode or setup or gpu or cpu_only):

@@ -1,11 +1,10 @@
-"""Gives ONNX Runtime the inputs that the original had, and compares the outputs."""
+"""Compares what an export computes with what the original did."""
 
 from typing import Any, List, NamedTuple
 
 import numpy as np
-import onnxruntime
 
-_UNRELATED = 1e30  # The error of an output that has another shape, or NaNs elsewhere. JSON has no infinity.
+UNRELATED = 1e30  # The error of an output that has another shape, or NaNs elsewhere. JSON has no infinity.
 
 
 class Run(NamedTuple):
@@ -13,27 +12,18 @@ class Run(NamedTuple):
     outputs: List[Any]
 
 
-def runs(inputs: int, outputs: int) -> List[Run]:
-    with np.load("samples.npz") as arrays:
-        return [
-            Run(
-                [arrays[f"input_{run}_{n}"] for n in range(inputs)],
-                [arrays[f"output_{run}_{n}"] for n in range(outputs)],
-            )
-            for run in (0, 1)
-        ]
-
-
-def errors(model: bytes, inputs: List[str], outputs: List[str], expected: List[Run]) -> List[float]:
-    """Return each output's worst error."""
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    found = [session.run(outputs, dict(zip(inputs, run.inputs))) for run in expected]
+def runs(arrays: Any, inputs: int, outputs: int) -> List[Run]:
     return [
-        max(relative_error(run.outputs[n], values[n]) for run, values in zip(expected, found))
-        for n in range(len(outputs))
+        Run(
+            [arrays[f"input_{run}_{n}"] for n in range(inputs)],
+            [arrays[f"output_{run}_{n}"] for n in range(outputs)],
+        )
+        for run in (0, 1)
     ]
+
+
+def batch_sizes(expected: List[Run]) -> List[int]:
+    return [len(run.inputs[0]) if run.inputs[0].ndim else 1 for run in expected]
 
 
 def relative_error(expected: Any, found: Any) -> float:
@@ -41,11 +31,11 @@ def relative_error(expected: Any, found: Any) -> float:
     expected, found = np.asarray(expected, float), np.asarray(found, float)
     finite = np.isfinite(expected)
     if expected.shape != found.shape or not np.array_equal(finite, np.isfinite(found)):
-        return _UNRELATED
+        return UNRELATED
     if not np.array_equal(expected[~finite], found[~finite], equal_nan=True):
-        return _UNRELATED
+        return UNRELATED
     difference = np.abs(expected[finite] - found[finite]).max(initial=0)
-    return float(min(difference / max(np.abs(expected[finite]).max(initial=0), 1e-30), _UNRELATED))
+    return float(min(difference / max(np.abs(expected[finite]).max(initial=0), 1e-30), UNRELATED))
 
 
 def is_telling(expected: List[Run], tolerance: float) -> bool:

@@ -1,0 +1,134 @@
+"""Evaluates an expression in a project's file, without running the file's training."""
+
+from __future__ import absolute_import
+
+import ast
+import os
+import re
+import sys
+import types
+
+from ... import MYPY, step
+from .. import keras_settings
+from . import statements
+
+if MYPY:
+    from typing import Any, Dict, List, Tuple  # noqa: F401
+
+PROJECT = "/work"
+_USUAL = {"np": "numpy", "tf": "tensorflow", "T": "theano.tensor", "theano": "theano", "K": "keras.backend"}
+
+
+class Built(BaseException):
+    """The code has begun to use its model, which is the argument. `except Exception` must not catch it."""
+
+
+def evaluate(file, expression, given):
+    # type: (str, str, Dict[str, Any]) -> Any
+    """Return the expression's value. A function or a class is called. `given` holds further names for it."""
+    path, here = os.path.join(PROJECT, file), os.getcwd()
+    folder = os.path.dirname(path)
+    sys.path[:0], sys.argv = [folder, PROJECT], [path]
+    os.chdir(PROJECT if os.path.exists(os.path.join(folder, "__init__.py")) else folder)
+    problems = []  # type: List[Tuple[Any, str]]
+    try:
+        tree = ast.parse(expression.strip(), "--model", "eval")
+        module = _module(file)
+        _run(statements.read(path), statements.used(tree) - set(given), module, problems)
+        names = {name: sys.modules[one] for name, one in _USUAL.items() if one in sys.modules}
+        names.update(vars(module), **given)
+        value = eval(compile(tree, "--model", "eval", dont_inherit=True), names)
+        is_code = type(value).__name__ in ("function", "method", "instancemethod", "classobj")
+        return value() if is_code or isinstance(value, type) else value
+    except Built as built:
+        return built.args[0]
+    except step.Refusal:
+        raise
+    except (Exception, SystemExit) as error:
+        raise step.Refusal(_explained(error, problems))
+    finally:
+        os.chdir(here)
+
+
+def _module(file):
+    # type: (str) -> Any
+    parts = str(os.path.splitext(file)[0]).split("/")
+    module = types.ModuleType(".".join(parts))  # type: Any
+    module.__file__ = os.path.join(PROJECT, file)
+    if os.path.exists(os.path.join(PROJECT, os.path.dirname(file), "__init__.py")) and parts[:-1]:
+        module.__package__ = ".".join(parts[:-1])
+        __import__(module.__package__)
+    return sys.modules.setdefault("dlstrata_script_%d" % id(module), module)
+
+
+def _run(body, wanted, module, problems):
+    # type: (List[Any], Any, Any, List[Tuple[Any, str]]) -> None
+    """A statement may fail, as one that loads the data does. What it would have changed is then undefined."""
+    names, unit = vars(module), ast.parse("")
+    futures = [one for one in body if getattr(one, "module", None) == "__future__"]
+    for statement, is_run in statements.to_run(body, wanted):
+        unit.body = futures + [statement]
+        try:
+            if is_run:
+                eval(compile(unit, module.__file__, "exec", dont_inherit=True), names)
+                continue
+            cause = "is a loop that was not run"
+        except Built:
+            cause = "trains a model"
+        except step.Refusal:
+            raise
+        except (Exception, SystemExit) as error:
+            cause = "fails with " + step.summary(error)
+            cause = next((text for lost, text in problems if _missing(error) in lost), cause)
+        lost = statements.changed(statement)
+        place = "line %d " % statement.lineno if not cause.startswith("line") else ""
+        problems.append((lost, place + cause))
+        for name in lost.intersection(names):
+            if not isinstance(names[name], types.ModuleType):
+                del names[name]
+    # A pickle of the author's script looks its classes up there.
+    vars(sys.modules["__main__"]).update((k, v) for k, v in names.items() if isinstance(v, type))
+
+
+def _missing(error):
+    # type: (BaseException) -> str
+    found = re.search(r"name '(\w+)' is not defined", str(error)) if isinstance(error, NameError) else None
+    return found.group(1) if found else ""
+
+
+def _explained(error, problems):
+    # type: (BaseException, List[Tuple[Any, str]]) -> str
+    text, name = step.summary(error), _missing(error)
+    causes = [cause for lost, cause in problems if name and (name in lost or "*" in lost)]
+    if causes:
+        text = "%s is not defined, since %s" % (name, causes[0])
+    if re.search("No module named", text):
+        cure = "Add the package with --packages NAME."
+    elif re.search(r"TypeError: .*(takes|missing|required|unexpected keyword).*argument", text):
+        cure = "Give a function its arguments, as in --model 'models.py:build(10, size=64)'."
+    elif name and not causes:
+        cure = "To list what could fit, give the weights as --model, with --project."
+    else:
+        cure = "If that needs the data, copy the lines that build the model into a function, and name that."
+    return "The code does not build a model (%s). %s" % (text, cure)
+
+
+def sources():
+    # type: () -> Dict[str, str]
+    """Return the text of each script and notebook, by its path in the project."""
+    found = {}
+    for folder, folders, names in os.walk(PROJECT):
+        folders[:] = [name for name in folders if name[0] != "." and name != "site-packages"]
+        for path in (os.path.join(folder, name) for name in names if name.endswith((".py", ".ipynb"))):
+            if os.path.isfile(path):
+                with open(path, "rb") as stream:
+                    found[os.path.relpath(path, PROJECT)] = stream.read().decode("latin-1")
+    return found
+
+
+def apply_settings(backend, file, channels):
+    # type: (Any, str, Any) -> None
+    """Give Keras the settings of the file, and of the scripts that import it."""
+    imports = re.compile(r"(?m)^\s*(from|import) .*\b%s\b" % re.escape(os.path.basename(file).split(".")[0]))
+    users = {path: text for path, text in sources().items() if path == file or imports.search(text)}
+    keras_settings.apply(backend, users, channels)

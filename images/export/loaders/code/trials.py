@@ -1,0 +1,50 @@
+"""Tries the weights on each function of a project that may give a model."""
+
+from __future__ import absolute_import
+
+import functools
+import re
+import time
+
+from ... import MYPY
+from . import built_model, candidates, forks, script
+
+if MYPY:
+    from typing import Any, Dict, List  # noqa: F401
+
+_SECONDS = 300
+_FITS_BUT = re.compile(r"--(outputs|inputs)\b")  # The model was built, and an option must settle its ends.
+
+
+def run(task):
+    # type: (Dict[str, Any]) -> step.Result
+    """Return the values of --model that fit, and the others that may, each with why it did not."""
+    kerases, end = built_model.prepare(task), time.time() + _SECONDS
+    fitting, others = [], []  # type: List[List[str]], List[List[str]]
+    for one in _whole_pickles(task) + candidates.find(task["code"] and task["code"][0]):
+        problems, count = [], len(fitting)  # type: List[str], int
+        for call in one.calls if time.time() < end else ():
+            asked = dict(task, code=[one.file, call], loads_itself=call.startswith("unpickle("))
+            problem = forks.problem(functools.partial(built_model.built, asked, kerases))
+            if problem is None or _FITS_BUT.search(problem):
+                fitting.append(["%s:%s" % (one.file, re.sub(r"^(\w+)\(\)$", r"\1", call)), problem or ""])
+            problems.append(problem or "")
+        if len(fitting) == count:
+            problem = problems[0] if problems else "It was not tried." if one.calls else ""
+            others.append(["%s:%s" % (one.file, one.signature or one.calls[0]), problem])
+    return {"fitting": fitting, "others": others}
+
+
+def _whole_pickles(task):
+    # type: (Dict[str, Any]) -> List[Any]
+    """A pickle may hold the network itself, and need only its classes from the project."""
+    if task["kind"] != "pickle" or task["backend"] != "theano":
+        return []
+    with open(task["weights_file"], "rb") as stream:
+        if not re.search(b"lasagne\\.layers|theano\\.gof\\.graph", stream.read()):
+            return []
+    files = {name: text for name, text in script.sources().items() if re.search("theano|lasagne", text)}
+    with_classes = [name for name in files if re.search(r"(?m)^class ", files[name])]
+    return [
+        candidates.Candidate(name, ["unpickle(weights)"], None) for name in sorted(with_classes or files)[:3]
+    ]
