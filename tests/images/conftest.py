@@ -12,6 +12,7 @@ from support.cluster import cluster, shared_cluster  # noqa: F401
 from support.containers import Containers, as_the_driver
 from support.emulated import GpuHost
 from support.exported import cpu_sif, home_project  # noqa: F401
+from support.model_exports import export, saved, to_torch  # noqa: F401
 from support.other_user import OtherUser
 
 from dlstrata.running import data_folder

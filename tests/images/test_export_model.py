@@ -1,70 +1,18 @@
 """Models are saved by the real frameworks. Each export must also match what they predicted before saving."""
 
+import gzip
+import hashlib
+import json
+import lzma
 import shutil
-import sys
-from contextlib import closing
+import tarfile
 
 import pytest
-from support.cli import ROOT, command, invoke
-from support.containers import SAMPLES, Containers
+from support.cli import invoke
+from support.containers import SAMPLES
+from support.model_exports import BUILT, IN_THE_SHARD, KINDS, NO_COMPILER, converter, sabotaged, weights
 from support.projects import write
 from support.saved import SAVED_AS
-
-from dlstrata.export import steps
-
-KINDS = ("convnet", "recurrent", "two_inputs")
-BUILT = ("--cuda", "9.2")  # The other tests have built this stack.
-NO_COMPILER = "cxx=,optimizer=None"  # This is quick, and shares no compiled code with the export.
-# It runs `invoke` with the converters of another folder.
-WITH_OTHER_CODE = """
-import pathlib, sys, invoke.main
-from dlstrata.export import steps
-steps.CODE = pathlib.Path(sys.argv.pop(1))
-invoke.main.program.run()
-"""
-
-
-@pytest.fixture(scope="module")
-def saved(client, image, tmp_path_factory):
-    """Runs a script of samples/export once, and returns the folder that it wrote."""
-    folders = {}
-
-    def save(backend, script, *names, image=image):
-        if (key := (backend, script, names, image)) not in folders:
-            folders[key] = tmp_path_factory.mktemp(backend)
-            words = (f"{backend}-cpu", "python", f"/samples/export/{script}.py", *names)
-            no_compiler = {"THEANO_FLAGS": NO_COMPILER}
-            with closing(Containers(client)) as owner:
-                owner.run(image, *words, mounts={"/work": folders[key]}, environment=no_compiler).expect(0)
-        return folders[key]
-
-    return save
-
-
-@pytest.fixture
-def export(containers, tmp_path):
-    def run(model, *options, expected=None):
-        output = tmp_path / "out.onnx"
-        report = invoke("export", "--model", model, "--output", output, "--json", *options).expect(0).json
-        assert report["ok"]
-        assert report["relative_error"] <= 1e-4
-        assert len(set(report["batch_sizes"])) == 2
-        mounts = {"/m.onnx:ro": output, "/a.npz:ro": expected or model.with_suffix(".npz")}
-        words = ("/samples/export/agrees.py", "/m.onnx", "/a.npz")
-        containers.run(converter(containers), *words, entrypoint="python", mounts=mounts).expect(0)
-        return report
-
-    return run
-
-
-def converter(containers):
-    return containers.client.images.list("dlstrata:onnx*")[0].id
-
-
-def weights(containers, path, expression):
-    script = f"import numpy; held = numpy.load('/w.npz'); print({expression})"
-    options = {"entrypoint": "python", "mounts": {"/w.npz:ro": path}}
-    return containers.run(converter(containers), "-c", script, **options).expect(0).out.strip()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -77,14 +25,14 @@ def test_a_keras_model_from_each_backend(saved, export, monkeypatch, backend, ki
     assert kind != "two_inputs" or report["inputs"] == ["signal", "facts"]
 
 
-@pytest.mark.shard("exports")
+@IN_THE_SHARD
 @pytest.mark.parametrize("backend", ["theano", "tensorflow", "cntk"])
 def test_the_file_says_which_stack_it_needs(saved, export, backend):
     report = export(saved(backend, "keras_models", *KINDS) / "recurrent.h5")
     assert (report["stack"], report["versions"]["keras"]) == ("cuda10.0-cudnn7", "2.2.4")
 
 
-@pytest.mark.shard("exports")
+@IN_THE_SHARD
 @pytest.mark.parametrize("group", ["images", "sequences", "vectors"])
 @pytest.mark.parametrize("backend", ["theano", "tensorflow"])
 def test_most_of_the_layers_of_keras(saved, export, backend, group):
@@ -104,17 +52,10 @@ def test_a_keras_1_file_is_loaded_by_its_own_release(run, export, tmp_path, monk
 
 
 def test_a_converter_that_forgets_to_flip_is_caught(saved, tmp_path):
-    code = shutil.copytree(steps.CODE, tmp_path / "code")
-    layers = code / "converters/theano_layers.py"
-    sabotaged = layers.read_text().replace(" if flips else name", " if False else name")
-    assert sabotaged != layers.read_text()
-    layers.write_text(sabotaged)
     (tmp_path / "out.onnx").write_text("an earlier export")
     model = saved("theano", "keras_models", *KINDS) / "two_inputs.h5"
-    words = ["export", "--model", model, "--output", tmp_path / "out.onnx", "--json", *BUILT]
-    done = command(
-        sys.executable, "-c", WITH_OTHER_CODE, code, *words, cwd=ROOT, env={"THEANO_FLAGS": NO_COMPILER}
-    )
+    edit = ("converters/theano_layers.py", " if flips else name", " if False else name")
+    done = sabotaged(tmp_path, edit, "--model", model, "--output", tmp_path / "out.onnx")
     done.expect(1, "nothing was written", "The first layer that differs is conv1d_1")
     assert (done.json["ok"], done.json["layer"]) == (False, "conv1d_1")
     assert done.json["relative_error"] > 0.01
@@ -123,7 +64,7 @@ def test_a_converter_that_forgets_to_flip_is_caught(saved, tmp_path):
 
 @pytest.mark.parametrize(
     "name",
-    ["model.ckpt", *(pytest.param(n, marks=pytest.mark.shard("exports")) for n in ("saved", "frozen.pb"))],
+    ["model.ckpt", *(pytest.param(n, marks=IN_THE_SHARD) for n in ("saved", "frozen.pb"))],
 )
 def test_a_tensorflow_model_is_exported_for_inference(saved, export, name):
     folder = saved("tensorflow", "tensorflow_models")
@@ -132,7 +73,7 @@ def test_a_tensorflow_model_is_exported_for_inference(saved, export, name):
     assert "is_training is fixed to False, for inference." in report["notes"]
 
 
-@pytest.mark.shard("exports")
+@IN_THE_SHARD
 @pytest.mark.parametrize(("name", "options"), [("layers.h5", ()), ("model.ckpt", ("--outputs", "last"))])
 def test_a_model_that_only_a_gpu_could_run(saved, export, name, options):
     export(saved("tensorflow", "for_a_gpu") / name, *options, *BUILT)
@@ -208,7 +149,7 @@ def test_weights_keep_their_names(containers, saved, tmp_path):
     assert weights(containers, tmp_path / "w.npz", "(held['normalised/moving_variance'] >= 0.5).sum()") == "4"
 
 
-@pytest.mark.parametrize("python", ["3", pytest.param("2", marks=pytest.mark.shard("exports"))])
+@pytest.mark.parametrize("python", ["3", pytest.param("2", marks=IN_THE_SHARD)])
 def test_the_weights_of_pickles(containers, saved, build, image, tmp_path, python):
     made_in = image if python == "3" else build("--stack", "cuda10.0-cudnn7-py27")
     folder = saved("theano", "pickles", image=made_in)
@@ -229,3 +170,95 @@ def test_a_file_that_is_no_model_is_refused(saved, tmp_path):
         (tmp_path / "m.h5").write_bytes(content)
         invoke("export", "--model", tmp_path / "m.h5", "--output", tmp_path / "m.onnx").expect(2, cause)
     assert not (tmp_path / "m.onnx").exists()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "training_branch.pb",
+        "optimised.pb",
+        "queue.ckpt",
+        *(
+            pytest.param(n, marks=IN_THE_SHARD)
+            for n in ("channels_first.pb", "block_lstm.ckpt", "dataset.ckpt", "cropping.pb")
+        ),
+    ],
+)
+def test_a_graph_as_people_left_it_needs_no_options(saved, export, name):
+    export(saved("tensorflow", "as_frozen") / name, *BUILT)
+
+
+@IN_THE_SHARD
+def test_a_graph_with_no_rank_takes_a_sample(saved, export, containers, tmp_path):
+    folder = saved("tensorflow", "as_frozen")
+    script = "import numpy; numpy.savez('/out/s.npz', numpy.load('/a.npz')['arr_0'])"
+    mounts = {"/out": tmp_path, "/a.npz:ro": folder / "optimised.npz"}
+    containers.run(converter(containers), "-c", script, entrypoint="python", mounts=mounts).expect(0)
+    export(folder / "optimised.pb", "--sample", tmp_path / "s.npz", *BUILT)
+
+
+def described(containers, path):
+    script = (
+        "import json, onnx; model = onnx.load('/m'); facts = {p.key: p.value for p in model.metadata_props}; "
+        "print(json.dumps(facts | {'opset': model.opset_import[0].version}))"
+    )
+    return (
+        containers.run(converter(containers), "-c", script, entrypoint="python", mounts={"/m:ro": path})
+        .expect(0)
+        .json
+    )
+
+
+def test_a_compressed_file_is_read_and_its_export_says_where_it_came_from(
+    saved, export, containers, tmp_path
+):
+    model = saved("tensorflow", "keras_models", *KINDS) / "convnet.h5"
+    (packed := tmp_path / "m.h5.gz").write_bytes(gzip.compress(model.read_bytes()))
+    report = export(packed, "--opset", "12", *BUILT, expected=model.with_suffix(".npz"))
+    facts = described(containers, tmp_path / "out.onnx")
+    assert (facts["opset"], report["opset"], facts["dlstrata.format"]) == (12, 12, "1")
+    assert json.loads(facts["dlstrata.source"]) == {
+        "m.h5.gz": hashlib.sha256(packed.read_bytes()).hexdigest()
+    }
+    assert json.loads(facts["dlstrata.versions"]) == report["versions"]
+    assert float(facts["dlstrata.relative_error"]) == report["relative_error"]
+
+
+@IN_THE_SHARD
+@pytest.mark.parametrize(
+    ("backend", "script", "name", "opset"),
+    [
+        *(("theano", "keras_layers", group, n) for group in ("images", "sequences") for n in (12, 17)),
+        ("theano", "keras_layers", "vectors", 23),
+        ("theano", "keras_models", "recurrent", 11),
+        ("tensorflow", "keras_models", "recurrent", 21),
+        ("cntk", "cntk_models", "own_convnet", 13),
+    ],
+)
+def test_other_opsets(saved, export, containers, monkeypatch, tmp_path, backend, script, name, opset):
+    monkeypatch.setenv("THEANO_FLAGS", NO_COMPILER)
+    folder = saved(backend, script, *{"keras_layers": [name], "keras_models": KINDS}.get(script, ()))
+    export(folder / f"{name}.{'cntk' if backend == 'cntk' else 'h5'}", "--opset", str(opset), *BUILT)
+    assert described(containers, tmp_path / "out.onnx")["opset"] == opset
+
+
+def test_weights_as_safetensors(containers, saved, tmp_path):
+    model = saved("theano", "keras_models", *KINDS) / "convnet.h5"
+    (tmp_path / "m.H5.XZ").write_bytes(lzma.compress(model.read_bytes()))
+    invoke("export", "--model", tmp_path / "m.H5.XZ", "--output", tmp_path / "w.safetensors").expect(0)
+    script = (
+        "import h5py, safetensors; file = safetensors.safe_open('/w', 'numpy'); "
+        "kernel = h5py.File('/m')['model_weights/conv2d_1/conv2d_1/kernel'][()]; "
+        "assert (file.get_tensor('conv2d_1/kernel') == kernel).all() and 'm.H5.XZ' in file.metadata()['dlstrata.source']"
+    )
+    mounts = {"/w:ro": tmp_path / "w.safetensors", "/m:ro": model}
+    containers.run(converter(containers), "-c", script, entrypoint="python", mounts=mounts).expect(0)
+
+
+def test_an_archive_or_a_cut_stream_is_named_as_such(saved, tmp_path):
+    model = saved("theano", "keras_models", *KINDS) / "convnet.h5"
+    with tarfile.open(tmp_path / "m.tar.gz", "w:gz") as archive:
+        archive.add(model, "m.h5")
+    (tmp_path / "m.h5.gz").write_bytes(gzip.compress(model.read_bytes())[:-50])
+    for name, cause in (("m.tar.gz", "Unpack it"), ("m.h5.gz", "cannot be unpacked")):
+        invoke("export", "--model", tmp_path / name, "--output", tmp_path / "m.onnx").expect(2, cause)

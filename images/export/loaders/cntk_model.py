@@ -52,19 +52,20 @@ class KerasOnCntk(Framework):
 
     def gradient(self, inputs, outputs, weights):
         # type: (List[Any], List[Any], List[Any]) -> Callable[[List[Any], List[Any]], List[Any]]
-        whole = cntk.combine([cntk.alias(one) for one in outputs])
-        used = {one.uid for one in whole.parameters}
-
         def gradients(arrays, seeds):
             # type: (List[Any], List[Any]) -> List[Any]
-            given = {one: array for one, array in zip(inputs, arrays) if one in whole.arguments}
-            state, _ = whole.forward(given, whole.outputs, set(whole.outputs))
-            wanted = {one for one in weights if one.uid in used}
-            found = whole.backward(state, dict(zip(whole.outputs, seeds)), wanted)
-            dense = {one.uid: v.toarray() if hasattr(v, "toarray") else v for one, v in found.items()}
-            return [
-                np.reshape(dense[w.uid], w.shape) if w.uid in dense else np.zeros(w.shape) for w in weights
-            ]
+            totals = {one.uid: np.zeros(one.shape, one.dtype) for one in weights}
+            for output, seed in zip(map(cntk.alias, outputs), seeds):  # CNTK goes back from one at a time.
+                given = {one: array for one, array in zip(inputs, arrays) if one in output.arguments}
+                wanted = {one for one in output.parameters if one.uid in totals}
+                state, _ = output.forward(given, output.outputs, set(output.outputs))
+                for one, found in (
+                    output.backward(state, {output.output: seed}, wanted).items() if wanted else ()
+                ):
+                    totals[one.uid] += np.reshape(
+                        found.toarray() if hasattr(found, "toarray") else found, one.shape
+                    )
+            return [totals[one.uid] for one in weights]
 
         return gradients
 

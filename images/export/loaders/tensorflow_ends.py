@@ -4,6 +4,8 @@ from __future__ import absolute_import
 
 import re
 
+from tensorflow.python.framework.tensor_util import constant_value
+
 from .. import MYPY, step
 from .frozen_graph import keeps_everything, tf
 
@@ -111,7 +113,7 @@ def parsed_features(tensors):
     found = []
     for op in _in_order(before(tensors)):
         if op.type == "ParseExample" and not op.get_attr("Nsparse"):
-            keys = [tf.get_static_value(key) for key in list(op.inputs)[2 : 2 + op.get_attr("Ndense")]]
+            keys = [constant_value(key) for key in list(op.inputs)[2 : 2 + op.get_attr("Ndense")]]
             found += [(key.decode("utf-8"), tensor) for key, tensor in zip(keys, op.outputs)]
             step.note("The export takes each feature as an input, in place of tf.Example records.")
     return found

@@ -3,6 +3,7 @@
 from __future__ import absolute_import
 
 import tensorflow
+from tensorflow.python.framework.tensor_util import constant_value
 
 from .. import MYPY
 
@@ -54,7 +55,7 @@ def _padded_convolution(op):
     images, (pads, kernel) = inputs[0], inputs[-2:]
     if op.type == "FusedResizeAndPadConv2D":
         images = tf.image.resize_bilinear(images, inputs[1], op.get_attr("resize_align_corners"))
-    sizes = tf.get_static_value(pads)
+    sizes = constant_value(pads)
     if sizes is None or sizes.any():
         images = tf.pad(images, pads, op.get_attr("mode").decode())
     return [tf.nn.conv2d(images, kernel, op.get_attr("strides"), op.get_attr("padding").decode())]

@@ -4,8 +4,9 @@ from __future__ import absolute_import
 
 import re
 
+from tensorflow.python.framework.tensor_util import constant_value
+
 from .. import MYPY
-from .frozen_graph import tf
 
 if MYPY:
     from typing import Any, List, Optional  # noqa: F401
@@ -57,7 +58,7 @@ def _taken_by(op, depth):
         return sizes
     if op.type == "MatMul" and op.inputs[1].shape.ndims and not op.get_attr("transpose_a"):
         return [None, op.inputs[1].shape.as_list()[int(op.get_attr("transpose_b"))]]
-    setting = tf.get_static_value(op.inputs[1]) if op.type in ("Reshape", "ExpandDims") else None
+    setting = constant_value(op.inputs[1]) if op.type in ("Reshape", "ExpandDims") else None
     if setting is not None and op.type == "ExpandDims":
         after = _needed(op.outputs[0], depth - 1)
         return after and [size for n, size in enumerate(after) if n != int(setting) % len(after)]
@@ -85,5 +86,5 @@ def rows_indexed(tensor):
         elif op.type in ("Gather", "GatherV2") and op.inputs[1] is tensor and op.inputs[0].shape.ndims:
             rows.append(op.inputs[0].shape.as_list()[0])
         elif op.type == "OneHot":
-            rows.append(tf.get_static_value(op.inputs[1]))
+            rows.append(constant_value(op.inputs[1]))
     return int(min([count for count in rows if count] or [0]))

@@ -86,6 +86,10 @@ class _Writer(object):
                 for x in op.idx_list
             ]
         if kind == "Scan":
+            for inner, outer in zip(op.inner_non_seqs(op.inputs), op.outer_non_seqs(node.inputs)):
+                if outer in self._values:
+                    self._values[inner] = self._values[outer]
+                    self._learnt.update([inner] if outer in self._learnt else [])
             properties["body"] = self.graph(op.inputs, op.outputs)
         elif isinstance(scalar, theano.scalar.Composite):
             kind, properties["body"] = "Inline", self.graph(scalar.inputs, scalar.outputs)

@@ -170,6 +170,17 @@ class ElementwisePReLU(nn.Module):  # type: ignore[misc]
         return F.relu(x) - self.weight * F.relu(-x)
 
 
+class InitialState(nn.Module):  # type: ignore[misc]
+    """It gives a recurrent layer's first state, for each sequence of a batch."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(1, size))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.weight.repeat(len(x), 1)
+
+
 ACTIVATIONS = {
     "linear": lambda x: x,
     "exponential": torch.exp,
@@ -254,15 +265,19 @@ class StepwiseGRU(Stepwise):
 
 
 class StepwiseLSTM(Stepwise):
+    """With `peepholes="late"`, the output gate's is added after its activation, as in Lasagne 0.1."""
+
     gates, states = 4, 2
 
-    def __init__(self, *arguments: Any, peepholes: bool = False, **options: Any) -> None:
+    def __init__(self, *arguments: Any, peepholes: Any = False, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.peephole = nn.Parameter(torch.zeros(3, self.hidden_size)) if peepholes else None
+        self.is_late = peepholes == "late"
 
     def step(self, fed: Tensor, dropped: Tensor, hidden: Tensor, cell: Tensor) -> Any:
         gate, activation = ACTIVATIONS[self.gate_activation], ACTIVATIONS[self.activation]
         peep = (0, 0, 0) if self.peephole is None else self.peephole
         i, f, new, o = self.clipped(fed + F.linear(dropped, self.weight_hh_l0, self.bias_hh_l0)).chunk(4, 1)
         cell = gate(f + cell * peep[1]) * cell + gate(i + cell * peep[0]) * activation(new)
-        return [gate(o + cell * peep[2]) * activation(cell), cell]
+        o = gate(o) + cell * peep[2] if self.is_late else gate(o + cell * peep[2])
+        return [o * activation(cell), cell]

@@ -74,8 +74,10 @@ class Traced:
                 self.constants[node.output[0]] = numpy_helper.to_array(settings["value"])
             elif node.op_type == "Identity" and node.input[0] in self.constants:
                 self.constants[node.output[0]] = self.constants[node.input[0]]
-            elif node.op_type in ("Loop", "If"):
-                outputs = (self._loop if node.op_type == "Loop" else self._if)(node, settings)
+            elif node.op_type in ("Loop", "Scan", "If"):
+                outputs = {"Loop": self._loop, "Scan": self._scan, "If": self._if}[node.op_type](
+                    node, settings
+                )
                 self._texts |= zip(node.output, outputs)
             else:
                 self._assign(node, traced_ops.expression(self, node, settings))
@@ -92,22 +94,34 @@ class Traced:
 
     def _loop(self, node: Any, settings: Dict[str, Any]) -> List[str]:
         body, (count, condition, *initial) = settings["body"], node.input
-        counter, goes_on = self._names.new("time"), self._names.new("goes_on")
-        states = [self._names.new("state") for _ in initial]
-        lists = [self._names.new("steps") for _ in body.output[1 + len(states) :]]
-        self.line(f"{goes_on} = {self.tensor(condition) if condition else 'torch.tensor(True)'}")
-        for name, value in [*zip(states, map(self.tensor, initial)), *((one, "[]") for one in lists)]:
-            self.line(f"{name} = {value}")
+        goes_on = self._variable("goes_on", self.tensor(condition) if condition else "torch.tensor(True)")
+        states = [goes_on, *(self._variable("state", self.tensor(name)) for name in initial)]
+        lists, counter = (
+            [self._variable("steps", "[]") for _ in body.output[len(states) :]],
+            self._names.new("time"),
+        )
         self.line(f"for {counter} in range({f'int({self.tensor(count)})' if count else '2**62'}):")
         self._depth += 1
         self.line(f"if not {goes_on}: break")
-        results = self._graph(
-            body,
-            [self._variable("now", f"torch.tensor({counter}, device={goes_on}.device)"), goes_on, *states],
-        )
-        for name, value in zip(lists, results[1 + len(states) :]):
+        now = self._variable("now", f"torch.tensor({counter}, device={goes_on}.device)")
+        return self._end_loop(states, lists, self._graph(body, [now, *states]))[1:]
+
+    def _scan(self, node: Any, settings: Dict[str, Any]) -> List[str]:
+        if any(any(value) for name, value in settings.items() if name.startswith("scan_")):
+            raise NotImplementedError("a traced layer has a loop that runs backwards, or along another axis")
+        body, count = settings["body"], len(node.input) - settings["num_scan_inputs"]
+        states = [self._variable("state", self.tensor(name)) for name in node.input[:count]]
+        lists = [self._variable("steps", "[]") for _ in body.output[count:]]
+        items = [self._names.new("now") for _ in node.input[count:]]
+        self.line(f"for {', '.join(items)}, in zip({', '.join(map(self.tensor, node.input[count:]))}):")
+        self._depth += 1
+        return self._end_loop(states, lists, self._graph(body, [*states, *items]))
+
+    def _end_loop(self, states: List[str], lists: List[str], results: List[str]) -> List[str]:
+        for name, value in zip(lists, results[len(states) :]):
             self.line(f"{name}.append({value})")
-        self.line(f"{', '.join([goes_on, *states])} = {', '.join(results[: 1 + len(states)])}")
+        if states:
+            self.line(f"{', '.join(states)} = {', '.join(results[: len(states)])}")
         self._depth -= 1
         return [*states, *(self._variable("stacked", f"torch.stack({name})") for name in lists)]
 

@@ -181,7 +181,7 @@ class Writer:
                 while reader and not any(reader is one for one in lines):
                     reader = readers.get(reader["output"])
                 is_passed_on = uses[number] == 1 and reader is following.get(number)
-                name = "x" if is_passed_on else names.new(step["layer"] or "output")
+                name = "x" if is_passed_on else names.new(_stem(step))
                 code.append(f"{name} = {texts[number]}")
                 texts[number] = name
         return inputs, [*code, f"return {', '.join(texts[number] for number in outputs)}"]
@@ -225,3 +225,7 @@ def _needed(steps: List[Dict[str, Any]], outputs: List[int]) -> List[Dict[str, A
 def _ends_a_layer(step: Dict[str, Any], readers: Dict[int, Any], watched: Dict[int, int]) -> bool:
     reader = readers.get(step["output"])
     return step["output"] in watched or not reader or reader["layer"] not in (step["layer"], "")
+
+
+def _stem(step: Dict[str, Any]) -> str:
+    return "mask" if step.get("function") in ("differs", "any") else step["layer"] or "output"

@@ -34,8 +34,8 @@ def error(original: Original) -> NeedsCode:
     found, _ = original.run(original.model.backend, action="candidates", run=True)
 
     def named(value: str) -> str:
-        file, _, expression = value.partition(":")
-        return f"{_short(asked.request.project / file)}:{expression}"
+        file, colon, expression = value.partition(":")
+        return f"{_short(asked.request.project / file)}{colon}{expression}"
 
     fitting = [(named(value), remark) for value, remark in found.fitting]
     # Those that could not be tried, for lack of their arguments, are the likeliest.

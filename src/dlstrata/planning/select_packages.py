@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from datetime import date
 from itertools import islice
 from pathlib import PurePosixPath
 
@@ -27,6 +28,7 @@ from dlstrata.stacks.features import EXTRA_PACKAGES
 from dlstrata.stacks.lockfile import without_device
 from dlstrata.versions import exact_pin
 
+_LSTM, _PEEPHOLES_MENDED = re.compile(r"\bLSTMLayer\("), date(2015, 10, 2)
 _OF_THE_STACK = {"python", "keras", "pygpu", *BACKENDS, *EXTRA_PACKAGES}
 _STANDARD = {*sys.stdlib_module_names, *knowledge.PYTHON2_MODULES, "pkg_resources", "setuptools"}
 _STANDARD |= {
@@ -130,7 +132,7 @@ def choose(
         found.warnings.append(f"No known package provides {listed(unknown)}. Add them with --packages.")
     if "lasagne" in imported and "lasagne" not in found.withheld:
         found.guess("lasagne", imported["lasagne"].evidence)
-        _choose_lasagne(needs, found)
+        _choose_lasagne(needs, facts.day, found)
     if reached := reached or (needs if needs.is_complete else None):
         _drop_unreached_builds(facts, reached, found)
     if len(found.packages) > MOST_ADDED:
@@ -345,13 +347,16 @@ def _merged(mentions: list[Declared], warnings: list[str]) -> Declared:
     return replace(first, extras=tuple(sorted({extra for one in mentions for extra in one.extras})))
 
 
-def _choose_lasagne(needs: Needs, found: Additions) -> None:
+def _choose_lasagne(needs: Needs, day: date | None, found: Additions) -> None:
     asked = found.packages["lasagne"]
     newer = [
         places[0]
         for (name, range_), places in needs.demands.items()
         if name == "lasagne" and not fits(knowledge.LASAGNE_RELEASED, range_)
     ]
+    # The release adds an LSTM's last peephole after its gate. Code that names no release had the mended one.
+    if "lasagne" in found.guessed and (day or date.max) >= _PEEPHOLES_MENDED and (lstm := needs.find(_LSTM)):
+        newer.append(lstm)
     if not asked.origin and (newer or not fits(knowledge.LASAGNE_RELEASED, asked.specifier)):
         evidence = newer[0] if newer else asked.evidence
         found.packages["lasagne"] = Declared("lasagne", "", evidence, knowledge.LASAGNE_SOURCE)

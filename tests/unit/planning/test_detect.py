@@ -214,3 +214,9 @@ def test_the_task_executes_nothing_and_writes_nothing(tmp_path):
     assert sorted((path, path.stat().st_mtime_ns) for path in tmp_path.rglob("*")) == before
     invoke("detect", "--project", project / "a.py").expect(2, "is not a folder")
     invoke("detect", "--project", project / ".git").expect(3, "stack:    none")
+
+
+def test_lasagnes_lstm_gets_the_peepholes_that_its_author_had(found):
+    code = {"a.py": "import lasagne\nlasagne.layers.LSTMLayer(x, 1)"}
+    assert "@5d3c63c" in found(code)["packages"][0]
+    assert found(code | {"requirements.txt": "Lasagne"})["packages"] == ["lasagne"]

@@ -17,7 +17,8 @@ if MYPY:
 Candidate = namedtuple("Candidate", "file calls signature")
 
 _BUILDS = re.compile(
-    r"(Sequential|Model|Graph|NeuralNet|\w+Layer|shared|get_variable|Variable|conv[123]d|dense|fully_connected)$"
+    r"(Sequential|Model|Graph|NeuralNet|\w+Layer|Input|Dense|Conv(olution)?[123]D|LSTM|GRU"
+    r"|shared|get_variable|Variable|conv[123]d|dense|fully_connected|dynamic_rnn)$"
 )
 _SYMBOLIC = re.compile(r"(T|tf|theano|tensor|np)\.[\w.]+$|Input$")
 _MOST_CALLS = 6
@@ -60,6 +61,13 @@ def _builds(node, builders):
     return any(_BUILDS.match(name) or name in builders for name in names)
 
 
+def _is_whole(assignment, builders):
+    # type: (Any, Set[str]) -> bool
+    """Tell whether a script's statement may give a whole model, and not one of its parts."""
+    name = _called(assignment.value)
+    return name in builders or bool(re.match(r"(Sequential|\w*Model|Graph|NeuralNet|\w+Layer)$", name))
+
+
 def _of_a_file(body, builders, calls, file):
     # type: (List[Any], Set[str], Dict[str, Dict[str, List[str]]], str) -> Iterator[Any]
     def forms(name, function, is_method):
@@ -70,7 +78,8 @@ def _of_a_file(body, builders, calls, file):
         # Theano's models make their own input if they are given none.
         if required and all(re.search("var|input", one) and "shape" not in one for one in required):
             seen.append(", ".join(["None"] * len(required)))
-        seen = ([] if required else [""]) + seen
+        if not required:  # A call that only passes its input in says nothing more.
+            seen = [""] + [one for one in seen if not re.match(r"(\w+=)?(None|T\.\w+\([^()]*\))$", one)]
         texts = ["%s(%s)" % (name, one) for n, one in enumerate(seen) if one not in seen[:n]]
         return texts[:_MOST_CALLS], "%s(%s)" % (name, ", ".join(one.upper() for one in required))
 
@@ -92,7 +101,9 @@ def _of_a_file(body, builders, calls, file):
                 yield texts, "%s.%s" % (node.name if is_static else shown, signature)
         elif not isinstance(node, ast.ClassDef):
             assignments = [one for one in ast.walk(node) if isinstance(one, ast.Assign)]
-            made = [one for one in assignments if isinstance(one.value, ast.Call) and _builds(one, builders)]
+            made = [
+                one for one in assignments if isinstance(one.value, ast.Call) and _is_whole(one, builders)
+            ]
             for one in made:
                 # Of a script's many layers, only the last can be its output.
                 if variables and _called(one.value).endswith("Layer") and variables[-1].startswith(" "):

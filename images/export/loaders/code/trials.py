@@ -3,24 +3,30 @@
 from __future__ import absolute_import
 
 import functools
+import json
+import os
 import re
 import time
 
 from ... import MYPY
+from .. import keras_file
 from . import built_model, candidates, forks, script
 
 if MYPY:
-    from typing import Any, Dict, List  # noqa: F401
+    from typing import Any, Dict, Iterator, List  # noqa: F401
 
 _SECONDS = 300
 _FITS_BUT = re.compile(r"--(outputs|inputs)\b")  # The model was built, and an option must settle its ends.
 
 
 def run(task):
-    # type: (Dict[str, Any]) -> step.Result
+    # type: (Dict[str, Any]) -> Dict[str, Any]
     """Return the values of --model that fit, and the others that may, each with why it did not."""
     kerases, end = built_model.prepare(task), time.time() + _SECONDS
     fitting, others = [], []  # type: List[List[str]], List[List[str]]
+    for path in _architectures() if task["kind"] == "keras" and not task["code"] else ():
+        problem = forks.problem(functools.partial(_load_json, path, task))
+        (others if problem else fitting).append([os.path.relpath(path, script.PROJECT), problem or ""])
     for one in _whole_pickles(task) + candidates.find(task["code"] and task["code"][0]):
         problems, count = [], len(fitting)  # type: List[str], int
         for call in one.calls if time.time() < end else ():
@@ -33,6 +39,25 @@ def run(task):
             problem = problems[0] if problems else "It was not tried." if one.calls else ""
             others.append(["%s:%s" % (one.file, one.signature or one.calls[0]), problem])
     return {"fitting": fitting, "others": others}
+
+
+def _architectures():
+    # type: () -> Iterator[str]
+    for folder, _, names in sorted(os.walk(script.PROJECT)):
+        for path in sorted(os.path.join(folder, name) for name in names if name.lower().endswith(".json")):
+            if os.path.isfile(path):
+                with open(path, "rb") as stream:
+                    if re.search(b'class_name|"layers', stream.read(4096)):
+                        yield path
+
+
+def _load_json(path, task):
+    # type: (str, Dict[str, Any]) -> None
+    with open(path, "rb") as stream:
+        config = json.loads(stream.read().decode("utf-8-sig"))
+    with open("architecture.json", "w") as out:  # Many scripts pass to_json's text through json.dump.
+        json.dump(config if isinstance(config, dict) else json.loads(config), out)
+    keras_file.load(task)
 
 
 def _whole_pickles(task):

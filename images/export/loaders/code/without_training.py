@@ -2,6 +2,7 @@
 
 from __future__ import absolute_import
 
+import functools
 import sys
 from contextlib import contextmanager
 
@@ -33,10 +34,25 @@ def _of_keras(keras, may_load):
                 yield kind, name, _stop
             elif name == "compile" or (name == "load_weights" and not may_load):
                 yield kind, name, _nothing
+    if hasattr(keras.layers, "LeakyReLU"):
+        yield keras.layers.LeakyReLU, "__init__", _with_slope(vars(keras.layers.LeakyReLU)["__init__"])
     # An application, such as VGG16, would download the weights that the user's then replace.
     for name, module in list(sys.modules.items()):
         if name.startswith(("keras", "tensorflow.python.keras")) and "get_file" in vars(module or sys):
             yield module, "get_file", _without_weights(module.get_file, may_load)
+
+
+def _with_slope(original):
+    # type: (Any) -> Any
+    """Authors who keep their code running have given `alpha` its name of Keras 3."""
+
+    @functools.wraps(original)
+    def initialise(self, *arguments, **options):
+        # type: (Any, *Any, **Any) -> None
+        slope = [options.pop("negative_slope")] if "negative_slope" in options else []
+        original(self, *(slope or arguments), **options)
+
+    return initialise
 
 
 def _bases(module, name):

@@ -93,10 +93,11 @@ def _batch_norm(walk, layer, x):
             return array
         if not hasattr(backend, "batch_normalization"):
             return (array + epsilon) ** 2 - epsilon
-        ones, zeros, own = (backend.variable(one[None]) for one in (np.ones_like(array), array * 0, array))
+        rows = (np.ones_like(array), np.zeros_like(array), array)
+        ones, zeros, own = (backend.reshape(backend.variable(one), (1, len(one))) for one in rows)
+        x = backend.variable(np.ones((2, len(array))))
         return (
-            backend.eval(backend.batch_normalization(ones, zeros, own, zeros, ones, epsilon))[0] ** -2
-            - epsilon
+            backend.eval(backend.batch_normalization(x, zeros, own, zeros, ones, epsilon))[0] ** -2 - epsilon
         )
 
     # A frozen layer still normalises by its batch, and keeps its averages.

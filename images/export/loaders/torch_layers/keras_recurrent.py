@@ -39,7 +39,7 @@ def _state(walk, layer):
         return Entry([weight], make)
 
     names = ("weight_ih_l0", "weight_hh_l0", "bias_ih_l0")
-    if letters and not hasattr(cell, "kernel") and not hasattr(cell, "W"):
+    if letters and hasattr(cell, "W_" + letters[0]):
         weights = [[getattr(cell, "%s_%s" % (stem, letter)) for letter in letters] for stem in "WUb"]
         return {name: Entry(own, common.stacked) for name, own in zip(names, weights)}
     kernel, inner, bias = (

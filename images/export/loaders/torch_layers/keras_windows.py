@@ -54,7 +54,7 @@ def _padding(walk, layer, x, spans, strides):
 
 def _kernel(walk, layer, weight, arrange=None):
     # type: (Walk, Any, Any, Any) -> Entry
-    """`arrange` gives Keras 2's order of a kernel's axes, where a layer has another."""
+    """`arrange` gives Keras 2's order of a kernel's axes for a depthwise one, which no backend flips."""
     shape, rank = walk.net.framework.value(weight).shape, _rank(layer)
     is_early = not hasattr(layer, "data_format")  # Keras 1 keeps a kernel in the order of its images.
     is_first = is_early and not is_last(layer)
@@ -67,7 +67,7 @@ def _kernel(walk, layer, weight, arrange=None):
             array = array[..., 0] if is_first else array[:, 0]
         array = arrange(array) if arrange else array
         array = array if is_first else array.transpose([rank + 1, rank] + list(range(rank)))
-        return common.flipped(array, walk.origin == "theano")
+        return common.flipped(array, walk.origin == "theano" and not arrange)
 
     return Entry([weight], make)
 

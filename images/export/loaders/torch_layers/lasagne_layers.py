@@ -166,14 +166,19 @@ def _recurrent(net, layer, x, mask=None, *initial):
     # type: (Network, Any, Value, Optional[Value], *Value) -> Value
     kind = {"LSTMLayer": "LSTM", "GRULayer": "GRU", "RecurrentLayer": "RNN"}[type(layer).__name__]
     starts = [layer.hid_init] + ([layer.cell_init] if kind == "LSTM" else [])
-    require(not (initial or layer.learn_init) and layer.gradient_steps == -1 and len(x.shape) == 3)
-    require(all(is_shared(one) and not one.get_value().any() for one in starts))
+    require(not initial and layer.gradient_steps == -1 and len(x.shape) == 3 and all(map(is_shared, starts)))
+    first = []  # type: List[Value]
+    if layer.learn_init or any(one.get_value().any() for one in starts):
+        for part, one in zip(("hid_init", "cell_init"), starts):
+            first.append(
+                net.call("InitialState", [x], {"weight": Entry([one])}, part, size=one.get_value().size)
+            )
     state, settings = {"LSTM": _lstm, "GRU": _gru, "RNN": _rnn}[kind](layer)
     require("softmax" not in settings.values())
     if layer.backwards:
         x, mask = net.apply("reversed", x), mask and net.apply("reversed", mask)
     clip = float(layer.grad_clipping or 0)
-    outputs, last = common.recurrent(net, kind, x, mask, [], state, clip=clip, **settings)
+    outputs, last = common.recurrent(net, kind, x, mask, first, state, clip=clip, **settings)
     if getattr(layer, "only_return_final", False):
         return last[0]  # type: ignore[no-any-return]
     return net.apply("reversed", outputs) if layer.backwards else outputs  # type: ignore[no-any-return]
@@ -199,10 +204,11 @@ def _lstm(layer):
         weights = [getattr(layer, "W_cell_to_" + name) for name in ("ingate", "forgetgate", "outgate")]
         state["peephole"] = Entry(weights, lambda *arrays: np.stack(arrays))
     gates = _same(layer, "_ingate", "_forgetgate", "_outgate")
+    peepholes = layer.peepholes and ("late" if lasagne.__version__ == "0.1" else True)
     return state, {
         "activation": _same(layer, "", "_cell"),
         "gate_activation": gates,
-        "peepholes": layer.peepholes,
+        "peepholes": peepholes,
     }
 
 

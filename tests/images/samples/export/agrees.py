@@ -6,7 +6,8 @@ import numpy as np
 import onnxruntime
 
 session = onnxruntime.InferenceSession(sys.argv[1])
-arrays = list(np.load(sys.argv[2]).values())
+held = np.load(sys.argv[2])
+arrays = [held[f"arr_{n}"] for n in range(len(held))]
 names = [one.name for one in session.get_inputs()]
 for found, expected in zip(session.run(None, dict(zip(names, arrays))), arrays[len(names) :], strict=True):
     assert np.ptp(expected) > 0.01

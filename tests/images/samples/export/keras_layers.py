@@ -30,6 +30,30 @@ def images():
     return keras.Model(x, [layer(x) for layer in layers] + [volume])
 
 
+def windows():
+    """Each backend pads these in its own way, which also depends on the image's size."""
+    x = L.Input((None, None, 2) if K.backend() != "cntk" else (11, 8, 2))
+    y, same = L.Conv2D(2, 1)(x), {"padding": "same"}
+    layers = [L.Conv2D(2, size, strides=stride, **same) for size in (2, 3, 5) for stride in (1, 2, 3)]
+    layers += [L.MaxPooling2D(size, stride, **same) for size in (2, 3) for stride in (1, 2)]
+    layers += [L.Conv2DTranspose(2, 3, strides=stride, **same) for stride in (1, 2)]
+    return keras.Model(x, [layer(y) for layer in layers])
+
+
+def traced():
+    """PyTorch has none of these, and some hold a loop, a mask or a stopped gradient."""
+    x = L.Input((4, 5, 6, 2))
+    rows = L.Masking()(L.Reshape((4, 60))(x))
+    outputs = [
+        L.ConvLSTM2D(2, (3, 2), padding="same")(x),
+        L.RNN(L.GRUCell(3))(L.Dense(3)(L.Reshape((4, 60))(x))),
+        L.LSTM(2)(L.add([rows, rows])),
+        L.Lambda(lambda v: K.stop_gradient(v) * v[:, ::-1])(L.Dense(2)(x)),
+        L.TimeDistributed(keras.Sequential([L.Conv2D(2, 2, input_shape=(5, 6, 2)), L.MaxPooling2D()]))(x),
+    ]
+    return keras.Model(x, outputs)
+
+
 def sequences():
     x = L.Input((6, 4))
     masked = L.Masking()(x)
@@ -62,6 +86,8 @@ for name in sys.argv[1:]:
     model = globals()[name]()
     model.set_weights([random.uniform(-0.8, 0.9, one.shape) for one in model.get_weights()])
     model.save(name + ".h5")
-    batch = random.randn(3, *model.input_shape[1:]).astype("float32")
+    batch = random.randn(3, *[size or 7 + n for n, size in enumerate(model.input_shape[1:])]).astype(
+        "float32"
+    )
     batch[0, :2] = 0
     np.savez(name + ".npz", batch, *model.predict(batch))

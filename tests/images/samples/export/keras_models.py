@@ -64,7 +64,13 @@ for name in sys.argv[1:]:
     for layer in model.layers:  # A new batch normalisation, or a bias of zeros, would hide a mistake.
         low = 0.5 if isinstance(layer, L.BatchNormalization) else -0.8
         layer.set_weights([random.uniform(low, 0.9, one.shape) for one in layer.get_weights()])
-    model.save(name + ".h5")
+    if hasattr(model, "save"):
+        model.save(name + ".h5")
+    else:  # Early releases keep the architecture apart.
+        model.save_weights(name + ".h5")
+    if name == "keras_1":
+        with open(name + ".json", "w") as stream:
+            stream.write(model.to_json())
     inputs = [sample(one, model) for one in model.inputs]
     outputs = model.predict(inputs)
     np.savez(name + ".npz", *(inputs + (outputs if isinstance(outputs, list) else [outputs])))
