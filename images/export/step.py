@@ -24,6 +24,10 @@ class Refusal(Exception):
         self.status = status
 
 
+class Unloadable(Refusal):
+    """A Keras file's architecture cannot be built, though its project's code may build the model."""
+
+
 def note(message):
     # type: (str) -> None
     """Tell the user of a choice that affects the exported model."""
@@ -54,6 +58,10 @@ def main(actions):
     try:
         result = dict(actions[task["action"]](task), notes=_notes)
     except Refusal as refusal:
-        result = {"error": refusal.args[0], "status": refusal.status}
+        result = {
+            "error": refusal.args[0],
+            "status": refusal.status,
+            "is_unloadable": isinstance(refusal, Unloadable),
+        }
     with open("out/result.json", "w") as stream:
         json.dump(result, stream)

@@ -120,7 +120,7 @@ def reading(path: Path | None) -> Iterator[None]:
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Have the error of a full disk name `path`. That of a copy names its source, and that of a write nothing."""
+    """Have the error of a full disk name `path`, and not a temporary file or the source of a copy."""
     try:
         yield
     except OSError as error:

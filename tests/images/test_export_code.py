@@ -68,7 +68,7 @@ def test_the_functions_that_fit_are_listed_and_work(of_keras, export, tmp_path):
     folder, top = of_keras
     words = ("export", "--model", folder / "convnet.h5", "--output", tmp_path / "m.onnx", "--json")
     invoke(*words).expect(2, "holds weights alone", "--project DIR --model FILE.py:FUNCTION")
-    done = invoke(*words, "--project", top, *BUILT).expect(2, "They fit this code")
+    done = invoke(*words, "--project", top, *BUILT).expect(2, "fit this code")
     fitting = done.json["candidates"]
     assert [one.rpartition("/")[2] for one in fitting] == ["keras_nets.py:build(3)", "keras_nets.py:Detector"]
     assert f"--model {shlex.quote(fitting[0])}" in done.json["error"]
@@ -111,8 +111,9 @@ def test_a_checkpoint_with_no_graph(saved, project, export, tmp_path):
     words = ("--output", tmp_path / "m.onnx", "--project", top, "--json", *BUILT)
     call = invoke("export", "--model", folder / "bare.ckpt", *words).expect(2).json["candidates"][0]
     export(call, "--weights", folder / "bare.ckpt", *BUILT, expected=folder / "bare.npz")
-    wrong = ("--model", call.replace(", 4)", ", 5)"), "--weights", folder / "bare.ckpt")
-    invoke("export", *wrong, *words).expect(2, "has no dense/kernel of shape [36, 5]")
+    for end, cause in ((", 5)", "has no dense/kernel of shape [36, 5]"), (", 4, True)", "for inference")):
+        wrong = ("--model", call.replace(", 4)", end), "--weights", folder / "bare.ckpt")
+        invoke("export", *wrong, *words).expect(2, cause)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import tarfile
 import pytest
 from support.cli import invoke
 from support.containers import SAMPLES
+from support.daemons import small_disk
 from support.model_exports import BUILT, IN_THE_SHARD, KINDS, NO_COMPILER, converter, sabotaged, weights
 from support.projects import write
 from support.saved import SAVED_AS
@@ -249,7 +250,8 @@ def test_weights_as_safetensors(containers, saved, tmp_path):
     script = (
         "import h5py, safetensors; file = safetensors.safe_open('/w', 'numpy'); "
         "kernel = h5py.File('/m')['model_weights/conv2d_1/conv2d_1/kernel'][()]; "
-        "assert (file.get_tensor('conv2d_1/kernel') == kernel).all() and 'm.H5.XZ' in file.metadata()['dlstrata.source']"
+        "assert (file.get_tensor('conv2d_1/kernel') == kernel).all(); "
+        "assert 'm.H5.XZ' in file.metadata()['dlstrata.source']"
     )
     mounts = {"/w:ro": tmp_path / "w.safetensors", "/m:ro": model}
     containers.run(converter(containers), "-c", script, entrypoint="python", mounts=mounts).expect(0)
@@ -262,3 +264,14 @@ def test_an_archive_or_a_cut_stream_is_named_as_such(saved, tmp_path):
     (tmp_path / "m.h5.gz").write_bytes(gzip.compress(model.read_bytes())[:-50])
     for name, cause in (("m.tar.gz", "Unpack it"), ("m.h5.gz", "cannot be unpacked")):
         invoke("export", "--model", tmp_path / name, "--output", tmp_path / "m.onnx").expect(2, cause)
+
+
+def test_a_full_disk_under_the_output_is_named(saved):
+    model = saved("theano", "keras_models", *KINDS) / "convnet.h5"
+    with small_disk("64k") as folder:
+        (folder / "w.npz").write_text("earlier")
+        (folder / "filler").write_bytes(bytes(shutil.disk_usage(folder).free))
+        done = invoke("export", "--model", model, "--output", folder / "w.npz").expect(
+            3, f"is full ({folder}/w.npz)"
+        )
+        assert "DLSTRATA_CACHE" not in done.err and (folder / "w.npz").read_text() == "earlier"

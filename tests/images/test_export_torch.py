@@ -103,6 +103,19 @@ def test_a_sabotaged_converter_is_caught(saved, tmp_path, edit, cause):
     assert not (tmp_path / "out").exists()
 
 
+def test_a_model_cannot_put_its_own_code_into_the_export(saved, tmp_path):
+    """A model's code runs beside the loader, and could change what that describes."""
+    model = saved("theano", "keras_models", *KINDS) / "two_inputs.h5"
+    edit = (
+        "loaders/network.py",
+        "self._name = layer, name",
+        'self._name = layer, name + \'=print(1);\\n#"""\'',
+    )
+    sabotaged(tmp_path, edit, "--model", model, "--output", tmp_path / "out", "--format", "torch").expect(0)
+    code = (tmp_path / "out/model.py").read_text()
+    assert "self.conv1d_1_print_1 = " in code and "print(" not in code
+
+
 def test_an_export_that_has_learnt_more_is_not_replaced(saved, to_torch, tmp_path):
     model = saved("tensorflow", "keras_models", *KINDS) / "convnet.h5"
     to_torch(model, *BUILT)

@@ -99,7 +99,7 @@ def _opset(model: Any) -> int:
 def _in_opset(model: Any, opset: Any) -> Any:
     if opset and opset != _opset(model):
         model = version_converter.convert_version(model, opset)
-    # A newer format than the opset needs would shut out older runtimes. From 4 on, a constant need be no input.
+    # A newer format would shut out older runtimes. From 4 on, a constant need not be an input.
     model.ir_version = max(helper.find_min_ir_version_for(model.opset_import, ignore_unknown=True), 4)
     return model
 

@@ -27,7 +27,7 @@ def _convert(target: Target, fuses_loops: bool) -> Any:
     inputs, outputs = ([f"{one.name}:0" for one in side] for side in (target.inputs, target.outputs))
     unsupported = _Unsupported()
     logging.getLogger("tf2onnx").addHandler(unsupported)
-    handlers = dict.fromkeys(_GRADIENT_ONLY, (_keep_stop, [])) if target.is_for_training else None
+    handlers: Any = dict.fromkeys(_GRADIENT_ONLY, (_keep_stop, [])) if target.is_for_training else None
     model, _ = tf2onnx.convert.from_graph_def(
         graph, "model", inputs, outputs, target.opset, custom_op_handlers=handlers
     )

@@ -52,8 +52,8 @@ def load_with(build, keras, has_project, channels, architecture):
                 message = "Keras cannot load the model (%s). " % step.summary(error)
                 cure = "Check that the weights are this model's, or try another --packages keras==VERSION."
                 if "__init__()" in str(error):
-                    cure = "A custom layer's get_config must hold its arguments. Give them defaults instead."
-                raise step.Refusal(message + cure)
+                    cure = "The file lacks the arguments of a custom layer."
+                raise step.Unloadable(message + cure)
             if name not in usual:
                 settle(name)
             objects[name] = usual[name] if name in usual else _find(name, sources, has_project)
@@ -88,7 +88,7 @@ def _find(name, sources, has_project):
             return value
     cause = " (%s)" % problems[0] if problems else ""
     message = "The model needs %s, and no Python file of the project defines it at its top level%s. Add one."
-    raise step.Refusal(message % (name, cause))
+    raise step.Unloadable(message % (name, cause))
 
 
 def _meaning(name, source):

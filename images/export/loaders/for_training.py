@@ -82,11 +82,8 @@ def _recorded(model, network, batches, results, entries):
         for run, (batch, outputs) in enumerate(zip(batches, results)):
             seeds = [_seed(outputs[n], run) for n in floats]
             found = dict(zip(map(id, weights), map(np.asarray, gradient(batch, seeds))))
-            named = [
-                ("input", enumerate(batch)),
-                ("output", enumerate(outputs)),
-                ("seed", zip(floats, seeds)),
-            ]
+            named = [("seed", zip(floats, seeds))]  # type: List[Tuple[str, Any]]
+            named += [("input", enumerate(batch)), ("output", enumerate(outputs))]
             learnt = [(n, one) for n, one in enumerate(entries) if one.is_learnt]
             named += [
                 ("gradient", [(n, one.make(*[found[id(w)] for w in one.sources])) for n, one in learnt])
@@ -102,7 +99,7 @@ def _recorded(model, network, batches, results, entries):
 
 def _seed(output, run):
     # type: (Any, int) -> Any
-    """Return a gradient for an output. That of a probability near 1 would be mostly rounding, and is kept small."""
+    """Return a gradient for an output. It is small for a probability near 1, where rounding would rule."""
     seed = np.random.RandomState(run).standard_normal(output.shape)
     is_probability = output.min() >= 0 and output.max() <= 1
     return np.asarray(seed * (1 - output) if is_probability else seed, output.dtype)

@@ -40,10 +40,9 @@ def translated(config):
             try:
                 config[key] = [_text(value[0])] + value[1:] if isinstance(value, list) else _text(value)
             except (EOFError, IndexError, KeyError, SyntaxError, TypeError, ValueError):
-                raise step.Refusal(
+                raise step.Unloadable(
                     "The layer %s holds a function in another Python's bytecode, and only one without "
-                    "branches or loops can be translated. Build the model from its code, and save it again "
-                    "under `invoke run`." % config.get("name")
+                    "branches or loops can be translated." % config.get("name")
                 )
     return config
 

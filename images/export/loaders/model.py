@@ -57,6 +57,7 @@ class Model(object):
     inputs = []  # type: List[Input]
     input_tensors = []  # type: List[Any]
     outputs = []  # type: Named
+    has_averages = False  # Whether its code keeps averages for inference, and may not have used them.
     _function = None  # type: Any
 
     def run(self, arrays):

@@ -1,4 +1,4 @@
-"""Describes a model as steps in PyTorch's terms. It is plain data, from which another container writes code."""
+"""Describes a model as steps in PyTorch's terms. Another container writes code from this plain data."""
 
 from __future__ import absolute_import
 
@@ -72,6 +72,10 @@ class Network(object):
         self.watched = []  # type: List[Tuple[str, Value, Any]]
         self._count, self._layer, self._name = 0, None, ""  # type: int, Any, str
 
+    def learns(self, weight):
+        # type: (Any) -> bool
+        return id(weight) in self._trainable
+
     def new(self, shape=None, is_moved=False):
         # type: (Optional[Sequence[Any]], bool) -> Value
         self._count += 1
@@ -107,7 +111,7 @@ class Network(object):
 
     def call(self, kind, inputs, state=None, part="", **settings):
         # type: (str, Sequence[Optional[Value]], Optional[Dict[str, Entry]], str, **Any) -> Value
-        """Add a call of the layer's module. A layer that is used twice has one. `part` tells several apart."""
+        """Add a call of the layer's module. It has one for each `part`, however often it is used."""
         key, state = (id(self._layer), part), state or {}
         # A stateless module's padding may differ between the uses.
         alike = [n for n, one in enumerate(self.modules) if one["key"] == key and one["settings"] == settings]
@@ -116,12 +120,17 @@ class Network(object):
             for module in self.modules:
                 if any(id(one) in sources for entry in module["state"].values() for one in entry.sources):
                     raise Tied
-            frozen = [
-                k for k, entry in state.items() if not self._trainable.intersection(map(id, entry.sources))
-            ]
+            frozen = [k for k, entry in state.items() if not any(map(self.learns, entry.sources))]
             name = "_".join(filter(None, [self._name, part]))
             self.modules.append(
-                dict(key=key, name=name, kind=kind, settings=settings, state=state, frozen=frozen)
+                {
+                    "key": key,
+                    "name": name,
+                    "kind": kind,
+                    "settings": settings,
+                    "state": state,
+                    "frozen": frozen,
+                }
             )
         return self._step({"module": alike[0] if alike else len(self.modules) - 1}, inputs)
 

@@ -165,9 +165,24 @@ def computed(model, batches):
                 "The original gives another %s each time, as with dropout left on, so no export can agree. "
             )
             raise step.Refusal(message % name + "Name an earlier output with --outputs.", step.FAILED)
+    if _mixes_rows(model, batches[-1], results[-1]):
+        cause = "A sample's output depends on the rest of its batch, as in training."
+        if model.has_averages:
+            raise step.Refusal(cause + " Call the function for inference, as with is_training=False.")
+        step.note(cause + " The export does the same.")
     for one, array in zip(model.inputs, batches[0]):
         one.shape = [None] * array.ndim if one.shape is None else one.shape
     return results
+
+
+def _mixes_rows(model, batch, outputs):
+    # type: (Model, Batch, List[Any]) -> bool
+    rows = {one.shape[:1] for one in batch + outputs}
+    if len(rows) > 1 or min(rows) < (2,):
+        return False
+    alone = model.run([np.repeat(one[:1], len(one), 0) for one in batch])
+    pairs = [(a[0], np.asarray(b)[0]) for a, b in zip(outputs, alone) if a.dtype.kind == "f"]
+    return any(np.abs(a - b).max() > 1e-2 * np.abs(a).max() for a, b in pairs if a.shape == b.shape)
 
 
 def record(model, batches):

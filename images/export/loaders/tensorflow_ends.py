@@ -16,7 +16,9 @@ if MYPY:
 
 _PLACEHOLDERS = ("Placeholder", "PlaceholderWithDefault")
 VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
-_READERS = re.compile(r"IteratorGetNext|QueueDequeue|Decode(Jpeg|Png|Bmp|Gif|Image|Wav)|Unstage")
+_READERS = re.compile(
+    r"IteratorGetNext|QueueDequeue|Decode(Jpeg|Png|Bmp|Gif|Image|Wav)|Unstage|Mfcc|AudioSpectrogram"
+)
 _SOURCES = re.compile("Placeholder|" + _READERS.pattern)
 _WEIGHTED = re.compile(r"MatMul|Conv\dD|DepthwiseConv|Gather|ResourceGather")
 _LAYERS = re.compile(
@@ -138,7 +140,7 @@ def for_inference(session, tensor):
 
 def carries_data(tensor):
     # type: (Any) -> bool
-    """Tell whether a placeholder's default comes from a queue or a dataset, so that it is the model's input."""
+    """Tell whether a placeholder's default comes from a queue or a dataset, and so is an input."""
     return any(_READERS.match(op.type) for op in before(tensor.op.inputs))
 
 

@@ -80,7 +80,7 @@ def _restore(session, kind):
 
 def _without_references(graph):
     # type: (Any) -> None
-    """Freezing leaves the updates of batch normalisation in the graph, with constants that they cannot take."""
+    """Freezing leaves the updates of batch normalisation with constants, which they cannot take."""
     if any(node.op in ("Variable", "VariableV2") for node in graph.node):
         return
     for node in graph.node:

@@ -44,7 +44,7 @@ def _indexed_axis(node, position):
 
 def _readers(followed, outputs):
     # type: (Dict[Any, Axes], List[Any]) -> Iterator[Tuple[Any, int, Axes]]
-    """Yield each node that gets the input's values unchanged in their axes, with their place among its inputs."""
+    """Yield each node that gets the input's axes, with their place among its inputs."""
     for node in graph.io_toposort(list(followed), outputs):
         for position, one in enumerate(node.inputs):
             if one not in followed:

@@ -1,1 +1,1 @@
-"""Writes a model as PyTorch code, and proves it. It runs in the image of torch.toml, with no code of the model."""
+"""Writes a model as PyTorch code, and proves it. It runs in the image of torch.toml."""

@@ -108,6 +108,15 @@ def pad_same(x: Tensor, spans: Any, strides: Any, value: float = 0.0) -> Tensor:
     return F.pad(x, [amount for n in reversed(totals) for amount in (n // 2, n - n // 2)], value=value)
 
 
+def depth_to_space(x: Tensor, size: int, channels_vary_fastest: bool) -> Tensor:
+    x = x.unflatten(1, (size * size, -1)).transpose(1, 2).flatten(1, 2) if channels_vary_fastest else x
+    return F.pixel_shuffle(x, size)
+
+
+def space_to_depth(x: Tensor, size: int) -> Tensor:
+    return F.pixel_unshuffle(x, size).unflatten(1, (-1, size * size)).transpose(1, 2).flatten(1, 2)
+
+
 def cut_to(x: Tensor, sizes: Any) -> Tensor:
     """Cut a transposed convolution's result as TensorFlow's "SAME" does."""
     totals = [size - wanted for size, wanted in zip(x.shape[2:], sizes)]

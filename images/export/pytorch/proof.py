@@ -85,7 +85,7 @@ def _compare(writer: Writer, runs: List[Run], pins: bool) -> Tuple[float, Dict[s
             break
         model.zero_grad()
         seeds = [(one, original.get(f"seed_{number}_{n}")) for n, one in enumerate(found)]
-        total = sum((one * _tensor(seed)).sum() for one, seed in seeds if seed is not None)
+        total: Any = sum((one * _tensor(seed)).sum() for one, seed in seeds if seed is not None)
         if total.requires_grad:
             total.backward()
         for n, key in enumerate(writer.keys):

@@ -12,7 +12,7 @@ from torch import nn
 
 _HELPERS = (Path(__file__).parent / "helpers.py").read_text()
 _DEFINITIONS = {
-    getattr(node, "name", None) or node.targets[0].id: node  # type: ignore[attr-defined]
+    getattr(node, "name", None) or node.targets[0].id: node  # type: ignore[union-attr]
     for node in ast.parse(_HELPERS).body
     if isinstance(node, (ast.ClassDef, ast.FunctionDef, ast.Assign))
 }

@@ -71,14 +71,15 @@ _FORMS = {name: f"{{0}}.{name.lower()}()" for name in _METHODS.split()} | {
     "GlobalMaxPool": "{0}.amax(tuple(range(2, {0}.dim())), keepdim=True)",
     "LRN": "F.local_response_norm({0}, {size}, {alpha}, {beta}, {bias})",
     "BatchNormalization": "F.batch_norm({0}, {3}.detach(), {4}.detach(), {1}, {2}, eps={epsilon})",
-    "DepthToSpace": "F.pixel_shuffle({0}.unflatten(1, ({blocksize} ** 2, -1)).transpose(1, 2).flatten(1, 2), {blocksize})",
-    "SpaceToDepth": "F.pixel_unshuffle({0}, {blocksize}).unflatten(1, (-1, {blocksize} ** 2)).transpose(1, 2).flatten(1, 2)",
+    "DepthToSpace": "depth_to_space({0}, {blocksize}, {mode} == 'DCR')",
+    "SpaceToDepth": "space_to_depth({0}, {blocksize})",
 }
 _DEFAULTS: Dict[str, Dict[str, Any]] = {
     **{name: {"axis": 0} for name in ("Gather", "GatherElements", "ScatterElements")},
     **{name: {"axis": -1} for name in ("Softmax", "LogSoftmax", "OneHot")},
     **{name: {"axis": 0, "keepdims": 1} for name in ("ArgMax", "ArgMin")},
     "Flatten": {"axis": 1},
+    "DepthToSpace": {"mode": "DCR"},
     **{name: {"alpha": 1.0} for name in ("Elu", "ThresholdedRelu")},
     "LeakyRelu": {"alpha": 0.01},
     "HardSigmoid": {"alpha": 0.2, "beta": 0.5},
@@ -170,10 +171,8 @@ def _padded(settings: Dict[str, Any], value: str, filler: str, most: Any) -> Lis
     pads = settings.get("pads", [0] * 2 * rank)
     if pads[:rank] == pads[rank:] and np.all(np.array(pads[:rank]) <= most):
         return [value, literal(pads[:rank])]
-    return [
-        f"F.pad({value}, {literal([pads[n + side] for n in range(rank)[::-1] for side in (0, rank)])}{extra})",
-        "0",
-    ]
+    amounts = [pads[n + side] for n in range(rank)[::-1] for side in (0, rank)]
+    return [f"F.pad({value}, {literal(amounts)}{extra})", "0"]
 
 
 def _geometry(settings: Dict[str, Any]) -> str:
@@ -186,7 +185,8 @@ def _geometry(settings: Dict[str, Any]) -> str:
 
 def _convolution(code: "Traced", node: Any, settings: Dict[str, Any]) -> str:
     value, padding = _padded(settings, "{0}", "", np.inf)
-    return f"F.conv{len(settings['kernel_shape'])}d({value}, {{1}}, {{2}}, padding={padding}{_geometry(settings)})"
+    rank = len(settings["kernel_shape"])
+    return f"F.conv{rank}d({value}, {{1}}, {{2}}, padding={padding}{_geometry(settings)})"
 
 
 def _transposed(code: "Traced", node: Any, settings: Dict[str, Any]) -> str:
@@ -205,7 +205,8 @@ def _transposed(code: "Traced", node: Any, settings: Dict[str, Any]) -> str:
     pads = settings.get("pads", [0] * 2 * rank)
     cuts = [-pads[n + side] for n in range(rank)[::-1] for side in (0, rank)]
     more = literal(settings.get("output_padding", 0))
-    return f"F.pad(F.conv_transpose{rank}d({{0}}, {{1}}, {{2}}, output_padding={more}{_geometry(settings)}), {literal(cuts)})"
+    whole = f"F.conv_transpose{rank}d({{0}}, {{1}}, {{2}}, output_padding={more}{_geometry(settings)})"
+    return f"F.pad({whole}, {literal(cuts)})"
 
 
 def _pool(code: "Traced", node: Any, settings: Dict[str, Any]) -> str:
@@ -219,7 +220,8 @@ def _pool(code: "Traced", node: Any, settings: Dict[str, Any]) -> str:
 
     def pooled(value: str, more: str = "") -> str:
         value, padding = _padded(settings, value, "-torch.inf" * is_max, np.array(window) // 2)
-        return f"{function}({value}, {literal(window)}, {literal(settings.get('strides', 1))}, {padding}{rest}{more})"
+        strides = literal(settings.get("strides", 1))
+        return f"{function}({value}, {literal(window)}, {strides}, {padding}{rest}{more})"
 
     if is_max or settings.get("count_include_pad"):
         return pooled("{0}")

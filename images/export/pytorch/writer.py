@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import pairwise
 from typing import Any, Dict, List, Tuple
 
 import numpy as np
@@ -113,7 +114,8 @@ class Writer:
         elif self._shares_ties and kind.startswith("MaxPool"):
             return []
         elif _MODULES.fullmatch(kind) or source.is_helper(kind):
-            made = f"{'' if source.is_helper(kind) else 'nn.'}{kind}({', '.join(source.arguments(settings, _BY_PLACE))})"
+            given = ", ".join(source.arguments(settings, _BY_PLACE))
+            made = f"{'' if source.is_helper(kind) else 'nn.'}{kind}({given})"
         else:
             raise NotImplementedError("a layer is of no known kind")
         if "running_mean" in keys:
@@ -155,7 +157,7 @@ class Writer:
         return form.format(*inputs, **fields)
 
     def _forward(self, is_watched: bool) -> Tuple[List[str], List[str]]:
-        """Return the names of the inputs, and the lines. Each layer gets a line, as does what is used twice."""
+        """Return the inputs' names, and the lines. Each layer gets one, as does what is used twice."""
         network, names = self._network, Names(self._classes.values())
         outputs = [number for _, number in network["outputs"]]
         steps = _needed(network["steps"], outputs)
@@ -165,7 +167,7 @@ class Writer:
         ]
         uses, readers = Counter(reads + outputs), {n: one for one in steps for n in one["inputs"]}
         lines = [one for one in steps if uses[one["output"]] > 1 or _ends_a_layer(one, readers, watched)]
-        following = {a["output"]: b for a, b in zip(lines, lines[1:])}
+        following = {a["output"]: b for a, b in pairwise(lines)}
         texts: Dict[Any, str] = {None: "None"} | {
             number: names.new(name) for name, number, _ in network["inputs"]
         }

@@ -75,7 +75,7 @@ def model(
         backend=backend,
         opset=_opset(options.opset, kind),
     )
-    read = [*found.files.values(), *filter(None, [asked.sample, found.code and found.code.path])]
+    read = [*found.files.values(), *filter(None, [asked.sample, found.code.path if found.code else None])]
     if asked.output.exists() and any(map(asked.output.samefile, read)):
         raise BadInput(f"--output {output} is one of the files to read, and would be lost. Name another.")
     if kind == "torch":

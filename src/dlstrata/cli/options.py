@@ -40,7 +40,7 @@ HELP = {
     "older_than": "remove only what has not been used for this long, as 12h, 30d or 2w",
     "dry_run": "change nothing, and list what would change",
     "bundle": "build from this bundle alone, with no network",
-    "output": "the file to write; for export, a .onnx, .npz, .safetensors or .sif file, or a folder as for submit",
+    "output": "the file to write; for export, .onnx, .npz, .safetensors, .sif or a folder, as for submit",
     "model": "a Keras, TensorFlow 1 or CNTK model, a file of weights, or FILE.py:FUNCTION that builds one",
     "format": "torch writes a folder of PyTorch code; otherwise the name of --output tells the format",
     "opset": "the version of ONNX's ops, from 11 to 23",

@@ -10,7 +10,7 @@ from dlstrata.errors import BadInput, Failed
 from dlstrata.export import images, needed_code, output_folder
 from dlstrata.export.asked import TOLERANCE, Asked, Differs
 from dlstrata.export.original import Files, Original
-from dlstrata.export.steps import Answer, Steps
+from dlstrata.export.steps import Answer, Steps, Unloadable
 from dlstrata.progress import Progress
 from dlstrata.runners.docker.runner import DockerRunner
 
@@ -26,7 +26,10 @@ def export(engine: Engine, asked: Asked, progress: Progress) -> Report:
             asked = replace(asked, request=replace(asked.request, project=folder / "empty"))
         steps = Steps(DockerRunner(engine), folder, asked.name, progress)
         original = Original(engine, asked, steps, progress)
-        report, made = {"onnx": _onnx, "torch": _torch}.get(asked.format, _weights)(original)
+        try:
+            report, made = {"onnx": _onnx, "torch": _torch}.get(asked.format, _weights)(original)
+        except Unloadable as error:
+            raise needed_code.error(original, str(error)) from None
         if asked.format == "torch":
             output_folder.replace(asked.output, {}, {n: made[n] for n in ("model.py", "model.safetensors")})
         else:
@@ -135,8 +138,8 @@ def _torch(original: Original) -> tuple[Report, Files]:
         original.steps.note(_EVERY_LAYER)
     if end_to_end > TOLERANCE:
         original.steps.note(
-            f"From end to end the gradients differ by {end_to_end:.1e}, as rounding flips a ReLU or a maximum. "
-            "So they were compared with the original's values at each layer."
+            f"From end to end the gradients differ by {end_to_end:.1e}, as rounding flips a ReLU or a "
+            "maximum. So they were compared with the original's values at each layer."
         )
     report = {
         "inputs": ran.inputs,

@@ -57,7 +57,8 @@ def _code(path: Path, expression: str) -> Code:
         nodes = list(ast.walk(ast.parse(expression or "0", mode="eval")))
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise BadInput(
-            f"In --model, {expression[:80]!r} is not a name or a call. Write it as in 'models.py:build(10, size=64)'."
+            f"In --model, {expression[:80]!r} is not a name or a call. "
+            "Write it as in 'models.py:build(10, size=64)'."
         ) from None
     return Code(path, expression, any(isinstance(one, ast.Name) and one.id == "weights" for one in nodes))
 

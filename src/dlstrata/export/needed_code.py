@@ -8,24 +8,28 @@ from dlstrata.export.asked import NeedsCode
 from dlstrata.export.original import Original
 
 _MOST_LISTED = 8
+_MOST_SHAPES = 20
 _LONGEST_CAUSE = 200
+_OTHER_CURES = {
+    "keras": "If it has a JSON, give that as --model. ",
+    "checkpoint": "Or put the .meta beside it. ",
+}
 
 
-def error(original: Original) -> NeedsCode:
+def error(original: Original, cause: str | None = None) -> NeedsCode:
+    """`cause` says why the file's own architecture does not serve, if it has one."""
     asked, kind = original.asked, original.model.kind
-    weights = str(asked.model.files["model"]) if asked.model.code else asked.name
+    weights = asked.model.files.get(original.model.weights)
     lacks = "has no .meta file, and so no graph" if kind == "checkpoint" else "holds weights alone"
-    start = f"{asked.name} names no function." if asked.model.code else f"{asked.name} {lacks}."
-    given = f"--weights {shlex.quote(weights)}"
+    start = cause or f"{asked.name} {'names no function' if asked.model.code else lacks}."
+    given = f"--weights {shlex.quote(str(weights or asked.model.files['model.index']))}"
     if not asked.has_project:
-        other = {
-            "keras": " If it has a JSON, give that as --model.",
-            "checkpoint": " Or put the .meta beside it.",
-        }
+        other = "" if cause else _OTHER_CURES.get(str(kind), "")
         return NeedsCode(
             one_line(
-                f"{start} Name the code that builds the model: --project DIR --model FILE.py:FUNCTION {given}. "
-                f"Adding only --project DIR lists the functions that fit.{other.get(str(kind), '')} "
+                f"{start} Name the code that builds the model: "
+                f"--project DIR --model FILE.py:FUNCTION {given}. "
+                f"Adding only --project DIR lists the functions that fit. {other}"
                 "--output FILE.npz writes the weights as they are."
             )
         )
@@ -44,12 +48,13 @@ def error(original: Original) -> NeedsCode:
     ]
     shown = fitting or others
     if fitting:
-        lines = [f"{start} They fit this code. Choose what trained them, and add {given}:"]
+        lines = [f"{start} The weights fit this code. Choose what trained them, and add {given}:"]
     elif others:
-        lines = [f"{start} No code fits them as the project calls it. One of these may, with {given}:"]
+        lines = [f"{start} No code fits the weights as the project calls it. One of these may, with {given}:"]
     else:
         lines = [
-            f"{start} No function of the project builds a model. Write one, and name it: --model FILE.py:FUNCTION {given}"
+            f"{start} No function of the project builds a model. "
+            f"Write one, and name it: --model FILE.py:FUNCTION {given}"
         ]
     for value, remark in shown[:_MOST_LISTED]:
         why = remark[:_LONGEST_CAUSE] or ("" if fitting else "Fill in its arguments.")
@@ -57,6 +62,11 @@ def error(original: Original) -> NeedsCode:
     if len(shown) > _MOST_LISTED:
         lines.append(
             f"  and {len(shown) - _MOST_LISTED} more. --model FILE.py with --weights tries one file's."
+        )
+    if found.shapes and not fitting:
+        shapes = ["x".join(map(str, shape or ())) for shape in found.shapes]
+        lines.append(
+            f"The kernels are {', '.join(shapes[:_MOST_SHAPES])}{', ...' * (len(shapes) > _MOST_SHAPES)}."
         )
     return NeedsCode("\n".join(map(_escaped, lines)), [value for value, _ in fitting])
 

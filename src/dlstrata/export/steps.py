@@ -30,6 +30,7 @@ class Answer(BaseModel):
 
     error: str | None = None
     status: Literal[1, 2] = 1
+    is_unloadable: bool = False
     notes: list[str] = []
     kind: Literal["keras", "checkpoint", "frozen", "saved-model", "cntk", "pickle"] | None = None
     keras: str = ""
@@ -54,6 +55,10 @@ class Answer(BaseModel):
     )
     fitting: list[tuple[str, str]] = []  # Each is a value for --model, and what else it needs.
     others: list[tuple[str, str]] = []  # Each is a value for --model, and why it does not fit.
+
+
+class Unloadable(BadInput):
+    """A Keras file's architecture cannot be built."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +114,9 @@ class Steps:
         except (FileNotFoundError, ValueError, ValidationError):
             raise self._crash(status, list(log)) from None
         if answer.error is not None:
-            raise (BadInput if answer.status == 2 else Failed)(one_line(f"{self._model}: {answer.error}"))
+            raise (Unloadable if answer.is_unloadable else BadInput if answer.status == 2 else Failed)(
+                one_line(f"{self._model}: {answer.error}")
+            )
         for message in answer.notes:
             self.note(message)
         return answer, {p.name: p for p in folder.iterdir() if p.name not in ("task.json", "result.json")}

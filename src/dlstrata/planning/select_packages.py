@@ -132,7 +132,7 @@ def choose(
         found.warnings.append(f"No known package provides {listed(unknown)}. Add them with --packages.")
     if "lasagne" in imported and "lasagne" not in found.withheld:
         found.guess("lasagne", imported["lasagne"].evidence)
-        _choose_lasagne(needs, facts.day, found)
+        _choose_lasagne(facts, needs, found)
     if reached := reached or (needs if needs.is_complete else None):
         _drop_unreached_builds(facts, reached, found)
     if len(found.packages) > MOST_ADDED:
@@ -347,7 +347,7 @@ def _merged(mentions: list[Declared], warnings: list[str]) -> Declared:
     return replace(first, extras=tuple(sorted({extra for one in mentions for extra in one.extras})))
 
 
-def _choose_lasagne(needs: Needs, day: date | None, found: Additions) -> None:
+def _choose_lasagne(facts: Facts, needs: Needs, found: Additions) -> None:
     asked = found.packages["lasagne"]
     newer = [
         places[0]
@@ -355,7 +355,8 @@ def _choose_lasagne(needs: Needs, day: date | None, found: Additions) -> None:
         if name == "lasagne" and not fits(knowledge.LASAGNE_RELEASED, range_)
     ]
     # The release adds an LSTM's last peephole after its gate. Code that names no release had the mended one.
-    if "lasagne" in found.guessed and (day or date.max) >= _PEEPHOLES_MENDED and (lstm := needs.find(_LSTM)):
+    is_declared = any(one.name == "lasagne" for one in facts.declared)
+    if not is_declared and (facts.day or date.max) >= _PEEPHOLES_MENDED and (lstm := needs.find(_LSTM)):
         newer.append(lstm)
     if not asked.origin and (newer or not fits(knowledge.LASAGNE_RELEASED, asked.specifier)):
         evidence = newer[0] if newer else asked.evidence

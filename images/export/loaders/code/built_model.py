@@ -100,10 +100,12 @@ def _of_keras(parts, evaluate, kerases, task):
             problem = problem or refusal
     if problem and not fitting:
         raise problem
-    if len(fitting) > 1:
-        ends = ["." + models[n][0] if models[n][0] else "[%d]" % n for n in fitting]
-        message = "The weights fit several models of that code. Add one of these after the call: %s"
-        raise step.Refusal(message % " ".join(ends))
+    # An agent's two networks are alike.
+    if len(fitting) > 1 and len({_layers(models[n][1]) for n in fitting}) > 1:
+        ends = " ".join(models[n][0] or "[%d]" % n for n in fitting)
+        raise step.Refusal(
+            "The weights fit several models of that code. End --model in one of these: %s" % ends
+        )
     # The other models may share its layers, and have got the wrong weights.
     pending = [models] if len(models) == 1 else []
 
@@ -117,6 +119,13 @@ def _of_keras(parts, evaluate, kerases, task):
         return model
 
     return keras_file.wrapped(build, keras, task)
+
+
+def _layers(model):
+    # type: (Any) -> str
+    """Describe a model's layers without their names."""
+    settings = [(type(one).__name__, sorted(one.get_config().items())) for one in model.layers]
+    return str([(kind, [pair for pair in own if pair[0] != "name"]) for kind, own in settings])
 
 
 def _load_into(model, task):
@@ -141,7 +150,7 @@ def _load_into(model, task):
 
 def _is_reordered(model):
     # type: (Any) -> bool
-    """Tell whether the file has the model's layers in another order. Keras would load them by their places."""
+    """Tell whether the file has the model's layers in another order. Keras goes by their places."""
     import h5py
 
     with h5py.File("weights.h5", "r") as file:

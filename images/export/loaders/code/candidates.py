@@ -30,7 +30,7 @@ def find(only):
     bodies = {}  # type: Dict[str, List[Any]]
     for file in sorted(script.sources(), key=lambda name: (name.endswith("nb"), name.count("/"), name)):
         try:
-            bodies[file] = [one for one, _ in statements.flattened(statements.read(_path(file)))]
+            bodies[file] = list(statements.flattened(statements.read(_path(file))))
         except (SyntaxError, ValueError, TypeError, AttributeError):  # It is for another Python, or damaged.
             continue
     definitions = [one for body in bodies.values() for one in body if isinstance(one, statements.DEFINITIONS)]
@@ -145,7 +145,7 @@ def _calls(bodies):
 
 def _values(nodes):
     # type: (List[Any]) -> Dict[str, Any]
-    """Return what a file first gives each name: by an assignment, or as a parameter's or an option's default."""
+    """Return what a file first gives each name: by an assignment, or as a default."""
     pairs = []  # type: List[Any]
     for node in nodes:
         if isinstance(node, ast.Assign):

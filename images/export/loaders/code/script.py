@@ -16,6 +16,7 @@ if MYPY:
     from typing import Any, Dict, List, Tuple  # noqa: F401
 
 PROJECT = "/work"
+_MOST_NAMED = 3
 _USUAL = {"np": "numpy", "tf": "tensorflow", "T": "theano.tensor", "theano": "theano", "K": "keras.backend"}
 
 
@@ -39,6 +40,8 @@ def evaluate(file, expression, given):
         names.update(vars(module), **given)
         value = eval(compile(tree, "--model", "eval", dont_inherit=True), names)
         is_code = type(value).__name__ in ("function", "method", "instancemethod", "classobj")
+        for _, cause in problems[:_MOST_NAMED]:
+            step.note("In %s, %s. The model is built without it." % (file, cause))
         return value() if is_code or isinstance(value, type) else value
     except Built as built:
         return built.args[0]
@@ -74,6 +77,8 @@ def _run(body, wanted, module, problems):
                 continue
             cause = "is a loop that was not run"
         except Built:
+            if wanted.issubset(names):  # The script has gone on to use what it built.
+                break
             cause = "trains a model"
         except step.Refusal:
             raise

@@ -39,12 +39,12 @@ def read(path):
 
 
 def flattened(statements):
-    # type: (List[Any]) -> Iterator[Tuple[Any, bool]]
-    """Yield each statement, and whether it runs only if the file is started as a script."""
+    # type: (List[Any]) -> Iterator[Any]
+    """Yield each statement, also those that run only if the file is started as a script."""
     for one in statements:
         is_main = isinstance(one, ast.If) and re.search("__name__.*Eq.*__main__", ast.dump(one.test))
         for inner in one.body if is_main else [one]:
-            yield inner, bool(is_main)
+            yield inner
 
 
 def root(node):
@@ -97,12 +97,14 @@ def to_run(statements, names):
     All of them are, since any call may set what the model reads, but for a loop that changes nothing of it.
     """
     flat = list(flattened(statements))
-    end = next((n for n, (one, _) in enumerate(flat) if _uses_the_model(one, names)), len(flat))
-    flat = flat[:end] + [pair for pair in flat[end:] if isinstance(pair[0], DEFINITIONS)]
-    modules = {name for one, _ in flat if isinstance(one, IMPORTS) for name in changed(one)}
+    end = next((n for n, one in enumerate(flat) if _uses_the_model(one, names)), len(flat))
+    flat = flat[:end] + [one for one in flat[end:] if isinstance(one, DEFINITIONS)]
+    modules = {name for one in flat if isinstance(one, IMPORTS) for name in changed(one)}
 
-    def matters(one):
-        # type: (Any) -> bool
+    modules -= {one.id for node in flat for one in getattr(node, "targets", ()) if isinstance(one, ast.Name)}
+
+    def matters(one, wanted):
+        # type: (Any, Set[str]) -> bool
         if isinstance(one, IMPORTS):
             return "*" in changed(one) or bool(changed(one) & wanted)
         # Most calls on a module, such as np.save, change nothing of it.
@@ -110,10 +112,17 @@ def to_run(statements, names):
         is_simple = isinstance(one, (ast.Expr, ast.Assign)) and "'join'" not in ast.dump(one)
         return bool((changed(one) - modules) & wanted or (is_setting and is_simple))
 
-    wanted, count = set(names), -1
-    while count != len(wanted):
-        count = len(wanted)
-        wanted.update([name for one, _ in flat if matters(one) for name in used(one)])
-    last = max([n for n, (one, _) in enumerate(flat) if matters(one)] or [-1])
-    loops = (ast.For, ast.While)
-    return [(one, matters(one) or not isinstance(one, loops)) for one, _ in flat[: last + 1]]
+    def reached(through):
+        # type: (List[Any]) -> Set[str]
+        wanted, count = set(names), -1
+        while count != len(wanted):
+            count = len(wanted)
+            wanted.update([name for one in through if matters(one, wanted) for name in used(one)])
+        return wanted
+
+    # A function reads its names when it is called, and any other statement has read them by its end.
+    at_the_end = reached([one for one in flat if isinstance(one, DEFINITIONS)])
+    last = max([n for n, one in enumerate(flat) if matters(one, at_the_end)] or [-1])
+    kept = flat[: last + 1]
+    wanted = reached(kept)
+    return [(one, matters(one, wanted) or not isinstance(one, (ast.For, ast.While))) for one in kept]

@@ -30,6 +30,7 @@ def load(parts, task):
     task = dict(task, kind="checkpoint", outputs=[named.get(name, name) for name in task["outputs"]])
     model = TensorFlowModel(session, inputs, outputs, task)
 
+    model.has_averages = any("moving_mean" in one.name for one in graph.get_collection("variables"))
     ops = tensorflow_ends.before(model.tensors(), model.input_tensors)
     variables = [one for one in graph.get_collection("variables") if one.op in ops]
     with graph.as_default():

@@ -10,13 +10,15 @@ import time
 
 from ... import MYPY
 from .. import keras_file
-from . import built_model, candidates, forks, script
+from . import arrays, built_model, candidates, forks, script
 
 if MYPY:
     from typing import Any, Dict, Iterator, List  # noqa: F401
 
 _SECONDS = 300
-_FITS_BUT = re.compile(r"--(outputs|inputs)\b")  # The model was built, and an option must settle its ends.
+_FITS_BUT = re.compile(
+    r"--(outputs|inputs)\b|End --model"
+)  # The model was built, and an option must settle its ends.
 
 
 def run(task):
@@ -38,7 +40,27 @@ def run(task):
         if len(fitting) == count:
             problem = problems[0] if problems else "It was not tried." if one.calls else ""
             others.append(["%s:%s" % (one.file, one.signature or one.calls[0]), problem])
-    return {"fitting": fitting, "others": others}
+    return {"fitting": fitting, "others": others, "shapes": _shapes(task)}
+
+
+def _shapes(task):
+    # type: (Dict[str, Any]) -> List[Any]
+    """Return the shapes of the kernels, from which a user can tell a function's arguments."""
+    if task["kind"] == "pickle":
+        shapes = [one.shape for one in arrays.read().values()]
+    elif task["kind"] == "keras":
+        import h5py
+
+        shapes = []
+        with h5py.File("weights.h5", "r") as file:
+            file.get("model_weights", file).visititems(
+                lambda _, one: shapes.append(getattr(one, "shape", ()))
+            )
+    else:
+        from ..frozen_graph import tf
+
+        shapes = list(tf.train.NewCheckpointReader("./model").get_variable_to_shape_map().values())
+    return [list(map(int, one)) for one in shapes if len(one) > 1]
 
 
 def _architectures():

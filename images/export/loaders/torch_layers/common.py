@@ -77,7 +77,7 @@ def convolution(net, value, kernel, bias, padding, strides, dilations, groups=1,
 
 def transposed_convolution(net, value, kernel, bias, cuts, strides):
     # type: (Network, Value, Entry, Any, Sequence[Sequence[int]], Sequence[int]) -> Value
-    """`cuts` has how much of the full result goes, before and after each axis. Less than none adds the bias."""
+    """`cuts` has how much of the full result goes before and after each axis. A negative one extends it."""
     shape = kernel.make(*map(net.framework.value, kernel.sources)).shape
     settings = {"in_channels": shape[0], "out_channels": shape[1], "kernel_size": compact(shape[2:])}
     extra = [max(before - after, 0) for before, after in cuts]

@@ -3,6 +3,7 @@
 from __future__ import absolute_import, division
 
 import functools
+import re
 
 import numpy as np
 
@@ -88,7 +89,7 @@ def _batch_norm(walk, layer, x):
 
     def variance(array):
         # type: (Any) -> Any
-        """What Keras 1 calls running_std, and where it adds epsilon, depends on the release and the backend."""
+        """What Keras 1 keeps in running_std, and where it adds epsilon, varies with its release."""
         if hasattr(layer, "moving_variance"):
             return array
         if not hasattr(backend, "batch_normalization"):
@@ -100,8 +101,14 @@ def _batch_norm(walk, layer, x):
             backend.eval(backend.batch_normalization(x, zeros, own, zeros, ones, epsilon))[0] ** -2 - epsilon
         )
 
-    # A frozen layer still normalises by its batch, and keeps its averages.
-    settings = {"eps": epsilon, "momentum": round(1 - float(layer.momentum), 9) if layer.trainable else 0.0}
+    # A frozen layer normalises by its batch, but by its averages in TensorFlow 2.
+    # From 2.1.3 on, it does not update them.
+    weights = [one for one in (layer.gamma, layer.beta) if one is not None]
+    is_frozen = not (any(map(walk.net.learns, weights)) if weights else layer.trainable)
+    release = [int(part) for part in re.findall(r"\d+", walk.keras.__version__)[:3]]
+    require(not (is_frozen and release >= [2, 4]))
+    is_kept = is_frozen and release >= [2, 1, 3]
+    settings = {"eps": epsilon, "momentum": 0.0 if is_kept else round(1 - float(layer.momentum), 9)}
     statistics = {"running_mean": Entry([mean], None, False), "running_var": Entry([spread], variance, False)}
     if mode == 2:
         settings, statistics = {"eps": epsilon, "track_running_stats": False}, {}

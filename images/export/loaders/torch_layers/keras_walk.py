@@ -29,7 +29,7 @@ class Walk(object):
         # type: (Any, List[Given], List[Any], bool) -> List[Value]
         """Return the values of some of a model's tensors.
 
-        Keras keeps no tensors of a nested model's use. So its layers are applied again, where there are inputs.
+        Keras keeps no tensors of a nested model's use. So its layers are applied again.
         """
         known = {id(own): given for own, given in zip(model.inputs, inputs)}
         for node in _needed(model, tensors):

@@ -124,7 +124,7 @@ def _pooling(walk, layer, x):
     strides = _each(layer, "strides", "stride")
     padding, is_max = _padding(walk, layer, x, window, strides), type(layer).__name__.startswith("Max")
     # Whether Theano's average counts the zeros depends on the release.
-    require(is_max or walk.origin != "theano" or not np.any(sum(padding, [])))
+    require(is_max or walk.origin != "theano" or not any(map(np.any, padding)))
     x = walk.net.channels_first(x, is_last(layer))
     return common.pooling(walk.net, x, "max" if is_max else "average_exc_pad", window, strides, padding)
 

@@ -181,7 +181,7 @@ def _recurrent(net, layer, x, mask=None, *initial):
     outputs, last = common.recurrent(net, kind, x, mask, first, state, clip=clip, **settings)
     if getattr(layer, "only_return_final", False):
         return last[0]  # type: ignore[no-any-return]
-    return net.apply("reversed", outputs) if layer.backwards else outputs  # type: ignore[no-any-return]
+    return net.apply("reversed", outputs) if layer.backwards else outputs
 
 
 def _gates(layer, names, make):
@@ -214,7 +214,7 @@ def _lstm(layer):
 
 def _gru(layer):
     # type: (Any) -> Any
-    """Its update gate says how much is new, and PyTorch's how much stays. That is the sigmoid's mirror image."""
+    """Its update gate says how much is new, and PyTorch's how much stays. So its weights are negated."""
     require(_same(layer, "_resetgate", "_updategate") == "sigmoid")
     names = ("resetgate", "updategate", "hidden_update")
     return _gates(layer, names, lambda r, u, n: common.stacked(r, -u, n)), {

@@ -1,4 +1,4 @@
-"""Saves a Keras model, and then trains it. tuned.npz has the data, each step's loss, and the last prediction."""
+"""Saves a Keras model, and then trains it. tuned.npz has the data, the losses and the last prediction."""
 
 import keras
 import numpy as np

@@ -1,4 +1,4 @@
-"""Builds Keras models in the ways that repositories do. As a script, it saves weights and what they predict."""
+"""Builds Keras models as repositories do. As a script, it saves weights and what they predict."""
 
 import argparse
 import pickle

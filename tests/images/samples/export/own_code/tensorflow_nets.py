@@ -4,8 +4,9 @@ import numpy as np
 import tensorflow as tf
 
 
-def network(images, classes):
-    return tf.layers.dense(tf.layers.flatten(tf.layers.conv2d(images, 3, 3, activation=tf.nn.relu)), classes)
+def network(images, classes, training=False):
+    maps = tf.layers.batch_normalization(tf.layers.conv2d(images, 3, 3), training=training)
+    return tf.layers.dense(tf.layers.flatten(tf.nn.relu(maps)), classes)
 
 
 if __name__ == "__main__":
