@@ -41,6 +41,7 @@ def of_keras(saved, project):
         ("keras_script.py:model", "dense.h5"),
         pytest.param("keras_nets.py:Detector", "convnet.h5", marks=IN_THE_SHARD),
         pytest.param("keras_nets.py:train", "dense.h5", marks=IN_THE_SHARD),
+        pytest.param("keras_nets.py:main.model", "dense.h5", marks=IN_THE_SHARD),
         pytest.param("keras_nets.py:both", "dense.h5", marks=IN_THE_SHARD),
         pytest.param("keras_nets.py:build(3)", "convnet.pkl", marks=IN_THE_SHARD),
     ],
@@ -94,15 +95,10 @@ def test_code_that_would_leave_random_weights_is_refused(saved, project, tmp_pat
 def test_a_graph_of_theano_itself(saved, project, export, to_torch, tmp_path):
     folder, code = saved("theano", "own_code/theano_nets"), f"{project('theano_nets.py')}/theano_nets.py"
     given, expected = ("--weights", folder / "theano.pkl", *BUILT), folder / "theano.npz"
-    export(f"{code}:Net", "--outputs", "scores", *given, expected=expected)
+    assert export(f"{code}:Net", *given, expected=expected)["outputs"] == ["scores"]
     to_torch(f"{code}:ends", *given, expected=expected)
-    for call, cause in (
-        ("Net", "--outputs from: loss, scores"),
-        ("ends()[:2]", "which array is which weight"),
-    ):
-        invoke("export", "--model", f"{code}:{call}", *given, "--output", tmp_path / "m.onnx").expect(
-            2, cause
-        )
+    done = invoke("export", "--model", f"{code}:ends()[:2]", *given, "--output", tmp_path / "m.onnx")
+    done.expect(2, "which array is which weight")
 
 
 @IN_THE_SHARD

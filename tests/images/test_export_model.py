@@ -181,7 +181,14 @@ def test_a_file_that_is_no_model_is_refused(saved, tmp_path):
         "queue.ckpt",
         *(
             pytest.param(n, marks=IN_THE_SHARD)
-            for n in ("channels_first.pb", "block_lstm.ckpt", "dataset.ckpt", "cropping.pb")
+            for n in (
+                "channels_first.pb",
+                "block_lstm.ckpt",
+                "dataset.ckpt",
+                "cropping.pb",
+                "one_batch.pb",
+                "faint.pb",
+            )
         ),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 from support.cli import invoke
 from support.containers import SAMPLES
 from support.model_exports import BUILT, IN_THE_SHARD, KINDS, NO_COMPILER, sabotaged
+from support.projects import write
 
 BACKENDS = ["theano", "tensorflow", "cntk"]
 
@@ -127,3 +128,12 @@ def test_an_export_that_has_learnt_more_is_not_replaced(saved, to_torch, tmp_pat
         2, "would be lost"
     )
     assert (tmp_path / "out/model.safetensors").read_text() == "a week of training"
+
+
+@IN_THE_SHARD
+def test_the_keras_of_tensorflow_2(run, export, to_torch, tmp_path):
+    top = write(tmp_path / "p", {"requirements.txt": "tensorflow==2.14.1"})
+    shutil.copy(SAMPLES / "export/tf_keras.py", top / "net.py")
+    run(top, "--", "python", "net.py").expect(0)
+    export(f"{top}/net.py:build", "--weights", top / "weights.h5", expected=top / "whole.npz")
+    assert "self.bidirectional_forward = " in to_torch(top / "whole.h5")[1]

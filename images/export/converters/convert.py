@@ -11,7 +11,7 @@ from onnx import helper, version_converter
 
 from .. import comparison, step
 from ..comparison import Run, relative_error
-from .onnx_graphs import OPSET, Target, Unconvertible, declare, ends, rename
+from .onnx_graphs import OPSET, Target, Unconvertible, declare, ends, rename, spell_out_sigmoids
 
 _LARGEST = 2**31 - 1  # Of a protocol buffer.
 
@@ -34,6 +34,8 @@ def convert(task: Dict[str, Any]) -> "step.Result":
                 raise step.Refusal("ONNX holds at most 2 GB. Export the weights to .npz instead.")
             onnx.checker.check_model(model)
             errors = _errors(model.SerializeToString(), inputs, outputs, runs)
+            if max(errors) > task["tolerance"] and spell_out_sigmoids(model.graph):
+                errors = _errors(model.SerializeToString(), inputs, outputs, runs)
         except step.Refusal:
             raise
         except Exception as error:  # The converters and ONNX Runtime have many kinds.

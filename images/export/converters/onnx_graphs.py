@@ -40,6 +40,26 @@ def rename(graph: Any, new: Mapping[str, str]) -> None:
                 rename(attribute.g, new)
 
 
+def spell_out_sigmoids(graph: Any) -> bool:
+    """Tell whether there were any. ONNX Runtime's own is accurate to 1e-7 of 1, and so not near 0."""
+    nodes = []
+    for node in graph.node:
+        if node.op_type != "Sigmoid":
+            nodes.append(node)
+            continue
+        one, *parts = (f"{node.output[0]}/{name}" for name in ("one", "negative", "power", "sum"))
+        nodes.append(
+            helper.make_node("Constant", [], [one], value=numpy_helper.from_array(np.ones((), "float32")))
+        )
+        steps = [("Neg", node.input), ("Exp", parts[:1]), ("Add", [parts[1], one]), ("Reciprocal", parts[2:])]
+        nodes += [
+            helper.make_node(op, given, [made]) for (op, given), made in zip(steps, [*parts, *node.output])
+        ]
+    has_changed = len(nodes) > len(graph.node)
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, graph.initializer))
+    return has_changed
+
+
 def declare(name: str, dtype: Any, shape: Optional[Sequence[Any]]) -> Any:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 

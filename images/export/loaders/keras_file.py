@@ -9,7 +9,7 @@ import sys
 
 from .. import MYPY, step
 from . import custom_objects, keras_settings, lambdas
-from .keras_model import AncientModel, KerasModel
+from .keras_model import AncientModel, KerasModel, release
 
 if MYPY:
     from typing import Any, Callable, Dict, List, Tuple  # noqa: F401
@@ -25,7 +25,7 @@ def load(task):
     keras = prepared(task["tf_keras"], task)
     with open("architecture.json") as stream:
         config = json.load(stream, object_hook=_portable)
-    if keras.__version__.startswith("0."):
+    if release(keras) < [1]:
         config.pop("optimizer", None)  # With one, loading would compile the training functions.
     text = json.dumps(config)
     if not (task["has_project"] or task["channels"]) and re.search('"(channels_first|th)"', text):
@@ -66,7 +66,7 @@ def wrapped(build, keras, task):
     # type: (Callable[[], Any], Any, Dict[str, Any]) -> Model
     """`build` returns Keras's model, with its weights."""
     model = _with_states_for_outputs(build(), build, keras.backend) if _stands_in(task) else build()
-    return (AncientModel if keras.__version__.startswith("0.") else KerasModel)(model, keras, task)
+    return (AncientModel if release(keras) < [1] else KerasModel)(model, keras, task)
 
 
 def _import_keras(is_tf_keras):

@@ -3,6 +3,7 @@
 from __future__ import absolute_import
 
 import inspect
+import re
 
 from .. import MYPY, step
 from .model import Input, Model, chosen, listed
@@ -63,6 +64,12 @@ class KerasModel(Model):
             step.note("The model's regularisers and constraints are not exported. Add them to your training.")
         walk = keras_walk.Walk(network, self._keras, self._origin)
         return walk.outputs(self._model, list(zip(self.input_tensors, inputs)), self.tensors())
+
+
+def release(keras):
+    # type: (Any) -> List[int]
+    """Return Keras's version as numbers. That of TensorFlow 2.14 does not state one."""
+    return [int(part) for part in re.findall(r"\d+", getattr(keras, "__version__", "2.14"))[:3]]
 
 
 def _framework(backend):

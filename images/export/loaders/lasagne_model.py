@@ -2,7 +2,10 @@
 
 from __future__ import absolute_import
 
+import itertools
+
 import lasagne.layers
+import numpy as np
 
 from .. import MYPY, step
 from . import theano_inputs, theano_model
@@ -15,6 +18,8 @@ if MYPY:
 
     from .model import Input, Named  # noqa: F401
     from .network import Network, Value  # noqa: F401
+
+_MOST_ENDS = 5  # Every order of this many is tried.
 
 
 def incoming(layer):
@@ -34,15 +39,13 @@ class LasagneModel(Model):
         self._names = _names(every, given)
         ends = [one for _, one in results.distinct(given) if not any(one in incoming(x) for x in every)]
         asked = [one for _, one in chosen(task["outputs"], [(self._names[one], one) for one in every])]
-        if len(ends) > 1 and any(key for key, _ in given):  # A table's order is not that of the saved list.
-            if not asked:
-                names = ", ".join(self._names[one] for one in ends)
-                raise step.Refusal(
-                    "The network has several ends. Give --outputs, in the saved order: %s." % names
-                )
-            ends = asked
+        # A table's order is not that of the saved list.
+        is_ordered = len(ends) == 1 or not any(key for key, _ in given)
         if not task["loads_itself"]:
-            self._load(ends)
+            if not is_ordered and len(ends) > _MOST_ENDS and not asked:
+                raise step.Refusal("The network has many ends. Give --outputs, in the saved order.")
+            others = [] if len(ends) > _MOST_ENDS else list(map(list, itertools.permutations(ends)))
+            ends = self._load([ends] if is_ordered else others + [asked] * bool(asked), asked)
 
         self._ends = asked or ends
         self._layers = lasagne.layers.get_all_layers(self._ends)
@@ -57,17 +60,35 @@ class LasagneModel(Model):
         self.outputs = [(self._names[one], self._tensors[one]) for one in ends]
         self.inputs = [self._input(one) for one in firsts]
 
-    def _load(self, ends):
-        # type: (List[Any]) -> None
-        weights = lasagne.layers.get_all_params(ends)
-        names = {one: set() for one in weights}  # type: Dict[Any, Any]
-        for layer in lasagne.layers.get_all_layers(ends):
-            # nolearn saves a list for each layer.
-            for n, one in enumerate(layer.get_params()):
-                names[one].add("%s/%d" % (self._names[layer], n))
-        if not weights:
-            raise step.Refusal("The network has no parameters for the weights. Name the code of the model.")
-        theano_model.assign(weights, [names[one] for one in weights], is_ordered=True)
+    def _load(self, orders, asked):
+        # type: (List[List[Any]], List[Any]) -> List[Any]
+        """Give the weights to the ends in the one order that fits, and return that."""
+        fitting, problem = [], None  # type: List[Any], Any
+        for ends in orders:
+            weights = lasagne.layers.get_all_params(ends)
+            names = {one: set() for one in weights}  # type: Dict[Any, Any]
+            for layer in lasagne.layers.get_all_layers(ends):
+                for n, one in enumerate(layer.get_params()):  # nolearn saves a list for each layer.
+                    names[one].add("%s/%d" % (self._names[layer], n))
+            try:
+                fitting.append(
+                    (ends, dict(zip(weights, theano_model.saved(weights, [names[w] for w in weights], True))))
+                )
+            except step.Refusal as refusal:
+                problem = problem or refusal
+        if not fitting:
+            raise problem
+        ends, values = fitting[-1]
+        if ends != asked and any(
+            not np.array_equal(other[w], values[w]) for _, other in fitting for w in values
+        ):
+            listed = ", ".join(self._names[one] for one in ends)
+            raise step.Refusal(
+                "The network has ends that are alike. Give --outputs in the saved order: %s." % listed
+            )
+        for weight, value in values.items():
+            weight.set_value(value)
+        return list(ends)
 
     def _input(self, layer):
         # type: (Any) -> Input

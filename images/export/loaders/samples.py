@@ -21,6 +21,7 @@ if MYPY:
 # For each run: the batch size, and the size of any other free axis in a sequence and in an image.
 _SIZES = ((1, 21, 64), (4, 30, 96))
 _USUAL_SIZES = (28, 32, 48, 64, 96, 100, 112, 128, 160, 192, 224, 227, 256, 299, 300, 320, 416)
+_USUAL_BATCHES = (1, 8, 10, 16, 20, 32, 50, 64, 100, 128, 256)
 _MOST_VALUES = 2**22  # In one seeded input.
 _SEARCH_SECONDS = 120
 _MOST_GIVEN = 32
@@ -35,13 +36,21 @@ def choose(model):
 
 def _seeded(model):
     # type: (Model) -> List[Batch]
-    def batch(run, size):
-        # type: (int, Optional[int]) -> Batch
+    def batch(run, size, rows=None):
+        # type: (int, Optional[int], Optional[int]) -> Batch
         random = np.random.RandomState(run)
-        return [_array(one, run, size, random) for one in model.inputs]
+        return [_array(one, run, (rows, size), random) for one in model.inputs]
 
     usual = [batch(run, None) for run in (0, 1)]
-    if all(all((one.shape or [])[1:]) for one in model.inputs) or all(_fits(model, one) for one in usual):
+    if all(_fits(model, one) for one in usual):
+        return usual
+    for rows in _USUAL_BATCHES:
+        if all(_fits(model, batch(run, None, rows)) for run in (0, 1)):
+            step.note("The model takes only some sizes of batch, so the export takes %d." % rows)
+            for one in model.inputs:
+                one.shape = one.shape and [one.shape[0] or rows] + one.shape[1:]
+            return [batch(run, None) for run in (0, 1)]
+    if all(all((one.shape or [])[1:]) for one in model.inputs):
         return usual
     first = next((size for size in _sizes(model.inputs) if _fits(model, batch(0, size))), None)
     if first is None:
@@ -74,13 +83,16 @@ def _fits(model, batch):
     return all(one.size for one in outputs) and not is_split
 
 
-def _array(wanted, run, size, random):
-    # type: (Input, int, Optional[int], Any) -> Any
+def _array(wanted, run, sizes, random):
+    # type: (Input, int, Tuple[Optional[int], Optional[int]], Any) -> Any
+    """`sizes` may give the batch's, and that of the other free axes."""
     if wanted.shape is None:
         message = "The model does not give the shape of {0}. {1} --inputs {0}=VALUE fixes a setting."
         raise step.Refusal(message.format(wanted.name, _SAMPLE))
     batch, steps, pixels = _SIZES[run]
-    free = [batch] + [size or (pixels if len(wanted.shape) > 3 else steps)] * len(wanted.shape)
+    free = [sizes[0] or batch] + [sizes[1] or (pixels if len(wanted.shape) > 3 else steps)] * len(
+        wanted.shape
+    )
     shape = [fixed or other for fixed, other in zip(wanted.shape, free)]
     if wanted.one_hot:
         array = random.randint(shape[-1], size=shape[:-1] + [1]) == np.arange(shape[-1])
@@ -180,9 +192,10 @@ def _mixes_rows(model, batch, outputs):
     rows = {one.shape[:1] for one in batch + outputs}
     if len(rows) > 1 or min(rows) < (2,):
         return False
-    alone = model.run([np.repeat(one[:1], len(one), 0) for one in batch])
-    pairs = [(a[0], np.asarray(b)[0]) for a, b in zip(outputs, alone) if a.dtype.kind == "f"]
-    return any(np.abs(a - b).max() > 1e-2 * np.abs(a).max() for a, b in pairs if a.shape == b.shape)
+    copies = [np.repeat(one[:1], len(one), 0) for one in batch]
+    alone = model.run(copies) if _fits(model, copies) else []
+    pairs = [(a[0], b[0]) for a, b in zip(outputs, alone) if a.dtype.kind == "f" and a.shape == np.shape(b)]
+    return any(np.abs(a - b).max() > 1e-2 * np.abs(a).max() for a, b in pairs)
 
 
 def record(model, batches):

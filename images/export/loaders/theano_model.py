@@ -32,12 +32,13 @@ def free_variables(outputs):
     return [one for one in leaves if not isinstance(one, (graph.Constant, theano.compile.SharedVariable))]
 
 
-def assign(weights, names, is_ordered):
-    # type: (List[Any], List[Set[str]], bool) -> None
-    """Give the shared variables the user's arrays. `names` are those that each may be saved under."""
+def saved(weights, names, is_ordered):
+    # type: (List[Any], List[Set[str]], bool) -> List[Any]
+    """Return the user's array for each shared variable. `names` are those that each may be saved under."""
+    if not weights:
+        raise step.Refusal("The code builds no variables for the weights. Name the code of the model.")
     wanted = [(own | {one.name or "\0"}, np.shape(one.get_value())) for one, own in zip(weights, names)]
-    for weight, array in zip(weights, arrays.match(wanted, is_ordered)):
-        weight.set_value(np.asarray(array, weight.dtype))
+    return [np.asarray(array, one.dtype) for one, array in zip(weights, arrays.match(wanted, is_ordered))]
 
 
 class TheanoModel(Model):
@@ -81,9 +82,9 @@ class TheanoModel(Model):
         lists += [list(one.values()) for _, one in parts if type(one).__name__ == "OrderedDict"]
         lists = [one for one in lists if all(map(is_shared, one)) and set(one) >= set(self._unknown())]
         weights = min(lists, key=len) if lists else [one for one in self._weights if one.ndim]
-        if not weights:
-            raise step.Refusal("The code builds no variables for the weights. Name the code of the model.")
-        assign(weights, [{name for name, other in parts if other is one} for one in weights], bool(lists))
+        names = [{name for name, other in parts if other is one} for one in weights]
+        for weight, value in zip(weights, saved(weights, names, bool(lists))):
+            weight.set_value(value)
         for one in self._weights:
             if one not in weights:
                 step.note(
@@ -118,6 +119,16 @@ def _outputs(computed, asked):
     if asked:
         return chosen(asked, named)
     if len(named) > 1 and any(name for name, _ in computed):
+        # A loss and a gradient need labels too, and a class's number says less than its probability.
+        fewest = min(len(free_variables([one])) for _, one in named)
+        plain = [
+            pair for pair in named if len(free_variables([pair[1]])) == fewest and "float" in pair[1].dtype
+        ]
+        inner = set(graph.ancestors([x for _, one in plain for x in one.owner.inputs]))
+        last = [pair for pair in plain if pair[1] not in inner]
+        if len(last) == 1:
+            step.note("The output is taken to be %s. --outputs chooses others." % last[0][0])
+            return last
         names = ", ".join(sorted({name for name, _ in named}))
         raise step.Refusal(
             "The code does not say which are its outputs. Choose with --outputs from: %s." % names

@@ -108,6 +108,12 @@ def pad_same(x: Tensor, spans: Any, strides: Any, value: float = 0.0) -> Tensor:
     return F.pad(x, [amount for n in reversed(totals) for amount in (n // 2, n - n // 2)], value=value)
 
 
+def normalise(x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor, eps: float) -> Tensor:
+    """Unlike F.batch_norm, it also passes the gradient to statistics that were computed from x."""
+    shape = [-1] + [1] * (x.dim() - 2)
+    return (x - mean.view(shape)) * (scale / (variance + eps).sqrt()).view(shape) + offset.view(shape)
+
+
 def depth_to_space(x: Tensor, size: int, channels_vary_fastest: bool) -> Tensor:
     x = x.unflatten(1, (size * size, -1)).transpose(1, 2).flatten(1, 2) if channels_vary_fastest else x
     return F.pixel_shuffle(x, size)

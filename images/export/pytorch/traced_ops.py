@@ -70,7 +70,7 @@ _FORMS = {name: f"{{0}}.{name.lower()}()" for name in _METHODS.split()} | {
     "GlobalAveragePool": "{0}.mean(tuple(range(2, {0}.dim())), keepdim=True)",
     "GlobalMaxPool": "{0}.amax(tuple(range(2, {0}.dim())), keepdim=True)",
     "LRN": "F.local_response_norm({0}, {size}, {alpha}, {beta}, {bias})",
-    "BatchNormalization": "F.batch_norm({0}, {3}.detach(), {4}.detach(), {1}, {2}, eps={epsilon})",
+    "BatchNormalization": "normalise({0}, {1}, {2}, {3}, {4}, {epsilon})",
     "DepthToSpace": "depth_to_space({0}, {blocksize}, {mode} == 'DCR')",
     "SpaceToDepth": "space_to_depth({0}, {blocksize})",
 }

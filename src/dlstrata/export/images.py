@@ -17,8 +17,9 @@ from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import inputs, planner, project_stack, saved_stack
 from dlstrata.planning.plan import Plan
+from dlstrata.planning.project_stack import Scopes
 from dlstrata.planning.request import Request
-from dlstrata.planning.select_stack import Choice
+from dlstrata.planning.select_stack import Choice, Unserved
 from dlstrata.progress import Progress
 from dlstrata.project.facts import Facts
 from dlstrata.running import lock_plan
@@ -95,9 +96,12 @@ def plan(model: Answer, backend: str, request: Request, scan: Callable[[Path], F
     if request.stack is None and saved_stack.exists(request) and backend == (model.backend or backend):
         return planner.make(inputs.read(request, Gpus(), scan=scan))
     given = inputs.read(request, Gpus(), use_saved=False, scan=scan)
-    choice = project_stack.choose(given, project_stack.gather_needs(given))
+    scopes = project_stack.gather_needs(given)
+    choice = project_stack.choose(given, scopes)
     own = choice.file.stack if isinstance(choice, Choice) else None
     file, keras = stack_for(model, backend, model.python_2 or bool(own and own.python < "3"))
+    if own and model.kind == "keras" and not model.has_architecture and _is_for_tensorflow_2(choice, scopes):
+        file, keras = catalog.by_name(_FOR_TENSORFLOW_2), None
     file = request.stack or file
     held = lockfile.versions(file.lock().packages, backend)
     # A project's date must not move these pins, and the user's own --packages may.
@@ -108,6 +112,16 @@ def plan(model: Answer, backend: str, request: Request, scan: Callable[[Path], F
     packages = [f"{name}=={version}" for name, version in pins.items() if name not in asked]
     request = replace(request, stack=file, packages=[*packages, *request.packages])
     return planner.make(inputs.read(request, Gpus(), use_saved=False, scan=scan))
+
+
+def _is_for_tensorflow_2(choice: Choice | Unserved, scopes: Scopes) -> bool:
+    """An author may have moved the code on to tf.keras, which still reads the earlier weights."""
+    needs = scopes.started or scopes.whole
+    if not isinstance(choice, Choice) or choice.backend != "tensorflow" or needs.imports("keras"):
+        return False
+    moved = [one.specifier for one in choice.moves if one.name.startswith("tensorflow")]
+    held = lockfile.versions(choice.file.lock().packages, "tensorflow")["tensorflow"]
+    return (moved[0].lstrip("=") if moved else held).startswith("2")
 
 
 def loader_place(engine: Engine, planned: Plan, progress: Progress) -> tuple[Place, Variant]:

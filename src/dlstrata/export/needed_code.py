@@ -2,13 +2,19 @@
 
 import os
 import shlex
+from contextlib import suppress
+from dataclasses import replace
 
+from dlstrata.errors import DlstrataError
 from dlstrata.escaping import one_line
 from dlstrata.export.asked import NeedsCode
+from dlstrata.export.model_files import Code
 from dlstrata.export.original import Original
+from dlstrata.export.steps import Answer
 
 _MOST_LISTED = 8
 _MOST_SHAPES = 20
+_MOST_UNREAD = 3
 _LONGEST_CAUSE = 200
 _OTHER_CURES = {
     "keras": "If it has a JSON, give that as --model. ",
@@ -33,18 +39,28 @@ def error(original: Original, cause: str | None = None) -> NeedsCode:
                 "--output FILE.npz writes the weights as they are."
             )
         )
-    original.prepare_arrays()
     original.progress.note("Trying the weights on the project's functions")
-    found, _ = original.run(original.model.backend, action="candidates", run=True)
+    found = _trials(original)
+    for file in [] if asked.model.code else found.unread[:_MOST_UNREAD]:
+        if not found.fitting:
+            with suppress(DlstrataError):  # Such a script gets the stack that it would run on.
+                model = replace(asked.model, code=Code(asked.request.project / file, ""))
+                more = _trials(
+                    Original(original.engine, replace(asked, model=model), original.steps, original.progress)
+                )
+                found.fitting, found.others = more.fitting, more.others + found.others
 
     def named(value: str) -> str:
         file, colon, expression = value.partition(":")
         return f"{_short(asked.request.project / file)}{colon}{expression}"
 
     fitting = [(named(value), remark) for value, remark in found.fitting]
-    # Those that could not be tried, for lack of their arguments, are the likeliest.
+    # The likeliest are those that lack only an option, and then those that lack their arguments.
     others = [
-        (named(value), remark) for value, remark in sorted(found.others, key=lambda pair: bool(pair[1]))
+        (named(value), remark)
+        for value, remark in sorted(
+            found.others, key=lambda pair: ("--outputs" not in pair[1], bool(pair[1]))
+        )
     ]
     shown = fitting or others
     if fitting:
@@ -69,6 +85,11 @@ def error(original: Original, cause: str | None = None) -> NeedsCode:
             f"The kernels are {', '.join(shapes[:_MOST_SHAPES])}{', ...' * (len(shapes) > _MOST_SHAPES)}."
         )
     return NeedsCode("\n".join(map(_escaped, lines)), [value for value, _ in fitting])
+
+
+def _trials(original: Original) -> Answer:
+    original.prepare_arrays()
+    return original.run(original.model.backend, action="candidates", run=True)[0]
 
 
 def _short(path: os.PathLike[str]) -> str:

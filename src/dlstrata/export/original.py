@@ -109,7 +109,7 @@ class Original:
                 ]
                 versions = {name: held[name] for name in names if name in held}
                 self.source |= {"stack": planned.selection.stack_name, "versions": versions}
-                is_known = self.model.is_keras_recorded or not self.asked.model.code
+                is_known = self.model.is_keras_recorded or self.model.has_architecture
                 if is_known and versions.get("keras", self.model.keras) != self.model.keras:
                     self.steps.note(
                         f"Keras {self.model.keras} saved the model, and {held['keras']} loads it."

@@ -54,6 +54,7 @@ class Answer(BaseModel):
         None  # In which layer, and by how much.
     )
     fitting: list[tuple[str, str]] = []  # Each is a value for --model, and what else it needs.
+    unread: list[str] = []  # The scripts that may build a model, and are for another Python.
     others: list[tuple[str, str]] = []  # Each is a value for --model, and why it does not fit.
 
 

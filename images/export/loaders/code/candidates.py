@@ -11,7 +11,7 @@ from ... import MYPY
 from . import script, statements
 
 if MYPY:
-    from typing import Any, Dict, Iterator, List, Optional, Set  # noqa: F401
+    from typing import Any, Dict, Iterator, List, Optional, Set, Tuple  # noqa: F401
 
 # `calls` are the expressions to try, and `signature` is shown if none of them works.
 Candidate = namedtuple("Candidate", "file calls signature")
@@ -25,14 +25,15 @@ _MOST_CALLS = 6
 
 
 def find(only):
-    # type: (Optional[str]) -> List[Candidate]
-    """`only` names the one file to look in."""
-    bodies = {}  # type: Dict[str, List[Any]]
-    for file in sorted(script.sources(), key=lambda name: (name.endswith("nb"), name.count("/"), name)):
+    # type: (Optional[str]) -> Tuple[List[Candidate], List[str]]
+    """Also return the scripts that this Python cannot read. `only` names the one file to look in."""
+    bodies, unread = {}, []  # type: Dict[str, List[Any]], List[str]
+    texts = script.sources()
+    for file in sorted(texts, key=lambda name: (name.endswith("nb"), name.count("/"), name)):
         try:
             bodies[file] = list(statements.flattened(statements.read(_path(file))))
         except (SyntaxError, ValueError, TypeError, AttributeError):  # It is for another Python, or damaged.
-            continue
+            unread += [file] if re.search(r"\b(Model|Sequential|\w+Layer|shared)\(", texts[file]) else []
     definitions = [one for body in bodies.values() for one in body if isinstance(one, statements.DEFINITIONS)]
     builders = set()  # type: Set[str]
     for _ in range(3):  # A function may only call the one that builds.
@@ -42,7 +43,7 @@ def find(only):
     for file, body in bodies.items():
         if only in (None, file):
             found += [Candidate(file, *one) for one in _of_a_file(body, builders, calls, file)]
-    return sorted(found, key=lambda one: (one.file.endswith("nb"), one.file.count("/"), one.file))
+    return sorted(found, key=lambda one: (one.file.endswith("nb"), one.file.count("/"), one.file)), unread
 
 
 def _path(file):
@@ -57,6 +58,10 @@ def _called(node):
 
 def _builds(node, builders):
     # type: (Any, Set[str]) -> bool
+    if isinstance(node, ast.FunctionDef) and any(
+        re.search("grads|loss|cost", one) for one in _required(node)
+    ):
+        return False  # An optimiser makes variables too.
     names = [_called(one) for one in ast.walk(node) if isinstance(one, ast.Call)]
     return any(_BUILDS.match(name) or name in builders for name in names)
 
@@ -83,10 +88,13 @@ def _of_a_file(body, builders, calls, file):
         texts = ["%s(%s)" % (name, one) for n, one in enumerate(seen) if one not in seen[:n]]
         return texts[:_MOST_CALLS], "%s(%s)" % (name, ", ".join(one.upper() for one in required))
 
-    variables = []  # type: List[str]
     for node in (one for one in body if _builds(one, builders)):
         if isinstance(node, ast.FunctionDef):
             yield forms(node.name, node, False)
+            returned = [one.value for one in ast.walk(node) if isinstance(one, ast.Return) and one.value]
+            for name in _variables(node.body, builders):
+                if not any(name in statements.used(one) for one in returned):
+                    yield ["%s.%s" % (node.name, name)], None
         elif isinstance(node, ast.ClassDef) and not any("Layer" in ast.dump(one) for one in node.bases):
             methods = {one.name: one for one in node.body if isinstance(one, ast.FunctionDef)}
             made, shown = forms(node.name, methods.get("__init__"), True)
@@ -99,19 +107,21 @@ def _of_a_file(body, builders, calls, file):
                 owners = [node.name] if is_static else made
                 texts = ["%s.%s" % (owner, call) for owner in owners for call in own][:_MOST_CALLS]
                 yield texts, "%s.%s" % (node.name if is_static else shown, signature)
-        elif not isinstance(node, ast.ClassDef):
-            assignments = [one for one in ast.walk(node) if isinstance(one, ast.Assign)]
-            made = [
-                one for one in assignments if isinstance(one.value, ast.Call) and _is_whole(one, builders)
-            ]
-            for one in made:
-                # Of a script's many layers, only the last can be its output.
-                if variables and _called(one.value).endswith("Layer") and variables[-1].startswith(" "):
-                    variables.pop()
-                mark = " " if _called(one.value).endswith("Layer") else ""
-                variables += [mark + name for name in sorted(statements.changed(one))[:1]]
-    for name in sorted({one.strip() for one in variables}):
+    for name in _variables(body, builders):
         yield [name], None
+
+
+def _variables(body, builders):
+    # type: (List[Any], Set[str]) -> List[str]
+    """Return the names that these statements give to a whole model."""
+    nodes = [one for node in body if not isinstance(node, statements.DEFINITIONS) for one in ast.walk(node)]
+    made = [one for one in nodes if isinstance(one, ast.Assign) and isinstance(one.value, ast.Call)]
+    made = sorted((one for one in made if _is_whole(one, builders)), key=lambda one: one.lineno)
+    # Of a script's many layers, only the last can be its output.
+    layers = [one for one in made if _called(one.value).endswith("Layer")]
+    return sorted(
+        {name for one in made if one not in layers[:-1] for name in sorted(statements.changed(one))[:1]}
+    )
 
 
 def _required(function):

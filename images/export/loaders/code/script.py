@@ -28,14 +28,21 @@ def evaluate(file, expression, given):
     # type: (str, str, Dict[str, Any]) -> Any
     """Return the expression's value. A function or a class is called. `given` holds further names for it."""
     path, here = os.path.join(PROJECT, file), os.getcwd()
-    folder = os.path.dirname(path)
-    sys.path[:0], sys.argv = [folder, PROJECT], [path]
-    os.chdir(PROJECT if os.path.exists(os.path.join(folder, "__init__.py")) else folder)
+    top = os.path.dirname(path)
+    while top != PROJECT and os.path.exists(os.path.join(top, "__init__.py")):
+        top = os.path.dirname(top)
+    sys.path[:0], sys.argv = [top, os.path.dirname(path), PROJECT], [path]
+    os.chdir(top)
     problems = []  # type: List[Tuple[Any, str]]
     try:
-        tree = ast.parse(expression.strip(), "--model", "eval")
-        module = _module(file)
-        _run(statements.read(path), statements.used(tree) - set(given), module, problems)
+        tree = ast.parse(expression.strip(), "--model", "eval")  # type: Any
+        module, body = _module(path, top), statements.read(path)
+        _run(body, statements.used(tree) - set(given), module, problems)
+        function = _function_of(tree.body, body)
+        if function:
+            _bind_defaults(vars(module)[function.name], vars(module))
+            tree = ast.parse(tree.body.attr, "--model", "eval")
+            _run(_futures(body) + function.body, statements.used(tree), module, problems)
         names = {name: sys.modules[one] for name, one in _USUAL.items() if one in sys.modules}
         names.update(vars(module), **given)
         value = eval(compile(tree, "--model", "eval", dont_inherit=True), names)
@@ -53,24 +60,47 @@ def evaluate(file, expression, given):
         os.chdir(here)
 
 
-def _module(file):
-    # type: (str) -> Any
-    parts = str(os.path.splitext(file)[0]).split("/")
+def _module(path, top):
+    # type: (str, str) -> Any
+    parts = str(os.path.splitext(os.path.relpath(path, top))[0]).split("/")
     module = types.ModuleType(".".join(parts))  # type: Any
-    module.__file__ = os.path.join(PROJECT, file)
-    if os.path.exists(os.path.join(PROJECT, os.path.dirname(file), "__init__.py")) and parts[:-1]:
+    module.__file__ = path
+    if parts[:-1]:
         module.__package__ = ".".join(parts[:-1])
         __import__(module.__package__)
+    # Python 2 empties a module that nothing refers to.
     return sys.modules.setdefault("dlstrata_script_%d" % id(module), module)
+
+
+def _function_of(node, body):
+    # type: (Any, List[Any]) -> Any
+    """Return the definition of `main`, if the expression is such as main.model and names a variable in it."""
+    owner = getattr(node.value, "id", None) if isinstance(node, ast.Attribute) else None
+    found = [
+        one for one in statements.flattened(body) if isinstance(one, ast.FunctionDef) and one.name == owner
+    ]
+    return found[-1] if found else None
+
+
+def _bind_defaults(function, names):
+    # type: (Any, Dict[str, Any]) -> None
+    parameters = function.__code__.co_varnames[: function.__code__.co_argcount]
+    for name in parameters:  # A parameter hides the module's variable of that name.
+        names.pop(name, None)
+    names.update(zip(parameters[::-1], (function.__defaults__ or ())[::-1]))
+
+
+def _futures(body):
+    # type: (List[Any]) -> List[Any]
+    return [one for one in body if getattr(one, "module", None) == "__future__"]
 
 
 def _run(body, wanted, module, problems):
     # type: (List[Any], Any, Any, List[Tuple[Any, str]]) -> None
     """A statement may fail, as one that loads the data does. What it would have changed is then undefined."""
     names, unit = vars(module), ast.parse("")
-    futures = [one for one in body if getattr(one, "module", None) == "__future__"]
     for statement, is_run in statements.to_run(body, wanted):
-        unit.body = futures + [statement]
+        unit.body = _futures(body) + [statement]
         try:
             if is_run:
                 eval(compile(unit, module.__file__, "exec", dont_inherit=True), names)

@@ -98,6 +98,9 @@ def to_run(statements, names):
     """
     flat = list(flattened(statements))
     end = next((n for n, one in enumerate(flat) if _uses_the_model(one, names)), len(flat))
+    # A loop over folds may both build the model and train it.
+    stored = [one for node in flat[end : end + 1] for one in ast.walk(node) if isinstance(one, ast.Name)]
+    end += any(one.id in names and isinstance(one.ctx, ast.Store) for one in stored)
     flat = flat[:end] + [one for one in flat[end:] if isinstance(one, DEFINITIONS)]
     modules = {name for one in flat if isinstance(one, IMPORTS) for name in changed(one)}
 

@@ -16,9 +16,7 @@ if MYPY:
     from typing import Any, Dict, Iterator, List  # noqa: F401
 
 _SECONDS = 300
-_FITS_BUT = re.compile(
-    r"--(outputs|inputs)\b|End --model"
-)  # The model was built, and an option must settle its ends.
+_FITS_BUT = re.compile("End --model|ends that are alike")  # The weights fit, and the user must choose.
 
 
 def run(task):
@@ -29,7 +27,8 @@ def run(task):
     for path in _architectures() if task["kind"] == "keras" and not task["code"] else ():
         problem = forks.problem(functools.partial(_load_json, path, task))
         (others if problem else fitting).append([os.path.relpath(path, script.PROJECT), problem or ""])
-    for one in _whole_pickles(task) + candidates.find(task["code"] and task["code"][0]):
+    found, unread = candidates.find(task["code"] and task["code"][0])
+    for one in _whole_pickles(task) + found:
         problems, count = [], len(fitting)  # type: List[str], int
         for call in one.calls if time.time() < end else ():
             asked = dict(task, code=[one.file, call], loads_itself=call.startswith("unpickle("))
@@ -40,7 +39,7 @@ def run(task):
         if len(fitting) == count:
             problem = problems[0] if problems else "It was not tried." if one.calls else ""
             others.append(["%s:%s" % (one.file, one.signature or one.calls[0]), problem])
-    return {"fitting": fitting, "others": others, "shapes": _shapes(task)}
+    return {"fitting": fitting, "others": others, "unread": unread, "shapes": _shapes(task)}
 
 
 def _shapes(task):

@@ -16,6 +16,9 @@ if MYPY:
     Change = Tuple[Any, str, Any]
 
 
+_OPTIMISERS = ("SGD", "RMSprop", "Adagrad", "Adadelta", "Adam", "Adamax", "Nadam")
+
+
 def _nothing(*arguments, **options):
     # type: (*Any, **Any) -> None
     pass
@@ -28,12 +31,19 @@ def _stop(model, *arguments, **options):
 
 def _of_keras(keras, may_load):
     # type: (Any, bool) -> Iterator[Change]
-    for kind in {base for name in ("Model", "Sequential", "Graph") for base in _bases(keras.models, name)}:
+    # TensorFlow 2 gives a model its base classes for graphs only as it makes one.
+    made = type(keras.models.Sequential()).__mro__
+    for kind in {base for name in ("Model", "Graph") for base in made + _bases(keras.models, name)}:
         for name in vars(kind):
             if statements.USES.match(name):
                 yield kind, name, _stop
             elif name == "compile" or (name == "load_weights" and not may_load):
                 yield kind, name, _nothing
+    # TensorFlow 2's optimisers cannot be made in a graph, and each release has its own keywords for them.
+    owners = [keras, getattr(sys.modules.get("tensorflow"), "keras", keras)]
+    for kind in {getattr(one.optimizers, name, object) for one in owners for name in _OPTIMISERS} - {object}:
+        if "__init__" in vars(kind):
+            yield kind, "__init__", _nothing
     if hasattr(keras.layers, "LeakyReLU"):
         yield keras.layers.LeakyReLU, "__init__", _with_slope(vars(keras.layers.LeakyReLU)["__init__"])
     # An application, such as VGG16, would download the weights that the user's then replace.
@@ -113,5 +123,5 @@ def patched(kerases, backend, may_load):
     try:
         yield
     finally:
-        for change in before:
+        for change in reversed(before):
             setattr(*change)

@@ -3,11 +3,11 @@
 from __future__ import absolute_import, division
 
 import functools
-import re
 
 import numpy as np
 
 from ... import MYPY
+from ..keras_model import release
 from ..model import listed
 from ..network import Entry, require
 from . import common
@@ -105,9 +105,8 @@ def _batch_norm(walk, layer, x):
     # From 2.1.3 on, it does not update them.
     weights = [one for one in (layer.gamma, layer.beta) if one is not None]
     is_frozen = not (any(map(walk.net.learns, weights)) if weights else layer.trainable)
-    release = [int(part) for part in re.findall(r"\d+", walk.keras.__version__)[:3]]
-    require(not (is_frozen and release >= [2, 4]))
-    is_kept = is_frozen and release >= [2, 1, 3]
+    require(not (is_frozen and release(walk.keras) >= [2, 4]))
+    is_kept = is_frozen and release(walk.keras) >= [2, 1, 3]
     settings = {"eps": epsilon, "momentum": 0.0 if is_kept else round(1 - float(layer.momentum), 9)}
     statistics = {"running_mean": Entry([mean], None, False), "running_var": Entry([spread], variance, False)}
     if mode == 2:

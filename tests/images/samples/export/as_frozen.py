@@ -55,19 +55,42 @@ def dataset():
     return _fed_by(*pairs.make_one_shot_iterator().get_next()[::-1])
 
 
+def one_batch():
+    x = tf.placeholder(tf.float32, (None, 4))
+    return x, tf.layers.dense(tf.concat([x, tf.ones((8, 2))], 1), 3), {}
+
+
+def faint():
+    """ONNX Runtime's own sigmoid is not exact enough for outputs this small."""
+    x = tf.placeholder(tf.float32, (None, 4))
+    return x, 1e6 * tf.sigmoid(tf.layers.dense(x, 3) - 15), {}
+
+
 def cropping():
     """Like SpliceAI, it needs a longer input than it gives."""
     x = tf.placeholder(tf.float32, (None, None, 2))
     return x, tf.layers.conv1d(x, 2, 3)[:, 300:-300], {}
 
 
-for build in (training_branch, channels_first, block_lstm, optimised, queue, dataset, cropping):
+for build in (
+    training_branch,
+    channels_first,
+    block_lstm,
+    optimised,
+    queue,
+    dataset,
+    one_batch,
+    faint,
+    cropping,
+):
     with tf.Graph().as_default(), tf.Session() as session:
         tf.set_random_seed(1)
         given, made, settings = build()
         made, name = tf.identity(made, "scores"), build.__name__
         session.run(tf.global_variables_initializer())
-        batch = random.randn(3, *[size or 610 for size in given.shape.as_list()[1:]]).astype("float32")
+        batch = random.randn(
+            8 if build is one_batch else 3, *[size or 610 for size in given.shape.as_list()[1:]]
+        ).astype("float32")
         np.savez(name + ".npz", batch, session.run(made, {given: batch, **settings}))
         if build in (queue, dataset, block_lstm):
             tf.train.Saver().save(session, "./%s.ckpt" % name)

@@ -31,6 +31,12 @@ def train():
     Model(numbers, L.Dense(2)(numbers)).fit(np.ones((1, 5)), np.ones((1, 2)), epochs=10**9)
 
 
+def main(size=2):
+    data = np.load("absent.npy")
+    model = Sequential([L.Dense(size, input_dim=5)])
+    model.fit(data, data)
+
+
 def both():
     numbers = L.Input((5,))
     code = L.Dense(2)(numbers)
