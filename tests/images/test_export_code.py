@@ -106,7 +106,8 @@ def test_a_checkpoint_with_no_graph(saved, project, export, tmp_path):
     folder, top = saved("tensorflow", "own_code/tensorflow_nets"), project("tensorflow_nets.py")
     words = ("--output", tmp_path / "m.onnx", "--project", top, "--json", *BUILT)
     call = invoke("export", "--model", folder / "bare.ckpt", *words).expect(2).json["candidates"][0]
-    export(call, "--weights", folder / "bare.ckpt", *BUILT, expected=folder / "bare.npz")
+    for name in ("bare.ckpt", "one_file.ckpt"):
+        export(call, "--weights", folder / name, *BUILT, expected=folder / "bare.npz")
     for end, cause in ((", 5)", "has no dense/kernel of shape [36, 5]"), (", 4, True)", "for inference")):
         wrong = ("--model", call.replace(", 4)", end), "--weights", folder / "bare.ckpt")
         invoke("export", *wrong, *words).expect(2, cause)
@@ -128,5 +129,6 @@ def test_lasagne(run, export, to_torch, tmp_path, stack, name, weights):
     run(top, *stack, "--", "python", "lasagne_nets.py").expect(0)
     words = (f"{top}/lasagne_nets.py:{name}", "--weights", top / weights, *stack)
     assert export(*words, expected=top / f"{name}.npz")["versions"]["lasagne"] == "0.1"
-    _, code = to_torch(*words, expected=top / f"{name}.npz")
+    whole = (f"{top}/lasagne_nets.py:unpickle(weights)", "--weights", top / f"{name}_whole.pkl", *stack)
+    _, code = to_torch(*(words if name == "convnet" else whole), expected=top / f"{name}.npz")
     assert ("self.first = nn.Conv2d(" if name == "convnet" else " = nn.GRU(") in code

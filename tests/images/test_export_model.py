@@ -282,3 +282,26 @@ def test_a_full_disk_under_the_output_is_named(saved):
             3, f"is full ({folder}/w.npz)"
         )
         assert "DLSTRATA_CACHE" not in done.err and (folder / "w.npz").read_text() == "earlier"
+
+
+@IN_THE_SHARD
+def test_a_random_model_is_told_where_to_end(saved, tmp_path):
+    words = (
+        "export",
+        "--model",
+        saved("tensorflow", "as_frozen") / "noisy.pb",
+        "--output",
+        tmp_path / "m.onnx",
+    )
+    invoke(*words, *BUILT).expect(1, "--outputs steady/BiasAdd")
+    invoke(*words, *BUILT, "--outputs", "steady/BiasAdd").expect(0)
+
+
+@IN_THE_SHARD
+def test_the_loops_of_keras_2_3(run, export, to_torch, tmp_path):
+    (top := tmp_path / "p").mkdir()
+    shutil.copy(SAMPLES / "export/keras_models.py", top)
+    words = ("--mode", "tensorflow-cpu", "--packages", "keras==2.3.1", "--packages", "tensorflow==1.15.5")
+    run(top, *words, "--", "python", "keras_models.py", "recurrent").expect(0)
+    assert export(top / "recurrent.h5")["versions"]["keras"] == "2.3.1"
+    to_torch(top / "recurrent.h5")

@@ -18,6 +18,7 @@ _KINDS = (
 )
 _LARGEST_ARCHITECTURE = 50_000_000
 _PACKED = (b"PK\x03\x04", b"\x93NUMPY")
+_TABLE = bytes.fromhex("57fb808b247547db")
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\((lp|dp|c|i|S'|I\d)|[\]}]q|c[\w.]+\r?\n\w+\r?\n")
 _CNTK = re.compile(rb"\x08.\x12.\n\x07version|ktnc|B\0C\0N\0", re.DOTALL)  # Usual, large, and CNTK 1's.
 _GRAPH = re.compile(rb"\n.{1,5}\n.{1,300}\x12.[A-Z]\w+|\s*node\s*\{", re.DOTALL)
@@ -40,6 +41,8 @@ def identify() -> "step.Result":
         if not os.path.exists(weights):
             raise step.Refusal("It describes a Keras model, and holds no weights. Name those with --weights.")
         return _keras(weights, "model", True) | {"weights": weights}
+    if _is_a_table("model"):
+        return {"kind": "checkpoint"}
     if _CNTK.match(head):
         return {"kind": "cntk"}
     if head.startswith(_PACKED) or _PICKLE.match(head):
@@ -47,6 +50,13 @@ def identify() -> "step.Result":
     if _GRAPH.match(head):
         return {"kind": "frozen"}
     raise step.Refusal(f"It is in no format that dlstrata knows. Name one of these: {_KINDS}.")
+
+
+def _is_a_table(name: str) -> bool:
+    """Up to TensorFlow 0.11, a checkpoint was one file, which only its last bytes tell."""
+    with open(name, "rb") as stream:
+        stream.seek(max(os.path.getsize(name) - len(_TABLE), 0))
+        return stream.read() == _TABLE
 
 
 def _with_other_weights(model: "step.Result") -> "step.Result":

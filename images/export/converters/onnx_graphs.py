@@ -1,7 +1,7 @@
 """Helpers for writing and changing ONNX graphs."""
 
 import itertools
-from typing import Any, Dict, List, Mapping, NamedTuple, Optional, Sequence, Tuple
+from typing import Any, Dict, Iterator, List, Mapping, NamedTuple, Optional, Sequence, Tuple
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -137,7 +137,12 @@ def _needed(nodes: Sequence[Any], used: Any) -> List[Any]:
     for node in reversed(nodes):
         if used.intersection(node.output):
             kept.append(node)
-            used.update(node.input)
-            for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
-                used.update(name for inner in body.node for name in inner.input)
+            used.update(_read_by(node))
     return kept[::-1]
+
+
+def _read_by(node: Any) -> Iterator[str]:
+    yield from node.input
+    for body in (attribute.g for attribute in node.attribute if attribute.HasField("g")):
+        for inner in body.node:
+            yield from _read_by(inner)

@@ -52,6 +52,12 @@ def prepared(is_tf_keras, task):
         keras.backend.set_learning_phase(0)
     else:
         keras.backend.in_train_phase = lambda training, otherwise: otherwise
+    tools = getattr(sys.modules.get("keras.backend.tensorflow_backend"), "tf_utils", None)
+    if tools:  # Keras 2.3's loops ask what the learning phase reaches, and fail if it is a number.
+        reached = tools.get_reachable_from_inputs
+        tools.get_reachable_from_inputs = lambda given, **options: reached(
+            [x for x in given if not isinstance(x, int)], **options
+        )
     if _stands_in(task) or task["is_backend_given"]:  # The proof, or the user, answers for the other backend.
         os.environ["DLSTRATA_ALLOW_OTHER_BACKEND"] = "1"
     return keras

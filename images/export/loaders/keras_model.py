@@ -48,7 +48,8 @@ class KerasModel(Model):
     def _layers(self):
         # type: () -> List[Tuple[str, Any]]
         nodes = [node for node in nodes_of(self._model) if type(node.outbound_layer).__name__ != "InputLayer"]
-        return [(node.outbound_layer.name, one) for node in nodes for one in listed(node.output_tensors)]
+        outputs = [(node.outbound_layer.name, listed(node.output_tensors)) for node in nodes]
+        return [(name + (":%d" % n if n else ""), one) for name, own in outputs for n, one in enumerate(own)]
 
     def weights(self):
         # type: () -> List[Any]

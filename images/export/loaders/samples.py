@@ -168,6 +168,7 @@ def computed(model, batches):
         shapes = ", ".join(str(list(array.shape)) for array in batches[0])
         message = "The original model does not run on inputs such as %s (%s). %s"
         raise step.Refusal(message % (shapes, step.summary(error), _SAMPLE))
+    cure = "Name an earlier output with --outputs."
     for (name, _), first, second in zip(model.outputs, results[-1], again):
         if not first.size:
             raise step.Refusal("The original's %s is empty for these inputs. %s" % (name, _SAMPLE))
@@ -176,7 +177,8 @@ def computed(model, batches):
             message = (
                 "The original gives another %s each time, as with dropout left on, so no export can agree. "
             )
-            raise step.Refusal(message % name + "Name an earlier output with --outputs.", step.FAILED)
+            raise step.Refusal(message % name + cure, step.FAILED)
+        cure = "End the model before that: --outputs %s" % name
     if _mixes_rows(model, batches[-1], results[-1]):
         cause = "A sample's output depends on the rest of its batch, as in training."
         if model.has_averages:

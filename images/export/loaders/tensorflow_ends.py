@@ -158,4 +158,11 @@ def layers(inputs, outputs):
     """Return the layers on the way from the inputs to the outputs, and then those."""
     between = before([tensor for _, tensor in outputs], inputs) & _after(one.op for one in inputs)
     ops = [op for op in _in_order(between) if _LAYERS.match(op.type) and not _CONDITIONAL.search(op.name)]
+    # Inside a dropout that keeps everything, the numbers are still random.
+    ops = [op for op in ops if not any(_adds_noise(one.op) for one in op.inputs)]
     return [(op.name, op.outputs[0]) for op in ops if op.outputs[0].dtype.is_floating] + outputs
+
+
+def _adds_noise(op):
+    # type: (Any) -> bool
+    return bool(re.search(r"(^|/)random_uniform(_\d+)?(/|$)", op.name))

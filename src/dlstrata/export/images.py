@@ -30,6 +30,7 @@ from dlstrata.stacks.variant import Variant
 
 # TensorFlow 1.15 reads every earlier graph, and CNTK 2.7 every earlier model.
 _USUAL, _FOR_TENSORFLOW_2 = "cuda10.0-cudnn7", "cuda11.8-cudnn8"
+_PASSED_ON = ("PYTHONPATH", "MPLBACKEND", "THEANO_FLAGS", "DLSTRATA_WINDOWS_PATHS", "DLSTRATA_ENCODING")
 _ON_PYTHON_2 = {"theano": "cuda10.0-cudnn7-py27", "tensorflow": "cuda10.0-cudnn7-py27-tf1"}
 
 
@@ -110,6 +111,8 @@ def plan(model: Answer, backend: str, request: Request, scan: Callable[[Path], F
         pins[backend] = held[backend]
     asked = {one.name for one in given.packages}
     packages = [f"{name}=={version}" for name, version in pins.items() if name not in asked]
+    if own and "numpy" not in asked:  # The stack's SciPy and h5py cannot be imported with an older one.
+        packages.append("numpy>=1.16")
     request = replace(request, stack=file, packages=[*packages, *request.packages])
     return planner.make(inputs.read(request, Gpus(), use_saved=False, scan=scan))
 
@@ -129,8 +132,6 @@ def loader_place(engine: Engine, planned: Plan, progress: Progress) -> tuple[Pla
     folders: list[tuple[Path, str]] = [(source, target) for source, target, _ in planned.container.mounts]
     given, texts = planned.container.environment, planned.container.files
     settings = {name: texts[path] for name, path in given.items() if path in texts}
-    environment = {
-        name: given[name] for name in ("PYTHONPATH", "MPLBACKEND", "THEANO_FLAGS") if name in given
-    }
+    environment = {name: given[name] for name in _PASSED_ON if name in given}
     mode = f"{planned.selection.backend}-cpu"
     return Place(built.id, "loaders", mode, folders, environment, settings), built.image

@@ -97,7 +97,13 @@ def _run(original: Original, **settings: Any) -> tuple[Answer, Files]:
     backend, writer = original.model.backend, original.writer
     original.loader(backend)
     original.progress.note(f"Running the original on {backend}")
-    ran, made = original.run(backend, run=True, write=writer == backend, **settings)
+    try:
+        ran, made = original.run(backend, run=True, write=writer == backend, **settings)
+    except Failed as error:
+        if str(error).endswith("Name an earlier output with --outputs.") and not settings.get("layers"):
+            # With every layer as an output, the error names the last one that is not random.
+            original.run(backend, action="load", run=True, write=False, layers=True)
+        raise
     if writer != backend and (settings["action"] == "load" or ran.pieces):
         written, more = original.run(writer, run=False, write=True, **settings)
         return ran.model_copy(update={"graph": written.graph}), made | more

@@ -3,16 +3,14 @@
 from __future__ import absolute_import
 
 import os
-import pickle
 import re
-import sys
 from importlib import import_module
 
 import numpy as np
 
 from ... import MYPY, step
 from .. import keras_file
-from . import arrays, forks, results, script, without_training
+from . import arrays, forks, results, script, whole_pickles, without_training
 
 if MYPY:
     from typing import Any, Callable, Dict, List  # noqa: F401
@@ -44,7 +42,11 @@ def built(task, kerases):
 
     def evaluate(weights=task["weights_file"]):
         # type: (str) -> Any
-        given = {"weights": os.path.abspath(weights), "unpickle": _unpickle} if task["loads_itself"] else {}
+        given = (
+            {"weights": os.path.abspath(weights), "unpickle": whole_pickles.load}
+            if task["loads_itself"]
+            else {}
+        )
         with without_training.patched(kerases, task["backend"], task["loads_itself"]):
             return script.evaluate(file, expression, given)
 
@@ -53,7 +55,10 @@ def built(task, kerases):
             "The code also builds a model where `weights` is no file, so it may not load them. "
             "Leave `weights` out of the call, and they are loaded afterwards."
         )
-    parts = results.parts(evaluate())
+    value = evaluate()
+    if results.is_a(value, "nolearn", "NeuralNet") and not hasattr(value, "layers_"):
+        value.initialize_layers()
+    parts = results.parts(getattr(value, "layers_", value))
     if _keras_models(parts):
         return _of_keras(parts, evaluate, kerases, task)
     if task["kind"] == "keras" and not task["loads_itself"]:
@@ -71,12 +76,6 @@ def built(task, kerases):
 
         return tensorflow_code.load(parts, task)
     raise step.Refusal("The code gives no Keras model. Name a function that returns one.")
-
-
-def _unpickle(path):
-    # type: (str) -> Any
-    with open(path, "rb") as stream:
-        return pickle.load(stream, encoding="latin1") if sys.version_info[0] > 2 else pickle.load(stream)
 
 
 def _keras_models(parts):

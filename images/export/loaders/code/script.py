@@ -37,7 +37,10 @@ def evaluate(file, expression, given):
     try:
         tree = ast.parse(expression.strip(), "--model", "eval")  # type: Any
         module, body = _module(path, top), statements.read(path)
-        _run(body, statements.used(tree) - set(given), module, problems)
+        # A pickle may need any class or function of its script.
+        defined = [one.name for one in body if isinstance(one, statements.DEFINITIONS)]
+        wanted = statements.used(tree).union(defined if "unpickle" in statements.used(tree) else ())
+        _run(body, wanted - set(given), module, problems)
         function = _function_of(tree.body, body)
         if function:
             _bind_defaults(vars(module)[function.name], vars(module))
@@ -121,8 +124,8 @@ def _run(body, wanted, module, problems):
         for name in lost.intersection(names):
             if not isinstance(names[name], types.ModuleType):
                 del names[name]
-    # A pickle of the author's script looks its classes up there.
-    vars(sys.modules["__main__"]).update((k, v) for k, v in names.items() if isinstance(v, type))
+    # A pickle of the author's script looks its classes and functions up there.
+    vars(sys.modules["__main__"]).update((k, v) for k, v in names.items() if callable(v) and k[0] != "_")
 
 
 def _missing(error):

@@ -66,6 +66,12 @@ def faint():
     return x, 1e6 * tf.sigmoid(tf.layers.dense(x, 3) - 15), {}
 
 
+def noisy():
+    x = tf.placeholder(tf.float32, (None, 4))
+    y = tf.layers.dense(x, 3, name="steady")
+    return x, tf.layers.dense(y * tf.random_normal(tf.shape(y)), 2), {}
+
+
 def cropping():
     """Like SpliceAI, it needs a longer input than it gives."""
     x = tf.placeholder(tf.float32, (None, None, 2))
@@ -81,6 +87,7 @@ for build in (
     dataset,
     one_batch,
     faint,
+    noisy,
     cropping,
 ):
     with tf.Graph().as_default(), tf.Session() as session:

@@ -55,6 +55,8 @@ if __name__ == "__main__":
         np.savez(name + "_weights.npz", *values)
         with open(name + ".pkl", "wb") as stream:
             pickle.dump({"param values": values, "mean image": np.ones((2, 11, 9))}, stream, 2)
+        with open(name + "_whole.pkl", "wb") as stream:
+            pickle.dump(last, stream, 2)
         inputs = [one.input_var for one in L.get_all_layers(last) if isinstance(one, L.InputLayer)]
         predict = theano.function(inputs, L.get_output(last, deterministic=True))
         np.savez(name + ".npz", *(batches[name] + [predict(*batches[name])]))

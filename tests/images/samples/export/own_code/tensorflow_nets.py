@@ -15,4 +15,5 @@ if __name__ == "__main__":
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
         tf.train.Saver().save(session, "./bare.ckpt", write_meta_graph=False)
+        tf.train.Saver(write_version=1).save(session, "./one_file.ckpt", write_meta_graph=False)
         np.savez("bare.npz", batch, session.run(scores, {pictures: batch}))

@@ -21,7 +21,9 @@ class Net(object):
         states, _ = theano.scan(
             lambda x, h: T.tanh(x.dot(first) + h.dot(second)), steps, T.zeros_like(steps[0])
         )
-        self.scores = states[-1].dot(last)
+        # This loop is inside another.
+        twice = theano.scan(lambda row: theano.scan(lambda one: one * 2 + 1, row)[0], states[-1])[0]
+        self.scores = twice.dot(last)
         self.loss = self.scores[T.arange(labels.shape[0]), labels].sum()
         self.params = [last, second, first, kernel]
 
