@@ -26,8 +26,8 @@ def batch_sizes(expected: List[Run]) -> List[int]:
     return [len(run.inputs[0]) if run.inputs[0].ndim else 1 for run in expected]
 
 
-def relative_error(expected: Any, found: Any) -> float:
-    """Return the largest difference, as a share of the largest expected value."""
+def relative_error(expected: Any, found: Any, least: float = 0) -> float:
+    """Return the largest difference, as a share of the largest expected value, or of `least`."""
     expected, found = np.asarray(expected, float), np.asarray(found, float)
     finite = np.isfinite(expected)
     if expected.shape != found.shape or not np.array_equal(finite, np.isfinite(found)):
@@ -35,7 +35,7 @@ def relative_error(expected: Any, found: Any) -> float:
     if not np.array_equal(expected[~finite], found[~finite], equal_nan=True):
         return UNRELATED
     difference = np.abs(expected[finite] - found[finite]).max(initial=0)
-    return float(min(difference / max(np.abs(expected[finite]).max(initial=0), 1e-30), UNRELATED))
+    return float(min(difference / max(np.abs(expected[finite]).max(initial=least), 1e-30), UNRELATED))
 
 
 def is_telling(expected: List[Run], tolerance: float) -> bool:

@@ -23,7 +23,9 @@ def project(tmp_path):
     def with_files(*names):
         (tmp_path / "p").mkdir()
         for name in names:
-            (tmp_path / "p" / name).write_bytes(SAVED_AS["crlf"]((CODE / name).read_text()))
+            (tmp_path / "p" / name).write_bytes(
+                SAVED_AS["powershell" if "script" in name else "crlf"]((CODE / name).read_text())
+            )
         return tmp_path / "p"
 
     return with_files

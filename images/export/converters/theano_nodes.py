@@ -76,6 +76,9 @@ class Converter(Builder):
 
     def vector(self, *parts: Any) -> str:
         """Join integers, the names of integer scalars and vectors, and lists of integers."""
+        values = [self.constants.get(p) if isinstance(p, str) else p for p in parts]
+        if parts and all(one is not None for one in values):
+            return self.constant(np.concatenate([np.ravel(one) for one in values]))
         names = [
             self("Reshape", p, [-1]) if isinstance(p, str) else np.array(p, "int64").ravel() for p in parts
         ]

@@ -54,7 +54,8 @@ def _describe(task):
 
 def _ends(model):
     # type: (Model) -> step.Result
-    return {"inputs": [one.name for one in model.inputs], "outputs": [name for name, _ in model.outputs]}
+    ends = {"inputs": [one.name for one in model.inputs], "outputs": [name for name, _ in model.outputs]}
+    return dict(ends, is_lasagne=type(model).__name__ == "LasagneModel")
 
 
 def _candidates(task):

@@ -17,6 +17,7 @@ if MYPY:
 
     from .model import Named  # noqa: F401
 
+_READS = re.compile(r"(Identity|MatMul|Conv\dD\w*|DepthwiseConv2dNative|BiasAdd|Gather(V2)?)$")
 _STATISTICS = re.compile("moving|mean|variance|ExponentialMovingAverage", re.IGNORECASE)
 
 
@@ -71,9 +72,9 @@ class TensorFlowModel(Model):
         # type: () -> List[Any]
         if not self._is_frozen:
             return [one for one in self._graph.get_collection("trainable_variables") if one.op in self._ops]
-        # Freezing turns a variable into a constant, which its op `read` still follows.
-        reads = [op for op in self._graph.get_operations() if op in self._ops and op.type == "Identity"]
-        held = [op.inputs[0] for op in reads if op.inputs[0].op.type == "Const"]
+        # Freezing turns a variable into a constant, which a layer or its op `read` takes.
+        reads = [op for op in self._graph.get_operations() if op in self._ops and _READS.match(op.type)]
+        held = [one for op in reads for one in op.inputs if one.op.type == "Const" and one.shape.ndims]
         held = [one for one in held if one.dtype.is_floating and not _STATISTICS.search(one.name)]
         return [one for n, one in enumerate(held) if not any(one is other for other in held[:n])]
 

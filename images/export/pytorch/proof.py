@@ -1,7 +1,7 @@
 """Compares the outputs and the gradients of the written model with the original's."""
 
 import runpy
-from typing import Any, Dict, List, NamedTuple, Optional, Tuple
+from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ from .. import comparison, step
 from ..comparison import Run, relative_error
 from .writer import Writer
 
+_ROUNDING = 1e-7  # Of a float32.
 Differs = Tuple[str, str, float]  # What differs, in which layer, and by how much.
 
 
@@ -27,12 +28,14 @@ class _Watch:
     some always lie that near the edge.
     """
 
-    def __init__(self, expected: List[Any], pins: bool) -> None:
-        self._expected, self._pins = expected, pins
+    def __init__(self, expected: List[Any], pins: bool, sigmoids: Set[int]) -> None:
+        self._expected, self._pins, self._sigmoids = expected, pins, sigmoids
         self.errors: Dict[int, float] = {}
 
     def __call__(self, number: int, value: Any) -> Any:
-        self.errors[number] = relative_error(self._expected[number], value.detach().numpy())
+        # TensorFlow's sigmoid is accurate to 1e-7 of 1, however small its result.
+        least = float(number in self._sigmoids)
+        self.errors[number] = relative_error(self._expected[number], value.detach().numpy(), least)
         if not (self._pins and value.is_floating_point() and self.errors[number] < 1):
             return value
         return _tensor(self._expected[number]) + (value - value.detach())
@@ -71,7 +74,7 @@ def _compare(writer: Writer, runs: List[Run], pins: bool) -> Tuple[float, Dict[s
     pairs: Dict[str, List[Tuple[Any, Any]]] = {}
     for number, run in enumerate(runs):
         watch = names["watch"] = _Watch(
-            [original[f"layer_{number}_{n}"] for n in range(len(writer.watched))], pins
+            [original[f"layer_{number}_{n}"] for n in range(len(writer.watched))], pins, writer.sigmoids
         )
         try:
             found = _outputs(model, run)
@@ -98,7 +101,11 @@ def _compare(writer: Writer, runs: List[Run], pins: bool) -> Tuple[float, Dict[s
         raise step.Refusal(
             "No weight has a gradient for these inputs. Give real ones with --sample.", step.FAILED
         )
-    gradients = {name: relative_error(*sides) for name, sides in joined.items()}
+    sizes = {name: np.abs(sides).max() for name, sides in joined.items()}
+    faint = [name for name, size in sizes.items() if size < _ROUNDING * max(sizes.values())]
+    if faint and worst < comparison.UNRELATED:
+        step.note(f"These inputs give {', '.join(faint)} no gradient above rounding, so that is not proven.")
+    gradients = {name: relative_error(*sides) for name, sides in joined.items() if name not in faint}
     return worst, {f"{n} {writer.watched[n]}": layers[n] for n in sorted(layers)}, gradients
 
 

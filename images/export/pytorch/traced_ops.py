@@ -155,6 +155,13 @@ def _slice(code: "Traced", node: Any, settings: Dict[str, Any]) -> str:
     known = [code.constants[name].tolist() for name in node.input[1:] if name in code.constants]
     if len(known) == 4 and set(known[0]) == set(known[3]) == {-1} and max(known[1]) < -(2**30):
         return "{0}.flip({p3})"
+    if len(known) == len(node.input) - 1 > 2 and min(known[2]) >= 0 and min((known + [[1]])[3]) > 0:
+        parts = [":"] * (max(known[2]) + 1)
+        for start, stop, axis, step in zip(*(known + [[1] * len(known[0])])[:4]):
+            parts[axis] = f"{int(start) or ''}:{int(stop) if stop < 2**30 else ''}" + f":{int(step)}" * (
+                step > 1
+            )
+        return f"{{0}}[{', '.join(parts)}]"
     return f"cut({{0}}, {', '.join(f'{{p{n}}}' for n in range(1, len(node.input)))})"
 
 
@@ -185,6 +192,9 @@ def _geometry(settings: Dict[str, Any]) -> str:
 
 def _convolution(code: "Traced", node: Any, settings: Dict[str, Any]) -> str:
     value, padding = _padded(settings, "{0}", "", np.inf)
+    # On a CPU, the gradient of such a one crashes PyTorch if the channels lie last.
+    if max(settings["kernel_shape"]) == 1 < max(settings.get("strides", [1])):
+        value += ".clone(memory_format=torch.contiguous_format)"
     rank = len(settings["kernel_shape"])
     return f"F.conv{rank}d({value}, {{1}}, {{2}}, padding={padding}{_geometry(settings)})"
 

@@ -22,6 +22,7 @@ _FUNCTIONS |= {
 }
 _FUNCTIONS |= {
     "softsign": "F.softsign({0})",
+    "contiguous": "{0}.clone(memory_format=torch.contiguous_format)",
     "exponential": "{0}.exp()",
     "hard_sigmoid": "hard_sigmoid({0})",
     "at_most": "{0}.clamp({bare})",
@@ -87,6 +88,8 @@ class Writer:
         """With `shares_ties`, a ReLU at 0 and a tie for a maximum have Theano's gradient."""
         self._network, self.original, self._shares_ties = network, original, shares_ties
         self.watched: List[str] = [name for name, _ in network["watched"]]
+        made = {one["output"] for one in network["steps"] if one.get("function") == "sigmoid"}
+        self.sigmoids = {n for n, (_, number) in enumerate(network["watched"]) if number in made}
         names = Names()
         self._attributes = [names.new(one["name"]) for one in network["modules"]]
         self._keys: List[Dict[str, str]] = [{} for _ in self._attributes]  # Each entry's name in its module.

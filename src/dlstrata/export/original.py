@@ -142,7 +142,10 @@ class Original:
             "layers": False,
         }
         given = self.files | ({"sample.npz": asked.sample} if asked.sample else {})
-        return self.steps.run(self.loader(backend), task | settings, given)
+        answer, made = self.steps.run(self.loader(backend), task | settings, given)
+        if not answer.is_lasagne:  # An image may hold it unused.
+            self.source["versions"].pop("lasagne", None)
+        return answer, made
 
     def proof_settings(self) -> dict[str, Any]:
         """Return what a converter needs to judge its result, and to say in the file where that came from."""

@@ -38,6 +38,7 @@ class Answer(BaseModel):
     backend: str = ""
     is_backend_recorded: bool = False
     has_architecture: bool = False
+    is_lasagne: bool = False
     python_2: bool = False
     weights: Literal["model", "beside", "weights"] = "model"
     graph: Literal["theano", "tensorflow", "cntk"] | None = None

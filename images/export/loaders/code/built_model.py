@@ -131,6 +131,11 @@ def _load_into(model, task):
     # type: (Any, Dict[str, Any]) -> None
     if task["loads_itself"]:
         return
+    if not getattr(model, "_is_graph_network", True) and not getattr(model, "inputs", None):
+        raise step.Refusal(
+            "The model does not know its inputs. Write a function that applies it to an Input, loads "
+            "`weights` into it and returns Model(input, output). Name that as 'FILE.py:FUNCTION(weights)'."
+        )
     try:
         shapes = [np.shape(one) for one in model.get_weights()]
         if task["kind"] == "keras":

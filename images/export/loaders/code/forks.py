@@ -4,6 +4,7 @@ from __future__ import absolute_import
 
 import os
 import signal
+import threading
 
 from ... import MYPY, step
 
@@ -21,7 +22,6 @@ def problem(action):
     if not child:
         status = 1
         try:
-            signal.alarm(_SECONDS)
             action()
             status = 0
         except BaseException as error:
@@ -29,7 +29,12 @@ def problem(action):
             os.write(writing, (text if isinstance(text, bytes) else text.encode("utf-8", "replace"))[:4000])
         finally:
             os._exit(status)
+    # The code may handle any signal but this one.
+    timer = threading.Timer(_SECONDS, os.kill, (child, signal.SIGKILL))
+    timer.start()
     status = os.waitpid(child, 0)[1]
+    timer.cancel()
+    timer.join()
     os.write(writing, b" ")  # A process that the code started may still hold the pipe open.
     text = os.read(reading, 4096).decode("utf-8", "replace").strip()
     os.close(reading)

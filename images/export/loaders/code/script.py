@@ -5,6 +5,7 @@ from __future__ import absolute_import
 import ast
 import os
 import re
+import signal
 import sys
 import types
 
@@ -17,6 +18,7 @@ if MYPY:
 
 PROJECT = "/work"
 _MOST_NAMED = 3
+_MINUTES = 10
 _USUAL = {"np": "numpy", "tf": "tensorflow", "T": "theano.tensor", "theano": "theano", "K": "keras.backend"}
 
 
@@ -33,6 +35,8 @@ def evaluate(file, expression, given):
         top = os.path.dirname(top)
     sys.path[:0], sys.argv = [top, os.path.dirname(path), PROJECT], [path]
     os.chdir(top)
+    signal.signal(signal.SIGALRM, _give_up)
+    signal.alarm(60 * _MINUTES)
     problems = []  # type: List[Tuple[Any, str]]
     try:
         tree = ast.parse(expression.strip(), "--model", "eval")  # type: Any
@@ -61,6 +65,15 @@ def evaluate(file, expression, given):
         raise step.Refusal(_explained(error, problems))
     finally:
         os.chdir(here)
+        signal.alarm(0)
+
+
+def _give_up(*_):
+    # type: (*Any) -> None
+    message = (
+        "The code has built no model in %d minutes, and may be training. Name a function that only builds it."
+    )
+    raise step.Refusal(message % _MINUTES)
 
 
 def _module(path, top):
@@ -140,7 +153,10 @@ def _explained(error, problems):
     causes = [cause for lost, cause in problems if name and (name in lost or "*" in lost)]
     if causes:
         text = "%s is not defined, since %s" % (name, causes[0])
-    if re.search("No module named", text):
+    if isinstance(error, SyntaxError):
+        place = "%s:%s" % (os.path.basename(error.filename or ""), error.lineno)
+        cure = "Correct %s, or choose another Python than %d with --stack." % (place, sys.version_info[0])
+    elif re.search("No module named", text):
         cure = "Add the package with --packages NAME."
     elif re.search(r"TypeError: .*(takes|missing|required|unexpected keyword).*argument", text):
         cure = "Give a function its arguments, as in --model 'models.py:build(10, size=64)'."
@@ -159,8 +175,7 @@ def sources():
         folders[:] = [name for name in folders if name[0] != "." and name != "site-packages"]
         for path in (os.path.join(folder, name) for name in names if name.endswith((".py", ".ipynb"))):
             if os.path.isfile(path):
-                with open(path, "rb") as stream:
-                    found[os.path.relpath(path, PROJECT)] = stream.read().decode("latin-1")
+                found[os.path.relpath(path, PROJECT)] = statements.content(path).decode("latin-1")
     return found
 
 

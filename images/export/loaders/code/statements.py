@@ -18,11 +18,22 @@ USES = re.compile(r"(fit|predict|evaluate|(train|test)_on_batch|save)(_\w+)?$")
 _SETTING = re.compile(r"'(set_image_\w+|set_floatx|set_epsilon|DEFINE_\w+|config|path|environ)'")
 
 
+def content(path):
+    # type: (str) -> bytes
+    """Return a file's bytes. PowerShell writes UTF-16, which Python would not read."""
+    with open(path, "rb") as stream:
+        data = stream.read()
+    return (
+        data.decode("utf-16", "replace").encode("utf-8-sig")
+        if data[:2] in (b"\xff\xfe", b"\xfe\xff")
+        else data
+    )
+
+
 def read(path):
     # type: (str) -> List[Any]
     """Return the statements at the top level. Raises SyntaxError or ValueError."""
-    with open(path, "rb") as stream:
-        data = stream.read()
+    data = content(path)
     if not path.lower().endswith(".ipynb"):
         return list(ast.parse(data.replace(b"\r\n", b"\n"), path).body)
     notebook, found = json.loads(data.decode("utf-8-sig")), []  # type: Any, List[Any]

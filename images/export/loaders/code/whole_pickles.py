@@ -36,7 +36,7 @@ def _of_the_old_gpu(name):
 
     tensor = theano.tensor
 
-    class Type(object):
+    class Type(tensor.TensorType):  # type: ignore[misc,name-defined]
         def __setstate__(self, state):
             # type: (Dict[str, Any]) -> None
             self.__class__ = tensor.TensorType

@@ -69,6 +69,8 @@ def convolution(net, value, kernel, bias, padding, strides, dilations, groups=1,
     """The value has its channels first, and `kernel` makes PyTorch's kernel."""
     shape = kernel.make(*map(net.framework.value, kernel.sources)).shape
     value, settings = _padded(net, value, padding, [np.inf] * len(padding), 0)
+    if max(shape[2:]) == 1 < max(strides):  # On a CPU, its gradient crashes PyTorch if the channels lie last.
+        value = net.apply("contiguous", value)
     settings.update(in_channels=shape[1] * groups, out_channels=shape[0], kernel_size=compact(shape[2:]))
     usual = {"stride": compact(strides), "dilation": compact(dilations), "groups": groups}
     settings.update((name, one) for name, one in usual.items() if one != 1)

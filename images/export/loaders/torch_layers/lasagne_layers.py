@@ -156,6 +156,15 @@ def _slice(net, layer, x):
     return net.apply("select", x, dim=layer.axis, index=layer.slice)
 
 
+def _pad(net, layer, x):
+    # type: (Network, Any, Value) -> Value
+    require(isinstance(layer.val, (int, float)))
+    widths = (
+        [layer.width] * (len(x.shape) - layer.batch_ndim) if isinstance(layer.width, int) else layer.width
+    )
+    return common.pad(net, x, [np.broadcast_to(one, 2) for one in widths], layer.val)
+
+
 def _upscale(net, layer, x):
     # type: (Network, Any, Value) -> Value
     require(getattr(layer, "mode", "repeat") == "repeat")
@@ -249,6 +258,7 @@ _LAYERS = {
     "Reshape": _reshape,
     "Dimshuffle": _dimshuffle,
     "Slice": _slice,
+    "Pad": _pad,
     "LSTM": _recurrent,
     "GRU": _recurrent,
     "Recurrent": _recurrent,

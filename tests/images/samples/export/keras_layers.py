@@ -36,6 +36,7 @@ def windows():
     y, same = L.Conv2D(2, 1)(x), {"padding": "same"}
     layers = [L.Conv2D(2, size, strides=stride, **same) for size in (2, 3, 5) for stride in (1, 2, 3)]
     layers += [L.MaxPooling2D(size, stride, **same) for size in (2, 3) for stride in (1, 2)]
+    layers += [keras.Sequential([L.Conv2D(8, 1, input_shape=K.int_shape(y)[1:]), L.Conv2D(16, 1, strides=2)])]
     layers += [L.Conv2DTranspose(2, 3, strides=stride, **same) for stride in (1, 2)]
     return keras.Model(x, [layer(y) for layer in layers])
 

@@ -23,7 +23,9 @@ def convnet(input_var=None):
     net["first"] = L.Conv2DLayer(net["images"], 3, (3, 5), pad="same", nonlinearity=leaky_rectify)
     net["pooled"] = L.MaxPool2DLayer(net["first"], 2, ignore_border=False)
     branches = [L.NINLayer(net["pooled"], 2), L.Conv2DLayer(net["pooled"], 2, 3, pad=1, nonlinearity=tanh)]
-    mean = L.Pool2DLayer(L.ConcatLayer(branches), 3, 2, 1, mode="average_inc_pad")
+    mean = L.Pool2DLayer(
+        L.PadLayer(L.ConcatLayer(branches), [(1, 0), 2], 0.5), 3, 2, 1, mode="average_inc_pad"
+    )
     net["scores"] = L.DenseLayer(
         Square(L.DenseLayer(L.dropout(mean), 4, nonlinearity=tanh)), 3, nonlinearity=softmax
     )
@@ -44,6 +46,36 @@ def recurrent():
     return L.DenseLayer(L.SliceLayer(L.ElemwiseSumLayer(layers), -1, 1), 2, nonlinearity=None)
 
 
+def as_from_a_gpu(network):
+    """Return a pickle in which the weights have the classes of Theano's old GPU back end."""
+    for one in L.get_all_params(network):
+        one.type = one.container.type = CudaNdarrayType(one.broadcastable)
+        one.container.storage[0] = OnTheGpu(one.container.storage[0])
+        one.__class__ = CudaNdarraySharedVariable
+    return pickle.dumps(network, 2).replace(b"c__main__\nCuda", b"ctheano.sandbox.cuda.type\nCuda")
+
+
+class CudaNdarrayType(object):
+    def __init__(self, broadcastable):
+        self.broadcastable, self.name = broadcastable, None
+
+
+class CudaNdarraySharedVariable(theano.tensor.sharedvar.TensorSharedVariable):
+    pass
+
+
+def CudaNdarray_unpickler(array):
+    raise RuntimeError("There is no GPU.")
+
+
+class OnTheGpu(object):
+    def __init__(self, array):
+        self.array = array
+
+    def __reduce__(self):
+        return CudaNdarray_unpickler, (self.array,)
+
+
 if __name__ == "__main__":
     random = np.random.RandomState(1)
     batches = {"convnet": [random.randn(3, 2, 11, 9).astype("float32")]}
@@ -55,8 +87,8 @@ if __name__ == "__main__":
         np.savez(name + "_weights.npz", *values)
         with open(name + ".pkl", "wb") as stream:
             pickle.dump({"param values": values, "mean image": np.ones((2, 11, 9))}, stream, 2)
-        with open(name + "_whole.pkl", "wb") as stream:
-            pickle.dump(last, stream, 2)
         inputs = [one.input_var for one in L.get_all_layers(last) if isinstance(one, L.InputLayer)]
         predict = theano.function(inputs, L.get_output(last, deterministic=True))
         np.savez(name + ".npz", *(batches[name] + [predict(*batches[name])]))
+        with open(name + "_whole.pkl", "wb") as stream:
+            stream.write(as_from_a_gpu(last))
