@@ -134,3 +134,9 @@ def test_lasagne(run, export, to_torch, tmp_path, stack, name, weights):
     whole = (f"{top}/lasagne_nets.py:unpickle(weights)", "--weights", top / f"{name}_whole.pkl", *stack)
     _, code = to_torch(*(words if name == "convnet" else whole), expected=top / f"{name}.npz")
     assert ("self.first = nn.Conv2d(" if name == "convnet" else " = nn.GRU(") in code
+
+
+def test_a_model_inside_a_lambda_does_not_stay_random(of_keras, tmp_path):
+    folder, top = of_keras
+    words = ("--model", f"{top}/keras_nets.py:hidden", "--weights", folder / "dense.h5", *BUILT)
+    invoke("export", *words, "--output", tmp_path / "m.onnx").expect(2, "The model uses another")

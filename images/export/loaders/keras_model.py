@@ -20,7 +20,7 @@ class KerasModel(Model):
 
     def __init__(self, model, keras, task):
         # type: (Any, Any, Dict[str, Any]) -> None
-        self._model, self._keras, self._origin = model, keras, task["backend"]
+        self.original, self._keras, self._origin = model, keras, task["backend"]
         self.framework = _framework(keras.backend)
         if task["inputs"]:
             raise step.Refusal("A Keras model knows its inputs. Leave out --inputs.")
@@ -32,10 +32,10 @@ class KerasModel(Model):
 
     def _ends(self):
         # type: () -> Tuple[List[Input], List[Any], List[Tuple[str, Any]]]
-        model = self._model
+        model = self.original
         if vars(model).get("model", model) is None:  # An early Sequential waits until it is used.
             model.build()
-        nodes = nodes_of(self._model)
+        nodes = nodes_of(self.original)
         inputs = []
         for name, tensor in zip(model.input_names, model.inputs):
             shape = getattr(tensor, "_keras_shape", None) or self._keras.backend.int_shape(tensor)
@@ -47,24 +47,26 @@ class KerasModel(Model):
 
     def _layers(self):
         # type: () -> List[Tuple[str, Any]]
-        nodes = [node for node in nodes_of(self._model) if type(node.outbound_layer).__name__ != "InputLayer"]
+        nodes = [
+            node for node in nodes_of(self.original) if type(node.outbound_layer).__name__ != "InputLayer"
+        ]
         outputs = [(node.outbound_layer.name, listed(node.output_tensors)) for node in nodes]
         return [(name + (":%d" % n if n else ""), one) for name, own in outputs for n, one in enumerate(own)]
 
     def weights(self):
         # type: () -> List[Any]
-        model = self._model
+        model = self.original
         return list(model.trainable_weights if hasattr(model, "trainable_weights") else model.params)
 
     def describe(self, network, inputs):
         # type: (Network, List[Value]) -> List[Value]
         from .torch_layers import keras_walk
 
-        settings = [one for node in nodes_of(self._model) for one in vars(node.outbound_layer).items()]
+        settings = [one for node in nodes_of(self.original) for one in vars(node.outbound_layer).items()]
         if self.has_penalties or any(v for k, v in settings if k.endswith(("_regularizer", "_constraint"))):
             step.note("The model's regularisers and constraints are not exported. Add them to your training.")
         walk = keras_walk.Walk(network, self._keras, self._origin)
-        return walk.outputs(self._model, list(zip(self.input_tensors, inputs)), self.tensors())
+        return walk.outputs(self.original, list(zip(self.input_tensors, inputs)), self.tensors())
 
 
 def release(keras):
@@ -102,7 +104,7 @@ class AncientModel(KerasModel):
 
     def _ends(self):
         # type: () -> Tuple[List[Input], List[Any], List[Tuple[str, Any]]]
-        model = self._model
+        model = self.original
         if hasattr(model, "input_order"):
             firsts = [(name, model.inputs[name]) for name in model.input_order]
             outputs = [(name, model.outputs[name].get_output(False)) for name in model.output_order]
@@ -119,11 +121,11 @@ class AncientModel(KerasModel):
 
     def _layers(self):
         # type: () -> List[Tuple[str, Any]]
-        if hasattr(self._model, "node_config"):
-            named = [(node["name"], self._model.nodes[node["name"]]) for node in self._model.node_config]
+        if hasattr(self.original, "node_config"):
+            named = [(node["name"], self.original.nodes[node["name"]]) for node in self.original.node_config]
         else:
             named = [
-                ("%s_%d" % (type(x).__name__.lower(), n + 1), x) for n, x in enumerate(self._model.layers)
+                ("%s_%d" % (type(x).__name__.lower(), n + 1), x) for n, x in enumerate(self.original.layers)
             ]
         return [(name, layer.get_output(False)) for name, layer in named]
 

@@ -58,6 +58,7 @@ class Model(object):
     input_tensors = []  # type: List[Any]
     outputs = []  # type: Named
     has_averages = False  # Whether its code keeps averages for inference, and may not have used them.
+    check = None  # type: Optional[Callable[[List[Any]], None]]  # It may refuse the model, given a batch.
     _function = None  # type: Any
 
     def run(self, arrays):

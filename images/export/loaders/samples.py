@@ -170,8 +170,8 @@ def computed(model, batches):
         raise step.Refusal(message % (shapes, step.summary(error), _SAMPLE))
     cure = "Name an earlier output with --outputs."
     for (name, _), first, second in zip(model.outputs, results[-1], again):
-        if not first.size:
-            raise step.Refusal("The original's %s is empty for these inputs. %s" % (name, _SAMPLE))
+        if not np.isfinite(first.astype(float)).any():
+            raise step.Refusal("The original's %s holds no number for these inputs. %s" % (name, _SAMPLE))
         scale = np.abs(np.nan_to_num(first.astype(float))).max()
         if np.shape(second) != first.shape or not np.allclose(first, second, 0, 1e-5 * scale, equal_nan=True):
             message = (
@@ -179,6 +179,8 @@ def computed(model, batches):
             )
             raise step.Refusal(message % name + cure, step.FAILED)
         cure = "End the model before that: --outputs %s" % name
+    if model.check:
+        model.check(batches[-1])
     if _mixes_rows(model, batches[-1], results[-1]):
         cause = "A sample's output depends on the rest of its batch, as in training."
         if model.has_averages:

@@ -117,7 +117,25 @@ def _of_keras(parts, evaluate, kerases, task):
         _load_into(model, task)
         return model
 
-    return keras_file.wrapped(build, keras, task)
+    model = keras_file.wrapped(build, keras, task)
+    if task["run"]:
+        model.check = lambda batch: _check_others(model, keras.backend, batch)
+    return model
+
+
+def _check_others(model, backend, batch):
+    # type: (Any, Any, List[Any]) -> None
+    """A Lambda may call another model, whose weights are not in the user's file and so are still random."""
+    own = {id(one) for one in getattr(model.original, "weights", ())}
+    others = [w for one in without_training.unloaded for w in getattr(one, "weights", ()) if id(w) not in own]
+    before = model.run(batch) if others else []
+    for weight in others:
+        backend.set_value(weight, backend.get_value(weight) + 1)
+    if others and not all(np.allclose(a, b, 1e-3, equal_nan=True) for a, b in zip(before, model.run(batch))):
+        raise step.Refusal(
+            "The model uses another, whose weights are not in that file. Have the code load both, "
+            "as in 'FILE.py:FUNCTION(weights)'."
+        )
 
 
 def _layers(model):

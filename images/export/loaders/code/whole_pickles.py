@@ -40,7 +40,7 @@ def _of_the_old_gpu(name):
         def __setstate__(self, state):
             # type: (Dict[str, Any]) -> None
             self.__class__ = tensor.TensorType
-            vars(self).update(vars(tensor.TensorType("float32", state["broadcastable"])))
+            tensor.TensorType.__init__(self, "float32", state["broadcastable"])
 
     counterparts = {
         "CudaNdarraySharedVariable": tensor.sharedvar.TensorSharedVariable,

@@ -16,12 +16,18 @@ if MYPY:
     Change = Tuple[Any, str, Any]
 
 
+unloaded = []  # type: List[Any]  # The Keras models that the code wanted to give other weights.
 _OPTIMISERS = ("SGD", "RMSprop", "Adagrad", "Adadelta", "Adam", "Adamax", "Nadam")
 
 
 def _nothing(*arguments, **options):
     # type: (*Any, **Any) -> None
     pass
+
+
+def _skip_loading(model, *arguments, **options):
+    # type: (Any, *Any, **Any) -> None
+    unloaded.append(model)
 
 
 def _stop(model, *arguments, **options):
@@ -38,7 +44,7 @@ def _of_keras(keras, may_load):
             if statements.USES.match(name):
                 yield kind, name, _stop
             elif name == "compile" or (name == "load_weights" and not may_load):
-                yield kind, name, _nothing
+                yield kind, name, _nothing if name == "compile" else _skip_loading
     # TensorFlow 2's optimisers cannot be made in a graph, and each release has its own keywords for them.
     owners = [keras, getattr(sys.modules.get("tensorflow"), "keras", keras)]
     for kind in {getattr(one.optimizers, name, object) for one in owners for name in _OPTIMISERS} - {object}:

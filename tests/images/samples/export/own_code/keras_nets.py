@@ -37,6 +37,12 @@ def main(size=2):
     model.fit(data, data)
 
 
+def hidden():
+    other, numbers = Sequential([L.Dense(5, input_dim=5)]), L.Input((5,))
+    other.load_weights("other.h5")
+    return Model(numbers, L.Dense(2)(L.Lambda(lambda x: other(x))(numbers)))
+
+
 def both():
     numbers = L.Input((5,))
     code = L.Dense(2)(numbers)
