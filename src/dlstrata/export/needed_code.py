@@ -84,7 +84,7 @@ def error(original: Original, cause: str | None = None) -> NeedsCode:
         lines.append(
             f"The kernels are {', '.join(shapes[:_MOST_SHAPES])}{', ...' * (len(shapes) > _MOST_SHAPES)}."
         )
-    return NeedsCode("\n".join(map(_escaped, lines)), [value for value, _ in fitting])
+    return NeedsCode("\n".join(map(one_line, lines)), [value for value, _ in fitting])
 
 
 def _trials(original: Original) -> Answer:
@@ -94,7 +94,3 @@ def _trials(original: Original) -> Answer:
 
 def _short(path: os.PathLike[str]) -> str:
     return min(os.fspath(path), os.path.relpath(path), key=len)
-
-
-def _escaped(line: str) -> str:
-    return line[: len(line) - len(line.lstrip(" "))] + one_line(line.lstrip(" "))
