@@ -16,6 +16,7 @@ RUNTIME_ORDER = [
     "process",
     "devices",
     "bridge",
+    "old_pytorch",
     "hooks",
     "selftest",
     "commands",

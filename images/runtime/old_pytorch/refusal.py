@@ -1,0 +1,19 @@
+"""Stops old code where its behaviour cannot be restored."""
+
+import os
+import sys
+
+from .. import journal
+from ..errors import UNAVAILABLE, Refusal, say
+
+
+def refuse(name, cause):
+    # type: (str, str) -> None
+    """End the process. An exception is not enough, since old scripts catch everything and go on."""
+    refusal = Refusal(UNAVAILABLE, "PyTorch's old behaviour %s cannot be restored here: %s" % (name, cause))
+    sys.stdout.flush()
+    say(str(refusal))
+    journal.refusal(refusal)
+    if "ipykernel" in sys.modules:  # Jupyter would show only that the kernel died.
+        raise refusal
+    os._exit(refusal.status)
