@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 
 from .. import MYPY
-from . import table
+from . import callers, table
 
 if MYPY:
     from typing import Any, List  # noqa: F401
@@ -26,6 +26,7 @@ def at_start(written_for):
 def after_import(written_for):
     # type: (table.Release) -> List[Row]
     """Restore what the imported PyTorch has changed since that release, and return those rows."""
+    callers.set_release(written_for)
     rows = table.lost(written_for, table.release(sys.modules["torch"].__version__))
     for row in rows:
         function("restore", row)(written_for)
