@@ -138,5 +138,14 @@ def _show_to_torchscript(wrapper, found):
         plain = wrapper.__wrapped__
         wrapper.__prepare_scriptable__ = lambda: plain
         # Releases before 2.0 look for this pair instead.
-        setattr(wrapper, "__script_if_tracing_wrapper", True)  # noqa: B010
-        setattr(wrapper, "__original_fn", plain)  # noqa: B010
+        setattr(wrapper, "__script_if_tracing_wrapper", True)
+        setattr(wrapper, "__original_fn", plain)
+        _unwrap_for_overloads(sys.modules.get("torch.jit._script") or jit)
+
+
+def _unwrap_for_overloads(module):
+    # type: (Any) -> None
+    """TorchScript compiles an overloaded function, such as interpolate, by a way that asks no attribute."""
+    find = getattr(module, "_get_overloads", None)
+    if find is not None and find.__module__ != __name__:
+        module._get_overloads = lambda function: find(getattr(function, "__original_fn", function))
