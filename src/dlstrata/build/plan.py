@@ -20,7 +20,7 @@ from dlstrata.stacks.variant import Variant
 
 # The Dockerfile switches these layers on and off by an argument.
 _SWITCHED = ("cuda", "keras", "compiler", "theano", "compat", "tensorflow", "bridge", "cntk", *ADDED)
-OWN_STAGES = ("python", "controller", *_SWITCHED, "runtime")  # Any other layer gets a plain stage.
+OWN_STAGES = ("python", "controller", "numpy", *_SWITCHED, "runtime")  # Any other layer gets a plain stage.
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Plan:
 
 
 def make(variant: Variant, lock: Lock) -> Plan:
-    stack = variant.file.stack
+    stack, driver_cuda = _with_own_cuda(variant, lock)
     if variant.cpu_only:
         lock = cpu_builds.swapped(lock, variant.layers)
         stack = _without_gpu_steps(stack)
@@ -76,7 +76,7 @@ def make(variant: Variant, lock: Lock) -> Plan:
         packages.update({f"files/{stage}/{package.file}": package for package in (source, *tools)})
         texts[f"files/{stage}/source.json"] = _dumps(source.model_dump(include={"file", "built_with"}))
     texts["files/runtime/checked.json"] = _dumps(_listed_by_hand(stack, shipped))
-    texts["files/runtime/manifest.json"] = _dumps(_manifest(variant, lock, shipped))
+    texts["files/runtime/manifest.json"] = _dumps(_manifest(variant, stack, lock, shipped))
     # This one holds no more than warming needs, so that stacks can share the compiled modules.
     texts["files/theano-cache/manifest.json"] = _dumps(
         {"backends": ["theano"], "extras": [], "modes": [asdict(MODES["theano-cpu"])]}
@@ -95,11 +95,13 @@ def make(variant: Variant, lock: Lock) -> Plan:
     )
 
     arguments = {f"{n.upper()}_LAYER": n if n in variant.layers else "empty" for n in _SWITCHED}
+    if "numpy" in variant.layers:
+        arguments["KERAS_LAYER"] = "numpy"
     arguments["THEANO_CACHE_LAYER"] = "theano-cache" if "theano" in variant.layers else "empty"
     arguments["THEANO_GPU_CACHE_LAYER"] = "theano-gpu-cache" if warms_gpu else "empty"
     only_wheels = all(package.file.endswith(".whl") for package in assigned.get("packages", []))
     arguments["PACKAGES_BUILDER"] = "python" if only_wheels else "compiler-and-numpy"
-    arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn}
+    arguments |= {"CUDA_VERSION": stack.cuda, "CUDNN_VERSION": stack.cudnn, "DRIVER_CUDA": driver_cuda}
     arguments["VISIBLE_CARDS"] = "void" if variant.cpu_only else "all"
     for name in ("theano-cpu", "theano-gpu", "theano-gpu-dnn"):
         arguments[name.upper().replace("-", "_")] = MODES[name].theano_flags
@@ -126,6 +128,16 @@ def make(variant: Variant, lock: Lock) -> Plan:
     return Plan(
         packages, texts, installer, arguments, labels, {stage: p.file for stage, p in sources.items()}
     )
+
+
+def _with_own_cuda(variant: Variant, lock: Lock) -> tuple[Stack, str]:
+    """Return the stack with the CUDA that the image really has, and the oldest that its driver may support."""
+    stack = variant.file.stack
+    wheel = support.own_wheel(lock, variant.backends[0]) if len(variant.backends) == 1 else None
+    if wheel is None:
+        return stack, stack.cuda
+    own = {"cuda": wheel.cuda, "cudnn": wheel.cudnn, "driver": wheel.driver}
+    return stack.model_copy(update={} if "cuda" in variant.layers else own), wheel.driver_cuda
 
 
 def _warms_gpu(variant: Variant, assigned: dict[str, list[Package]]) -> bool:
@@ -229,9 +241,8 @@ def _public_origin(package: Package, layer: Layer) -> dict[str, object] | None:
     return {"url": url, "vcs_info": {"vcs": "git", "commit_id": package.version}}
 
 
-def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str, object]:
-    stack = variant.file.stack
-    layers = {name: stack.layers[name] for name in variant.layers}
+def _manifest(variant: Variant, stack: Stack, lock: Lock, packages: list[Package]) -> dict[str, object]:
+    layers = {name: variant.file.stack.layers[name] for name in variant.layers}
     verdicts = support.support(stack, lock)
     return {
         "stack": stack.name,
@@ -241,6 +252,11 @@ def _manifest(variant: Variant, lock: Lock, packages: list[Package]) -> dict[str
         "driver": stack.driver,
         "on_base": variant.base is not None,
         "has_cuda": not variant.cpu_only,
+        "own_cuda": {
+            name: {"cuda": wheel.cuda, "driver_cuda": wheel.driver_cuda, "driver": wheel.driver}
+            for name in variant.backends
+            if (wheel := support.own_wheel(lock, name))
+        },
         "bridge": {"unbridged": catalog.unbridged(stack).option} if "bridge" in layers else None,
         "backends": list(variant.backends),
         "keras_backends": _on_keras(variant),

@@ -49,7 +49,7 @@ class KerasBackend:
 
 @dataclass(frozen=True)
 class Framework:
-    name: str  # Also that of its package, its own layer and its entry in --backends.
+    name: str  # Also that of its own layer and its entry in --backends.
     title: str
     imports: tuple[str, ...]  # The modules that show that code needs it.
     layers: tuple[str, ...]
@@ -63,3 +63,6 @@ class Framework:
     # Whether its package needs CUDA to load, so that an image without CUDA takes a build from cpu.lock.
     has_cpu_build: bool = False
     keras: KerasBackend | None = None
+    package: str | None = None  # The name of its package and its module, if that is not `name`.
+    # Whether its package brings CUDA. It then needs no cuda layer, and its release decides the cards.
+    has_own_cuda: bool = False

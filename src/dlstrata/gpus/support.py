@@ -3,10 +3,10 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from dlstrata.ecosystem import compatibility
+from dlstrata.ecosystem import compatibility, pytorch
 from dlstrata.frameworks import FRAMEWORKS
 from dlstrata.stacks.features import chosen_layers
-from dlstrata.stacks.lockfile import DeviceCode, Lock
+from dlstrata.stacks.lockfile import DeviceCode, Lock, versions
 from dlstrata.stacks.schema import Stack
 from dlstrata.versions import numeric
 
@@ -80,12 +80,27 @@ def lacks_gpu_code(stack: Stack, lock: Lock, backend: str) -> bool:
     return any(p.name == backend and p.gpu and not p.gpu.libraries for p in lock.packages)
 
 
+def own_wheel(lock: Lock, backend: str) -> pytorch.Wheel | None:
+    """Return the locked release of a backend that brings its own CUDA."""
+    version = versions(lock.packages, backend).get(backend) if FRAMEWORKS[backend].has_own_cuda else None
+    return pytorch.wheel(version) if version else None
+
+
+def of_wheel(wheel: pytorch.Wheel | None) -> dict[str, Support]:
+    code = [DeviceCode(sass=wheel.sass, ptx=wheel.ptx)] if wheel else []
+    targets = [wheel.sass[0], wheel.newest_card] if wheel else []
+    return {card: judge(card, code, targets, False) for card in FAMILIES}
+
+
 def support(stack: Stack, lock: Lock) -> dict[str, dict[str, Support]]:
     """Return a verdict for each backend and compute capability."""
     targets = nvrtc_targets(stack, lock)
     table = {}
     for backend in stack.backends:
         framework = FRAMEWORKS[backend]
+        if framework.has_own_cuda:
+            table[backend] = of_wheel(own_wheel(lock, backend))
+            continue
         libraries = [
             code
             for package in lock.in_layers(chosen_layers([backend]))

@@ -1,9 +1,19 @@
 """Whether a stack serves a machine's GPUs, backend by backend."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from dlstrata.ecosystem import pytorch
 from dlstrata.gpus.cards import Card, Gpus
-from dlstrata.gpus.support import Support, driver_problem, is_dropped, lacks_gpu_code, support
+from dlstrata.gpus.support import (
+    Support,
+    driver_problem,
+    is_dropped,
+    lacks_gpu_code,
+    of_wheel,
+    own_wheel,
+    support,
+)
 from dlstrata.stacks import catalog
 from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
@@ -15,12 +25,10 @@ class Verdict:
     file: StackFile
     host: Gpus
     support: dict[str, list[Support]]  # backend -> a verdict for each card
+    toolkits: dict[str, tuple[str, str]]  # backend -> its CUDA, and the oldest driver for that
 
-    @property
-    def driver_is_too_old(self) -> bool:
-        have = numeric(self.host.driver) if self.host.driver else ()
-        # `--driver 535` stands for the whole 535 series.
-        return have < numeric(self.file.stack.driver)[: len(have)]
+    def driver_is_too_old(self, backend: str) -> bool:
+        return _is_too_old(self.host, self.toolkits[backend][1])
 
     @property
     def serves(self) -> bool:
@@ -29,24 +37,22 @@ class Verdict:
 
     def usable(self, backend: str) -> list[int]:
         """Return the indices of the cards that the backend can use."""
-        safe = [index for index, verdict in enumerate(self.support[backend]) if verdict != "unsafe"]
-        driven = [i for i in safe if not driver_problem(self.host.cards[i].capability, self.host.driver)]
-        return [] if self.driver_is_too_old else driven
+        return _usable(self.support[backend], self.host, self.toolkits[backend][1])
 
     def problem(self, backend: str) -> str | None:
         """Return why the backend can use none of the cards, or None if it can."""
-        stack, cards = self.file.stack, self.host.cards
+        stack, cards, (cuda, driver) = self.file.stack, self.host.cards, self.toolkits[backend]
         if not cards or self.usable(backend):
             return None
         if undriven := self._undriven():
             return f"Driver {self.host.driver} cannot drive {_names(cards)}: {undriven}"
         if set(self.support[backend]) != {"unsafe"}:
-            return f"CUDA {stack.cuda} needs driver {stack.driver}, and the host has {self.host.driver}"
+            return f"CUDA {cuda} needs driver {driver}, and the host has {self.host.driver}"
         if lacks_gpu_code(stack, self.file.lock(), backend):
             if backend == "theano":
                 return f"the NumPy of {stack.name} is too old for Theano's GPU back end"
             return f"the {backend} of {stack.name} is a build for the CPU"
-        return f"{backend} on CUDA {stack.cuda} cannot safely use {_names(cards)}"
+        return f"{backend} on CUDA {cuda} cannot safely use {_names(cards)}"
 
     def advice(self, backends: list[str] | tuple[str, ...]) -> list[str]:
         """Return a line for each problem, with its cure."""
@@ -59,7 +65,7 @@ class Verdict:
                 others = tuple(card for index, card in enumerate(self.host.cards) if index not in usable)
                 devices = ",".join(map(str, usable))
                 lines.append(
-                    f"{backend} on CUDA {self.file.stack.cuda} cannot safely use {_names(others)}. "
+                    f"{backend} on CUDA {self.toolkits[backend][0]} cannot safely use {_names(others)}. "
                     f"Give it the others: docker run --gpus '\"device={devices}\"'"
                 )
         return list(dict.fromkeys(lines))
@@ -96,7 +102,28 @@ def judge(file: StackFile, lock: Lock, host: Gpus) -> Verdict:
         backend: [known.get(card.capability or "", "unsafe") for card in host.cards]
         for backend, known in table.items()
     }
-    return Verdict(file, host, by_card)
+    toolkits = {name: own_wheel(lock, name) or file.stack for name in table}
+    return Verdict(file, host, by_card, {name: (one.cuda, one.driver) for name, one in toolkits.items()})
+
+
+def usable_by_pytorch(version: str, host: Gpus) -> list[int]:
+    """Return the indices of the cards that a release can use."""
+    if not (host.cards and (wheel := pytorch.wheel(version))):
+        return []
+    known = of_wheel(wheel)
+    return _usable([known.get(card.capability or "", "unsafe") for card in host.cards], host, wheel.driver)
+
+
+def _usable(verdicts: Sequence[Support], host: Gpus, driver: str) -> list[int]:
+    safe = [index for index, verdict in enumerate(verdicts) if verdict != "unsafe"]
+    driven = [index for index in safe if not driver_problem(host.cards[index].capability, host.driver)]
+    return [] if _is_too_old(host, driver) else driven
+
+
+def _is_too_old(host: Gpus, driver: str) -> bool:
+    have = numeric(host.driver) if host.driver else ()
+    # `--driver 535` stands for the whole 535 series.
+    return have < numeric(driver)[: len(have)]
 
 
 def _has_dropped(file: StackFile, capabilities: list[str | None]) -> bool:

@@ -13,7 +13,7 @@ from dlstrata.ecosystem import compatibility
 from dlstrata.ecosystem.conda import FROM_CONDA_FORGE
 from dlstrata.errors import BadInput, DlstrataError
 from dlstrata.graphs import reachable
-from dlstrata.locking import build_needs, conda_only, local_sources, moved_tensorflow, resolver
+from dlstrata.locking import build_needs, conda_only, local_sources, moved_pytorch, moved_tensorflow, resolver
 from dlstrata.locking.conflicts import Conflict
 from dlstrata.progress import Progress
 from dlstrata.stacks.lockfile import Package, importable, without_device
@@ -27,6 +27,7 @@ def add(
     layer, store = stack.layers["packages"], Store(paths.cache(), progress)
     python = next(p.version for p in packages if p.name == "python" and p.layers[0] == "python")
     packages = moved_tensorflow.replace(stack, python, packages, store, progress)
+    packages = moved_pytorch.replace(stack, python, packages, store)
     own = [local_sources.wheel(stack, Path(path), store) for path in layer.wheels]
     for name, source in layer.git.items():
         try:

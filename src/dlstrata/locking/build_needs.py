@@ -15,15 +15,15 @@ from dlstrata.downloads import archives, requirements
 from dlstrata.downloads.store import Store
 from dlstrata.ecosystem import compatibility, imports
 from dlstrata.ecosystem.conda import FROM_CONDA_FORGE
-from dlstrata.frameworks import BACKENDS
+from dlstrata.frameworks import BY_PACKAGE
 from dlstrata.locking import resolver
 from dlstrata.locking.conflicts import Conflict
 from dlstrata.stacks.lockfile import Package, importable
 from dlstrata.stacks.schema import Stack
 
-_IN_THE_BUILDER = {"python", "keras"}  # The layers under the stage that builds a wheel.
+_IN_THE_BUILDER = {"python", "keras", "numpy"}  # The layers under the stage that builds a wheel.
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([\w.]+)", re.MULTILINE)
-_NOT_FOR_BUILDING = {"pypandoc", "sphinx", "pytest", "nose", "ipython", "keras", "torch", *BACKENDS}
+_NOT_FOR_BUILDING = {"pypandoc", "sphinx", "pytest", "nose", "ipython", "keras", *BY_PACKAGE}
 _NOT_FOR_BUILDING |= FROM_CONDA_FORGE
 _OLD_SETUPTOOLS = "setuptools==44.1.1"  # Later ones dropped `Feature` and `use_2to3`.
 

@@ -15,7 +15,12 @@ from dlstrata.stacks.lockfile import Package, Survey
 
 _GPU_LAYERS = {
     "cuda",
-    *(name for one in FRAMEWORKS.values() if not one.compiles_kernels for name in one.layers),
+    *(
+        name
+        for one in FRAMEWORKS.values()
+        if not (one.compiles_kernels or one.has_own_cuda)
+        for name in one.layers
+    ),
 }
 _SMALLEST = 10_000_000  # no package with GPU kernels in it is smaller
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
-from dlstrata.ecosystem import api, companions, compatibility
+from dlstrata.ecosystem import api, companions, compatibility, pytorch
 from dlstrata.ecosystem.compatibility import fits
 from dlstrata.frameworks import BACKENDS
 from dlstrata.gpus import verdicts
 from dlstrata.gpus.cards import Gpus
+from dlstrata.planning import select_pytorch, tensorflow_helper
 from dlstrata.planning.needs import Needs
+from dlstrata.planning.pytorch_origin import Origin
 from dlstrata.planning.select_versions import Limits, Move, VersionPreferences
 from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Demand, Facts
@@ -18,7 +20,8 @@ from dlstrata.stacks.loader import StackFile
 from dlstrata.stacks.lockfile import Lock
 
 # A demand for any other package is met by adding the version that it needs.
-OF_A_STACK = {"python", "nvcc", "keras", "numpy", "scipy", "h5py", "pymc3", *BACKENDS, *knowledge.UNSERVED}
+OF_A_STACK = {"python", "nvcc", "keras", "numpy", "pymc3", *BACKENDS, *knowledge.UNSERVED}
+PYTHON_39 = date(2020, 10, 5)
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Candidate:
     bridged: bool
     has_gpu_wheel: bool  # Whether a moved TensorFlow is a build for the GPU.
     implied: Sequence[Declared]  # The versions of frameworks that packages such as Sonnet point to.
+    pytorch: select_pytorch.Pick | None = None
+    helper: tensorflow_helper.Helper | None = None
 
     @property
     def has_python_2(self) -> bool:
@@ -58,17 +63,27 @@ def of(
     backend: str | None,
     cpu_only: bool,
     asked: Asked,
+    origin: Origin,
 ) -> list[Candidate]:
     preferences = VersionPreferences(facts, needs, asked.packages)
     # The pins in a user's own stack are deliberate, so only --packages moves them.
     only_given = VersionPreferences(Facts(), Needs(Facts(), needs.graph, None), asked.packages)
+    pairs = [(one, name) for one in stacks for name in one[0].stack.backends if backend in (None, name)]
+    if "pytorch" not in needs.frameworks:
+        pairs = [pair for pair in pairs if pair[1] != "pytorch"] or pairs
     return [
         _candidate(
-            needs, preferences if file.shipped else only_given, file, lock, name, gpus, cpu_only, asked
+            needs,
+            preferences if file.shipped else only_given,
+            file,
+            lock,
+            name,
+            gpus,
+            cpu_only,
+            asked,
+            origin,
         )
-        for file, lock in stacks
-        for name in file.stack.backends
-        if backend in (None, name)
+        for (file, lock), name in pairs
     ]
 
 
@@ -80,11 +95,18 @@ def ended_before(package: str, range_: str, day: date) -> bool:
 
 
 def unmet_demands(needs: Needs, versions: Mapping[str, str]) -> list[Demand]:
-    return [
-        (name, range_)
-        for name, range_ in needs.demands
-        if (not fits(versions[name], range_) if name in versions else name in OF_A_STACK)
-    ]
+    return [demand for demand in needs.demands if _is_unmet(demand, needs, versions)]
+
+
+def _is_unmet(demand: Demand, needs: Needs, versions: Mapping[str, str]) -> bool:
+    name, range_ = demand
+    # PyTorch code gets Python 3.9 only for the card's sake, which must not cost it a package.
+    if versions["python"] == "3.9" and "torch" in versions and not name.startswith(("torch", "tensorflow")):
+        if all(place.text in knowledge.RESTORED_WITH_PYTORCH for place in needs.demands[demand]):
+            return False
+        if name not in versions and api.releases(name):
+            return ended_before(name, range_, PYTHON_39)
+    return not fits(versions[name], range_) if name in versions else name in OF_A_STACK
 
 
 def _candidate(
@@ -96,13 +118,25 @@ def _candidate(
     gpus: Gpus,
     cpu_only: bool,
     asked: Asked,
+    origin: Origin,
 ) -> Candidate:
     stack, held = file.stack, _held(needs, file, lock, backend)
-    on_gpu = verdicts.judge(file, lock, gpus).problem(backend) is None
+    chosen = helper = None
+    refused = []
+    if "pytorch" in stack.layers and (backend == "pytorch" or "pytorch" in needs.frameworks):
+        chosen, refused = _pytorch(needs, file, lock, gpus, cpu_only, asked, origin)
+        # The names in use are judged by the release whose behaviour the code gets.
+        held |= {"pytorch": chosen.version, "torch": chosen.version if chosen.is_too_old else origin.version}
+        if "tensorflow" not in stack.layers and (helper := tensorflow_helper.choose(needs, stack.python)):
+            held["tensorflow"] = helper.behaves_as
+    if chosen and backend == "pytorch":
+        on_gpu = bool(chosen.usable) or not gpus.cards
+    else:
+        on_gpu = verdicts.judge(file, lock, gpus).problem(backend) is None
     bridged = stack.bridged and backend == "tensorflow"
     if bridged and gpus.cards and (cpu_only or needs.eager):
         on_gpu = False
-    limits = Limits(stack.python, asked.kept | ({"tensorflow"} if stack.bridged else set()))
+    limits = Limits(stack.python, asked.kept | ({"tensorflow"} if stack.bridged or helper else set()))
     if (gpus.cards or asked.gpu_mode) and on_gpu and not cpu_only:
         limits = replace(limits, cuda=stack.cuda, uses_pygpu=backend == "theano")
     used = {backend, *(name for name, _ in needs.demands)}
@@ -117,10 +151,10 @@ def _candidate(
     if limits.uses_pygpu and gpus.cards:
         on_gpu &= compatibility.suits_pygpu(versions["numpy"], held["numpy"])
     unmet = unmet_demands(needs, versions)
-    refused = [
+    refused += [
         one
         for one in preferences.given
-        if one.name in versions and not fits(versions[one.name], one.specifier)
+        if one.name in versions.keys() - {"torch"} and not fits(versions[one.name], one.specifier)
     ]
     broken = needs.broken_by(unmet)
     return Candidate(
@@ -136,13 +170,34 @@ def _candidate(
         bridged,
         has_gpu_wheel,
         preferences.implied,
+        chosen,
+        helper,
     )
+
+
+def _pytorch(
+    needs: Needs, file: StackFile, lock: Lock, gpus: Gpus, cpu_only: bool, asked: Asked, origin: Origin
+) -> tuple[select_pytorch.Pick, list[Declared]]:
+    """Return the stack's choice of PyTorch, and the requirements of --packages that it goes against."""
+    given = [one for one in asked.packages if one.name == "torch" and one.specifier]
+    is_fixed = "torch" in asked.kept or not (file.shipped or given)
+    fixed = lockfile.versions(lock.packages, "pytorch").get("pytorch") if is_fixed else None
+    chosen = select_pytorch.pick(origin, needs, file.stack.python, fixed, bool(given), gpus, cpu_only)
+    # A release that no index has can only be imitated.
+    version = chosen.version if pytorch.wheel(origin.version) else origin.version
+    return chosen, [one for one in given if not fits(version, one.specifier)]
 
 
 def _held(needs: Needs, file: StackFile, lock: Lock, backend: str) -> dict[str, str]:
     """Return the versions that the code would find on the stack."""
-    held = {name: lockfile.versions(lock.packages, name)[name] for name in file.stack.backends}
+    held = {
+        name: lockfile.versions(lock.packages, name)[name]
+        for name in file.stack.backends
+        if name != "pytorch"
+    }
     held |= lockfile.versions(lock.packages, backend) | {"python": file.stack.python}
+    if backend == "pytorch" and "keras" in file.stack.layers:  # The image holds Keras for its other backend.
+        held = lockfile.versions(lock.packages, file.stack.backends[0]) | held
     held.pop("lasagne", None)  # It is added as a package, in whichever version the code needs.
     if not needs.imports("pymc3"):
         held.pop("pymc3", None)

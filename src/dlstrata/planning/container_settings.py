@@ -7,6 +7,7 @@ from dlstrata.errors import BadInput
 from dlstrata.frameworks import KERAS_BACKENDS
 from dlstrata.gpus import verdicts
 from dlstrata.paths import WORK
+from dlstrata.planning import pytorch_origin, tensorflow_helper
 from dlstrata.planning.author_machine import AuthorMachine
 from dlstrata.planning.inputs import Inputs
 from dlstrata.planning.plan import ABOVE, Container
@@ -60,7 +61,8 @@ def make(inputs: Inputs, choice: Choice, image: Variant, author: AuthorMachine) 
     layers = (_users_variables(inputs), author.variables, environment)
     path = ":".join(filter(None, (layer.get("PYTHONPATH") for layer in layers)))
     environment |= author.variables | _safe_cards(inputs, choice, image) | _users_variables(inputs)
-    environment["PYTHONPATH"] = path
+    behaviours = _behaviours(choice)
+    environment |= behaviours | {"PYTHONPATH": path}
     if _lacks_backend(inputs, image):
         del environment["KERAS_BACKEND"]
     return Container(
@@ -74,8 +76,15 @@ def make(inputs: Inputs, choice: Choice, image: Variant, author: AuthorMachine) 
         port=_NOTEBOOK_PORT if publishes_notebook and _NOTEBOOK_PORT not in inputs.ports.values() else None,
         # On the host's network, the command takes the port itself.
         relayed={a: b for a, b in inputs.ports.items() if a != b or request.network != "host"},
-        of_the_project=author.variables,
+        of_the_project={**author.variables, **behaviours},
     )
+
+
+def _behaviours(choice: Choice) -> dict[str, str]:
+    """Return the variables that name the releases whose behaviour the code is to get."""
+    chosen, helper = choice.candidate.pytorch, choice.candidate.helper
+    found = {pytorch_origin.VARIABLE: chosen.behaves_as} if chosen else {}
+    return found | ({tensorflow_helper.VARIABLE: "1"} if helper and not helper.is_real else {})
 
 
 def keras_backend(inputs: Inputs) -> str:
@@ -120,6 +129,8 @@ def _keras_json(inputs: Inputs, choice: Choice) -> str:
 def _safe_cards(inputs: Inputs, choice: Choice, image: Variant) -> dict[str, str]:
     """On a host with mixed cards, hide those on which the backend could give wrong numbers."""
     usable = verdicts.judge(image.file, image.file.lock(), inputs.gpus).usable(choice.backend)
+    if choice.backend == "pytorch" and choice.candidate.pytorch:
+        usable = list(choice.candidate.pytorch.usable)
     if len(usable) in (0, len(inputs.gpus.cards)):
         return {}
     return {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, usable))}

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
+from dlstrata.ecosystem import pytorch
 from dlstrata.errors import BadInput
-from dlstrata.frameworks import KERAS_BACKENDS
+from dlstrata.frameworks import BY_IMPORT, KERAS_BACKENDS, PYTORCH
 from dlstrata.gpus.cards import Gpus
+from dlstrata.planning import pytorch_origin, saved_stack, select_pytorch
 from dlstrata.planning import request as requests
-from dlstrata.planning import saved_stack
 from dlstrata.planning.request import Mount, Request
-from dlstrata.project import dating, traces
+from dlstrata.project import dating, knowledge, traces
 from dlstrata.project.code import commands
 from dlstrata.project.facts import Declared, Evidence, Facts, ImageSettings
 from dlstrata.project.scan import scan as scan_project
@@ -63,6 +64,12 @@ def read(
     facts = replace(scan(request.project))  # The request's date and channels go into this copy.
     dating.find(request.project, facts, _given_date(request, forced), saved is not None)
     facts.channels = request.channels or (forced and forced.stack.channels) or None
+    facts.supplied = _supplied(packages, forced)
+    facts.pytorch = _given_pytorch(request, forced)
+    if not saved and _needs_pytorch_layer(request, facts):
+        candidates = [
+            file if "pytorch" in file.stack.layers else select_pytorch.with_layer(file) for file in candidates
+        ]
     if "__init__.py" in facts.sources and request.project.name.isidentifier():
         facts.top_package = _imported_as(request.project.name, facts)
     workdir = str(requests.inside(request, "."))
@@ -116,6 +123,35 @@ def _given_date(request: Request, forced: StackFile | None) -> tuple[date, Evide
     if request.as_of not in (None, forced.stack.as_of):
         raise BadInput(f"{forced.path} has as_of = {forced.stack.as_of}. Change it there, or drop --as-of.")
     return forced.stack.as_of, Evidence(forced.path.name, 0, f"as of {forced.stack.as_of}")
+
+
+def _supplied(packages: Sequence[Declared], forced: StackFile | None) -> frozenset[str]:
+    """Return the modules of the frameworks that come as ordinary packages, from --packages or the stack."""
+    held = lockfile.importable(forced.lock().packages) if forced else {}
+    names = {name.partition("-")[0] for name in (*held, *(one.name for one in packages))}
+    is_a_package = forced and "torch" in held and "pytorch" not in forced.stack.layers
+    own = PYTORCH.imports if is_a_package or select_pytorch.is_supplied(packages) else ()
+    return frozenset([*names.intersection([*knowledge.UNSERVED, *knowledge.CPU_ONLY]), *own])
+
+
+def _given_pytorch(request: Request, forced: StackFile | None) -> tuple[str, Evidence] | None:
+    name = pytorch_origin.VARIABLE
+    text, source = variables(request).get(name, "").strip(), name
+    if not text and forced and forced.stack.pytorch:
+        text, source = forced.stack.pytorch, forced.path.name
+    if not text:
+        return None
+    known = {pytorch.short(version): version for version in pytorch.DAYS}
+    if (version := known.get(".".join(text.split(".")[:2]))) is None:
+        raise BadInput(f"{source} names PyTorch {text[:40]!r}. Choose from: {', '.join(known)}.")
+    return version, Evidence(source, 0, f"PyTorch {text}")
+
+
+def _needs_pytorch_layer(request: Request, facts: Facts) -> bool:
+    """Tell whether a stack for another framework may have to take PyTorch too."""
+    roots = {one.name.partition(".")[0] for source in facts.sources.values() for one in source.imports}
+    is_used = "pytorch" in map(BY_IMPORT.get, roots) or (request.mode or "").startswith("pytorch")
+    return is_used and "torch" not in facts.supplied
 
 
 def _imported_as(folder: str, facts: Facts) -> str | None:

@@ -27,6 +27,8 @@ def find(facts: Facts, needs: Needs, order: channel_order.Order) -> Named | tupl
 def _signs(facts: Facts, needs: Needs, order: channel_order.Order) -> Iterator[Named]:
     sources = [source for path, source in facts.sources.items() if path in needs.scope]
     uses_keras = "keras" in needs.frameworks
+    if "pytorch" in needs.frameworks and not (uses_keras or needs.trains):
+        yield "pytorch", needs.frameworks["pytorch"][0]
     yield from (source.backend for source in sources if source.backend)
     yield from facts.backends if uses_keras else ()
     # Code that asks Keras for its backend uses each one only for that case.

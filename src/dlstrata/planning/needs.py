@@ -51,6 +51,7 @@ class Needs:
         self.programs: dict[str, Evidence] = {}
         # The imports of other people's modules, each with whether the code can go on without it.
         self.foreign: list[tuple[str, Evidence, bool]] = []
+        self.supplied: list[Evidence] = []  # The imports of frameworks that the user brings.
         self.companions: dict[str, Evidence] = {}  # The imported packages that are tied to a framework.
         self._loaded = graph.reach(self.started, graph.loads) if self.started else self.scope
         for path, source in facts.sources.items():
@@ -62,7 +63,9 @@ class Needs:
         self._add_undefined_flags()
         self._add_packages_on_frameworks()
         imported = [places for (_, range_), places in self.demands.items() if not range_]
-        importers = (place.file for places in [*imported, *self.frameworks.values()] for place in places)
+        importers = (
+            place.file for places in [*imported, *self.frameworks.values(), self.supplied] for place in places
+        )
         self.files_using_framework = self._with_importers(importers)
         self.scripts = {
             path for path in self.files_using_framework if graph.is_script(path)
@@ -86,8 +89,8 @@ class Needs:
 
     @cached_property
     def trains(self) -> bool:
-        """Tell whether a framework of ours learns or predicts, and does not only log or read for another."""
-        files = {place.file for places in self.frameworks.values() for place in places}
+        """Tell whether Keras or a backend of it learns or predicts, and does not only log or read data."""
+        files = {at.file for name, places in self.frameworks.items() if name != "pytorch" for at in places}
         return any(_TRAINS.search(self._facts.sources[path].code) for path in files)
 
     def is_concerned(self, path: str) -> bool:
@@ -232,6 +235,8 @@ class Needs:
 
     def _counts(self, use: Use) -> bool:
         idiom, day = knowledge.IDIOMS.get(use.evidence.text), self._facts.day
+        if use.demand[0] in self._facts.supplied:
+            return False
         if idiom and idiom.until and not (day and day < idiom.until):
             if self._facts.may_be_older:
                 self.undated.setdefault(use.demand, use.evidence)
@@ -250,6 +255,9 @@ class Needs:
             self._demand(
                 ("python", "<3"), Evidence(source.path, one.line, "a relative import with no dot"), False
             )
+        if root in self._facts.supplied and not own:
+            self.supplied.append(place)
+            return
         if framework and (not own or root == "keras"):  # a project's own Keras still needs a backend
             self.frameworks.setdefault(framework, []).append(place)
         if (framework or root in knowledge.UNSERVED) and not (own or one.optional):

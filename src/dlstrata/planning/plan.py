@@ -13,6 +13,7 @@ from dlstrata.gpus.cards import Gpus
 from dlstrata.paths import WORK
 from dlstrata.planning.ranking import Decision
 from dlstrata.planning.request import CudaUse, Mount, Request, on_host
+from dlstrata.planning.select_pytorch import Pick
 from dlstrata.project.facts import Declared, Evidence, Source
 from dlstrata.redaction import without_login
 from dlstrata.stacks.features import EXTRAS
@@ -94,6 +95,7 @@ class Selection:
     moves: tuple[str, ...]  # The stack's pins that move, each with its reason.
     runtime: str | None  # What computes, where that is not plain: TensorFlow 1 or the bridge, say.
     decision: Decision | None  # It is None if there was only one stack to choose from.
+    pytorch: Pick | None = None
 
     @property
     def stack_name(self) -> str:
@@ -122,6 +124,12 @@ class Selection:
             "backends": list(self.image.backends),
             "bridge": "bridge" in self.image.layers,
             "runtime": self.runtime,
+            "pytorch": self.pytorch
+            and {
+                "version": self.pytorch.version,
+                "behaves_as": self.pytorch.behaves_as,
+                "restored": self.pytorch.restored,
+            },
             "packages": packages,
             "system": system,
             "setup": [one.command for one in self.setup],
@@ -179,6 +187,7 @@ def detection(as_of: date | None, evidence: Sequence[Evidence], warnings: Sequen
         "backends": [],
         "bridge": False,
         "runtime": None,
+        "pytorch": None,
         "packages": [],
         "system": [],
         "setup": [],

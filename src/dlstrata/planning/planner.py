@@ -8,7 +8,7 @@ from typing import Any
 
 from dlstrata.ecosystem import system
 from dlstrata.errors import BadInput
-from dlstrata.frameworks import MODES
+from dlstrata.frameworks import KERAS_DEFAULT, MODES
 from dlstrata.gpus import verdicts
 from dlstrata.planning import (
     author_machine,
@@ -16,6 +16,7 @@ from dlstrata.planning import (
     project_stack,
     same_versions,
     select_packages,
+    select_pytorch,
     select_system,
     setup_inputs,
 )
@@ -91,6 +92,8 @@ def _choose_image(inputs: Inputs, choice: Choice) -> tuple[Variant, tuple[str, .
     # KERAS_BACKEND is passed on even if no file imports Keras, so the image holds that backend if it can.
     wanted = {*choice.backends, container_settings.keras_backend(inputs)}
     backends = [name for name in file.stack.backends if name in wanted or inputs.saved]
+    if backends == ["pytorch"] and "keras" in file.stack.layers:  # There, NumPy comes with Keras.
+        backends.append(KERAS_DEFAULT if KERAS_DEFAULT in file.stack.layers else file.stack.backends[0])
     extras, late = request.extra_names + choice.extras, []
     for extra in EXTRA_TABLE:
         if request.command and request.command[0] in extra.commands:
@@ -112,7 +115,7 @@ def _can_gain(inputs: Inputs, file: StackFile, extra: str) -> bool:
     return inputs.saved is not None and extra not in file.stack.layers and file.shipped_parent is not None
 
 
-def _needs_cuda(inputs: Inputs, image: Variant) -> bool:
+def _needs_cuda(inputs: Inputs, image: Variant, choice: Choice) -> bool:
     """Tell whether anything can use CUDA here. A stack that was named or saved is built as it is locked."""
     request = inputs.request
     verdict = verdicts.judge(image.file, image.file.lock(), inputs.gpus)
@@ -120,6 +123,7 @@ def _needs_cuda(inputs: Inputs, image: Variant) -> bool:
     return bool(
         request.stack
         or inputs.saved
+        or (choice.candidate.pytorch and choice.candidate.pytorch.usable)
         or request.save
         or any("-gpu" in word for word in (request.mode or "", *request.command[:1]))
         or (inputs.gpus.cards and (allows_any or any(map(verdict.usable, image.backends))))
@@ -153,6 +157,8 @@ def _choose_packages(
     in_image = lock.in_layers(image.layers)
     facts, python, held = inputs.facts, image.file.stack.python, importable_versions(in_image)
     moved = {without_device(one.name): one.specifier.removeprefix("==") for one in choice.moves}
+    if chosen := choice.candidate.pytorch:
+        moved["torch"] = choice.candidate.versions["torch"]
     if inputs.saved:
         pinned = [package for package in in_image if package.layers != ["packages"] or package.use == "moved"]
         wanted = _wanted(inputs, needs, scopes, importable_versions(pinned) | moved, python)
@@ -163,7 +169,13 @@ def _choose_packages(
         added = _wanted(inputs, needs, scopes, held | moved, python)
     without = [name for name in inputs.request.without if not select_system.is_named(name, inputs, added)]
     added = select_packages.adjust(added, inputs.packages, without, facts, held)
-    return select_packages.with_moves(added, choice.moves, inputs.packages)
+    if inputs.saved and choice.candidate.helper:
+        return added
+    added = select_packages.with_moves(added, choice.moves, inputs.packages)
+    if chosen and not inputs.saved:
+        given = {one.name for one in inputs.packages}
+        return select_pytorch.with_packages(added, chosen, needs, facts.day, held.get("torch"), given)
+    return added
 
 
 def _select(inputs: Inputs, choice: Choice, needs: Needs, scopes: Scopes, author: AuthorMachine) -> Selection:
@@ -179,7 +191,7 @@ def _select(inputs: Inputs, choice: Choice, needs: Needs, scopes: Scopes, author
         backend=choice.backend,
         is_saved=inputs.saved is not None,
         saves=request.save,
-        cuda=request.cuda or ("needed" if _needs_cuda(inputs, image) else "optional"),
+        cuda=request.cuda or ("needed" if _needs_cuda(inputs, image, choice) else "optional"),
         as_of=facts.day,
         channels=facts.channels,
         packages=tuple(added.packages.values()),
@@ -200,6 +212,7 @@ def _select(inputs: Inputs, choice: Choice, needs: Needs, scopes: Scopes, author
         moves=tuple(f"{requirement(one)} for {one.evidence}" for one in choice.moves),
         runtime=choice.runtime,
         decision=choice.decision,
+        pytorch=choice.candidate.pytorch,
     )
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from datetime import date
 
 from dlstrata.ecosystem import compatibility
 from dlstrata.frameworks import KERAS_DEFAULT, VERSIONS
@@ -12,7 +11,6 @@ from dlstrata.planning.needs import Needs
 from dlstrata.project.facts import Declared, Facts
 from dlstrata.stacks.loader import StackFile
 
-_PYTHON_39 = date(2020, 10, 5)
 _SAME_ON_EVERY_STACK = {name for name, one in VERSIONS.items() if one.is_same_on_every_stack}
 
 
@@ -33,8 +31,9 @@ class Project:
         self.declared = [one for one in declared if one.name not in _SAME_ON_EVERY_STACK]
         self.has_dated_framework = any(VERSIONS[name].generations for name in needs.frameworks)
         self.is_for_python_2 = python_2.is_needed(facts, needs, declared, facts.day)
-        self.is_before_python_39 = bool(facts.day and facts.day < _PYTHON_39) or any(
-            package not in candidates.OF_A_STACK and candidates.ended_before(package, range_, _PYTHON_39)
+        self.is_before_python_39 = bool(facts.day and facts.day < candidates.PYTHON_39) or any(
+            package not in {*candidates.OF_A_STACK, "scipy", "h5py"}
+            and candidates.ended_before(package, range_, candidates.PYTHON_39)
             for package, range_ in needs.demands
         )
 
@@ -82,6 +81,13 @@ def _has_other_cuda(project: Project, one: Candidate) -> bool:
     return move is not None and compatibility.tensorflow_cuda(move.version) != one.file.stack.cuda
 
 
+def _pytorch_distance(project: Project, one: Candidate) -> float:
+    if one.pytorch is None or one.pytorch.is_real:
+        return 0
+    major, minor = compatibility.series(one.pytorch.version)
+    return major + minor / 100
+
+
 GPU = Criterion("gpu", "it can use the card", lambda p, c: not c.on_gpu)
 CRITERIA = (
     Criterion("requested-packages", "it can have what --packages asks for", lambda p, c: len(c.refused)),
@@ -112,6 +118,16 @@ CRITERIA = (
         "it has more of the declared major versions",
         lambda p, c: sum(distance >= 1 for distance in _distances(p, c)),
     ),
+    Criterion(
+        "pytorch-not-earlier",
+        "the other has no PyTorch as late as the code's",
+        lambda p, c: bool(c.pytorch and c.pytorch.is_too_old),
+    ),
+    Criterion(
+        "pytorch-on-python-2",
+        "it has the Python 2 that the code was written for, and Python 3 would divide otherwise",
+        lambda p, c: c.backend == "pytorch" and p.is_for_python_2 and not c.has_python_2,
+    ),
     GPU,
     Criterion(
         "usual-python",
@@ -124,6 +140,12 @@ CRITERIA = (
         "default-backend",
         "it runs the code on TensorFlow, which is Keras's default",
         lambda p, c: c.backend != KERAS_DEFAULT,
+    ),
+    Criterion("pytorch-release", "its PyTorch is the code's own, or nearer to that", _pytorch_distance),
+    Criterion(
+        "pytorch-stack",
+        "it holds PyTorch without Keras",
+        lambda p, c: c.backend == "pytorch" and "keras" in c.file.stack.layers,
     ),
     Criterion(
         "minor-versions",
@@ -155,6 +177,10 @@ class Ranking:
 
     def best(self, ignoring: Criterion | None = None) -> Candidate:
         return self._sorted(ignoring)[0][1]
+
+    def best_on_gpu(self) -> Candidate | None:
+        backend = self.best().backend
+        return next((one for _, one in self._sorted(None) if one.on_gpu and one.backend == backend), None)
 
     def decision(self) -> Decision | None:
         (costs, best), *others = self._sorted(None)

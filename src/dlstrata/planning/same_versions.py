@@ -46,6 +46,7 @@ def if_as_good(
     is_as_good = (
         (usual.file, usual.backend) == (best.file, best.backend)
         and set(unmet) <= set(best.unmet)
+        and best.versions.get("torch") in (None, versions.get("torch"))
         and usual.on_gpu >= best.on_gpu
         and usual.has_gpu_wheel >= best.has_gpu_wheel
         and all(versions[name][0] == best.versions[name][0] for name in frameworks)

@@ -14,7 +14,7 @@ from dlstrata.downloads import requirements
 from dlstrata.ecosystem import api, compatibility, imports
 from dlstrata.ecosystem.compatibility import fits
 from dlstrata.errors import BadInput
-from dlstrata.frameworks import BACKENDS
+from dlstrata.frameworks import BY_PACKAGE
 from dlstrata.graphs import reachable
 from dlstrata.planning import select_companions, select_data, select_gym
 from dlstrata.planning.additions import Additions as Additions
@@ -29,7 +29,7 @@ from dlstrata.stacks.lockfile import without_device
 from dlstrata.versions import exact_pin
 
 _LSTM, _PEEPHOLES_MENDED = re.compile(r"\bLSTMLayer\("), date(2015, 10, 2)
-_OF_THE_STACK = {"python", "keras", "pygpu", *BACKENDS, *EXTRA_PACKAGES}
+_OF_THE_STACK = {"python", "keras", "pygpu", *BY_PACKAGE, *EXTRA_PACKAGES}
 _STANDARD = {*sys.stdlib_module_names, *knowledge.PYTHON2_MODULES, "pkg_resources", "setuptools"}
 _STANDARD |= {
     "imp",

@@ -16,8 +16,10 @@ from dlstrata.planning import (
     channel_order,
     date_doubts,
     named_backend,
+    pytorch_origin,
     ranking,
     same_versions,
+    select_pytorch,
     version_distance,
 )
 from dlstrata.planning.candidates import Asked, Candidate
@@ -81,14 +83,20 @@ def choose(
     if not needs.files_using_framework and not forced:
         titles = ", ".join(one.title for one in FRAMEWORKS.values())
         advice = f"No file imports {titles} or Keras. Name a stack with --cuda or --stack."
+        if place := needs.on_cpu_only:
+            module = place.text.removeprefix("import ")
+            package = knowledge.package_of(module)
+            advice = f"{place}: no stack has {knowledge.CPU_ONLY[module]}. To add it for the CPU: --packages {package}"
         return Unserved([advice], [])
     order = channel_order.decide(facts, needs)
-    if is_helper := needs.on_cpu_only and not needs.trains:
+    if is_helper := needs.on_cpu_only and not (needs.trains or "pytorch" in needs.frameworks):
         if asked and asked.gpu_mode:
             raise BadInput(f"No stack gives a GPU to {needs.on_cpu_only}. Use a mode for the CPU, or none.")
         gpus = replace(gpus, cards=())  # A card must not choose the stack for what is only a helper.
     named, why = named_backend.find(facts, needs, order)
-    options = candidates.of(facts, needs, stacks, gpus, backend, cpu_only, asked or Asked())
+    asked, picked = asked or Asked(), usual and usual.candidate.pytorch
+    origin = pytorch_origin.find(facts, needs, asked.packages, picked.origin if picked else None)
+    options = candidates.of(facts, needs, stacks, gpus, backend, cpu_only, asked, origin)
     declared = [one for one in needs.declared if one.name in _VERSIONED and one.specifier]
     declared = list(version_distance.to_weigh(declared))
     ranked = ranking.Ranking(
@@ -110,6 +118,7 @@ def choose(
     wanted |= needs.frameworks.keys() if needs.started and "keras" not in needs.frameworks else set()
     # Code that sets KERAS_BACKEND itself gets that backend, whatever was asked for.
     wanted |= {sign[0] for path in needs.scope if (sign := facts.sources[path].backend)}
+    wanted |= {"pytorch"} if best.pytorch else set()
     choice.backends = [name for name in best.file.stack.backends if name in wanted]
     _add_extras(choice, needs, best.file)
     choice.evidence = _evidence(needs, best, options)
@@ -128,21 +137,38 @@ def choose(
         lines.append(f"{name} computes on the CPU, since no stack gives it a GPU.")
     if "tensorflow" in choice.backends and best.file.stack.has_tensorflow_1 and not is_helper:
         lines.append(_runtime(best, gpus, forced))
+    if best.pytorch:
+        lines.append(select_pytorch.describe(best.pytorch, gpus, cpu_only))
+        choice.evidence += [origin.evidence] if origin.evidence.line else []
+        choice.doubts += pytorch_origin.doubts(facts, needs, origin)
+    if best.pytorch and best.pytorch.is_too_old:
+        choice.warnings.append(
+            f"{origin.evidence} calls for PyTorch {origin.version}, and {best.file.stack.name} has only "
+            f"{best.pytorch.version}."
+        )
+    if best.helper:
+        lines.append(f"TensorFlow {best.helper.version} serves it on the CPU.")
+        choice.moves.append(best.helper.declared(needs))
     choice.runtime = " ".join(lines) or None
     closest = ranked.best(ignoring=ranking.GPU)
     if gpus.cards and not best.on_gpu:
-        choice.warnings += [] if cpu_only else [_why_no_gpu(best, needs, gpus)]
-    elif closest is not first and not (best.bridged and closest.file.stack.has_tensorflow_1):
+        choice.warnings += [] if cpu_only else [_why_no_gpu(best, needs, gpus, ranked)]
+    elif (
+        closest is not first
+        and best.backend != "pytorch"
+        and not (best.bridged and closest.file.stack.has_tensorflow_1)
+    ):
         choice.warnings.append(
             f"{closest.file.stack.name} is closer to this code, but cannot use {gpus.cards[0].name}. "
             f"For that stack, on the CPU: {closest.file.option}"
         )
-    choice.channels, choice.doubts = order.channels, [order.doubt] if order.doubt else []
+    choice.channels = order.channels
+    choice.doubts += [order.doubt] if order.doubt else []
     if order.channels == "first" and order.why:
         choice.warnings.append(
             f"Images are taken as channels first, for {order.why}. If that is wrong, add --channels last."
         )
-    choice.doubts += date_doubts.find(facts, needs, best, [*declared, *(asked or Asked()).packages], forced)
+    choice.doubts += date_doubts.find(facts, needs, best, [*declared, *asked.packages], forced)
     return choice
 
 
@@ -165,6 +191,11 @@ def _moves(best: Candidate) -> list[Declared]:
 
 
 def _why_refused(one: Declared, best: Candidate) -> str:
+    if one.name == "torch" and best.pytorch:
+        return (
+            f"--packages torch{one.specifier}: {best.file.stack.name} cannot have that release on its Python "
+            f"{best.file.stack.python}. Ask for another version, or choose another stack."
+        )
     stack, span = best.file.stack, compatibility.movable(one.name, best.file.stack.python)
     held = f"{stack.name} has {one.name} {best.held[one.name]}"
     if span is None or (one.name == "tensorflow" and stack.bridged):
@@ -194,9 +225,19 @@ def _runtime(best: Candidate, gpus: Gpus, forced: bool) -> str:
     return f"{line}, since {cause}. For {name} alone: {alone.option}"
 
 
-def _why_no_gpu(best: Candidate, needs: Needs, gpus: Gpus) -> str:
+def _why_no_gpu(best: Candidate, needs: Needs, gpus: Gpus, ranked: ranking.Ranking) -> str:
     reasons = [verdicts.judge(best.file, best.file.lock(), gpus).problem(best.backend)]
-    if move := best.moves.get("tensorflow"):
+    if best.pytorch and best.backend == "pytorch":
+        python = best.file.stack.python
+        reasons = [
+            f"no PyTorch that it can have on Python {python} serves {gpus.cards[0].name} and its driver"
+        ]
+        if other := ranked.best_on_gpu():
+            lacks = [f"{needs.demands[d][0]} needs {''.join(d)}" for d in other.unmet if d not in best.unmet]
+            reasons.append(
+                f"{other.file.stack.name} does not suit it" + "".join(f", since {t}" for t in lacks[:1])
+            )
+    elif move := best.moves.get("tensorflow"):
         reasons = [f"{move.evidence} calls for TensorFlow {move.version}, whose CUDA cannot use this card"]
     elif best.backend == "theano" and not compatibility.suits_pygpu(
         best.versions["numpy"], best.held["numpy"]

@@ -143,6 +143,9 @@ class Facts:
     dated_by: Evidence | None = None
     may_be_older: bool = True  # Whether the code may be from before that day.
     channels: str | None = None  # "first" or "last", if the user or the stack file says so.
+    # The release of PyTorch that the code is for, if the user or the stack file says so.
+    pytorch: tuple[str, Evidence] | None = None
+    supplied: frozenset[str] = frozenset()  # The modules of frameworks that the user brings as packages.
     warnings: list[str] = field(default_factory=list)
     keras_text: str = ""
     theanorc_text: str = ""

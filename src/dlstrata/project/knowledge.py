@@ -56,6 +56,7 @@ NAMES = _by_name(_DATA["names"]) | dict.fromkeys(
     _DATA["unreleased"]["lasagne"]["names"], ("lasagne", f">{LASAGNE_RELEASED}")
 )
 _RESTORED = frozenset(_DATA["restored"]["names"])
+RESTORED_WITH_PYTORCH = frozenset(_DATA["restored"]["with_pytorch"])
 WITH_STAND_INS = tuple(_DATA["restored"]["with_stand_ins"])
 CALLS = _by_name(_DATA["calls"])
 IDIOMS = {name: _idiom(name, entry) for name, entry in _DATA["idioms"].items()}

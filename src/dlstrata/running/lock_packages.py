@@ -26,11 +26,11 @@ from dlstrata.redaction import without_login
 from dlstrata.running import stack_table, unstated_imports
 from dlstrata.stacks import loader
 from dlstrata.stacks.loader import StackFile
-from dlstrata.stacks.lockfile import Package, without_device
+from dlstrata.stacks.lockfile import Package, importable_versions, without_device
 from dlstrata.versions import exact_pin
 
 _SLOW_TO_COMPILE = 2_000_000  # A source package of more bytes takes minutes, as pandas does.
-_IN_THE_STACK = (*VERSIONS, "numpy", "scipy", "h5py")  # These fall back on the stack's own.
+_IN_THE_STACK = {*VERSIONS, "numpy", "scipy", "h5py"}  # These fall back on the stack's own, if it has them.
 
 
 @dataclass
@@ -190,7 +190,8 @@ class _Locker:
         if nearest and not (pin and Version(nearest) == Version(pin)):
             self._relax(one.name, f"=={nearest}", cause)
         else:
-            is_loosened = one.specifier and without_device(one.name) not in _IN_THE_STACK
+            held = _IN_THE_STACK.intersection(importable_versions(self._selection.image.file.lock().packages))
+            is_loosened = one.specifier and without_device(one.name) not in held
             self._relax(one.name, "" if is_loosened else None, cause)
 
     def _avoid_namesake(self, package: Package, file: StackFile) -> bool:

@@ -41,8 +41,19 @@ def make(
         if one.origin and one.name in inherited:
             pypi[one.name] = False
     extras = {one.name: list(one.extras) for one in packages if one.extras and one.name in pypi}
-    added = {"pypi": pypi, "git": git, "wheels": wheels, "extras": extras, "compiler": selection.compiler}
+    added: dict[str, Any] = {
+        "pypi": pypi,
+        "git": git,
+        "wheels": wheels,
+        "extras": extras,
+        "compiler": selection.compiler,
+    }
     added["dated_pins"] = any(exact_pin(one.specifier) for one in packages)
+    if selection.pytorch:
+        # A package that caps PyTorch at the release of its day gets that release's behaviour.
+        vision = next((one.specifier for one in packages if one.name == "torchvision"), None)
+        added["override"] = {"torchvision": vision or f"=={selection.pytorch.torchvision}"}
+        added["override"] |= {} if selection.pytorch.is_real else {"torch": "*"}
     named = {name for one in selection.system if one.name == "locales" for name in one.extras}
     locales = sorted(filter(locale, named)) if "locales" in system else []
     system_layer = (
@@ -57,7 +68,9 @@ def make(
         **({"as_of": selection.as_of} if selection.as_of and not parent.stack.as_of else {}),
         **({"channels": selection.channels} if selection.channels and beside else {}),
         **({"setup": [one.command for one in selection.setup]} if selection.setup and beside else {}),
+        **({"pytorch": selection.pytorch.behaves_as} if selection.pytorch and beside else {}),
         "layers": {
+            **({"pytorch": {}} if "pytorch" in image.layers else {}),
             **dict.fromkeys(unused, False),
             **system_layer,
             "packages": {k: v for k, v in added.items() if v},

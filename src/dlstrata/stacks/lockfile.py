@@ -9,13 +9,13 @@ import packaging.version
 from packaging.utils import canonicalize_name
 from pydantic import AfterValidator, Field
 
-from dlstrata.frameworks import BACKENDS, KERAS_BACKENDS
+from dlstrata.frameworks import BY_PACKAGE, KERAS_BACKENDS
 from dlstrata.stacks.features import EXTRA_PACKAGES, SEPARATE
 from dlstrata.stacks.schema import Layer, Name, Stack, Version
 from dlstrata.validation import Model, matching
 
 FORMAT = 4
-_REPORTED = ("keras", "numpy", "scipy", "h5py", "pygpu", "lasagne", *BACKENDS, *EXTRA_PACKAGES)
+_REPORTED = ("keras", "numpy", "scipy", "h5py", "pygpu", "lasagne", *BY_PACKAGE, *EXTRA_PACKAGES)
 _PYPI_NAMES = {
     "pytables": "tables",
     "matplotlib-base": "matplotlib",
@@ -121,8 +121,8 @@ def versions(packages: list[Package], backend: str) -> dict[str, str]:
     for package in sorted(relevant, key=lambda p: p.use != "install"):
         name = without_device(package.name)
         visible = package.in_main_prefix or (package.use == "private" and backend in package.layers)
-        if visible and name in _REPORTED and (name == backend or name not in BACKENDS):
-            found[name] = package.version
+        if visible and name in _REPORTED and BY_PACKAGE.get(name, backend) == backend:
+            found[BY_PACKAGE.get(name, name)] = package.version
         if package.use == "unpack" and package.layers == ["bridge"] and backend == "tensorflow":
             found["bridge"] = package.version
     if backend not in KERAS_BACKENDS:

@@ -10,7 +10,7 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from dlstrata.ecosystem import system
-from dlstrata.frameworks import BACKENDS
+from dlstrata.frameworks import BACKENDS, FRAMEWORKS
 from dlstrata.stacks.features import EXTRAS, LAYERS, SEPARATE
 from dlstrata.validation import Model, matching
 
@@ -160,6 +160,7 @@ class Stack(Model):
     setup: list[str] = []  # The shell commands that `run` executes once, on top of the image.
     as_of: date | None = None
     channels: Literal["first", "last"] | None = None  # Where Keras has an image's channels under `run`.
+    pytorch: ShortVersion | None = None  # The release whose behaviour PyTorch has under `run`.
     layers: dict[str, Layer]
 
     @field_validator("layers")
@@ -213,7 +214,7 @@ class Stack(Model):
 
     @property
     def needs_base(self) -> bool:
-        return "cuda" not in self.layers
+        return "cuda" not in self.layers and not all(FRAMEWORKS[name].has_own_cuda for name in self.backends)
 
     @property
     def pinned_layers(self) -> dict[str, Layer]:

@@ -37,7 +37,7 @@ def verdict_json(verdict: Verdict) -> dict[str, Any]:
 
 
 def _per_card(verdict: Verdict, backend: str) -> list[str]:
-    old = verdict.driver_is_too_old
+    old = verdict.driver_is_too_old(backend)
     return ["old-driver" if old and s != "unsafe" else s for s in verdict.support[backend]] or ["cpu"]
 
 

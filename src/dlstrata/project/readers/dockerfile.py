@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from dlstrata.frameworks import KERAS_BACKENDS, VERSIONS
+from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Evidence, Facts, ImageSettings
 from dlstrata.project.readers import installs, shell_syntax, specs
 from dlstrata.project.readers.base import Include, Reader
@@ -108,7 +109,7 @@ def _versions(image: str) -> Iterator[tuple[str, str]]:
     version = re.match(r"v?(\d+(?:\.\d+){0,2})", tag)
     package = next((one for one, pattern in _VERSIONED.items() if re.fullmatch(pattern, name)), None)
     if package and version:
-        yield package, version[1]
+        yield knowledge.package_name(package), version[1]
     if python := _PYTHON_TAG.search(tag):
         minor = "" if name.startswith("floydhub/") else python[2]  # FloydHub puts a build number there.
         yield "python", f"{python[1]}.{minor}".rstrip(".")

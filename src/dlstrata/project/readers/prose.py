@@ -5,14 +5,16 @@ from collections.abc import Iterable, Iterator
 
 from packaging.specifiers import SpecifierSet
 
-from dlstrata.frameworks import VERSIONS
+from dlstrata.frameworks import BY_PACKAGE, VERSIONS
+from dlstrata.project import knowledge
 from dlstrata.project.facts import Declared, Evidence
 from dlstrata.project.readers import specs
 from dlstrata.versions import named_version
 
 # The major versions that each package has had. Any other number after its name is something else.
 MAJORS = {"python": "23"} | {name: one.majors for name, one in VERSIONS.items()}
-MAJORS |= {"pymc3": "3", "numpy": "12", "scipy": "01"}
+MAJORS |= {package: MAJORS[name] for package, name in BY_PACKAGE.items()}
+MAJORS |= {"torchvision": "0", "pymc3": "3", "numpy": "12", "scipy": "01"}
 
 _LONGEST_LINE = 1_000
 _VERSION = r"\d(?:\.\d{1,2}){0,2}"
@@ -20,7 +22,7 @@ _MENTION = re.compile(
     rf"""(?<![\w/.-])(?P<name>{"|".join(MAJORS)})(?:[-_ ]gpu)?
     (?P<gap>[ :|(,]{{0,6}}(?:-\ )?(?:(?:version|ver\.?|v\.?|r)[ :]{{0,2}})?
     \(?(?P<operator>[>=~]?=|>|≥)?\ ?[vr]?)
-    (?P<version>{_VERSION})(?:\.[x*]|\.?(?:rc|a|b|dev)\d{{0,2}})?(?![\w%'-]|\.\w)
+    (?P<version>{_VERSION})(?:\.[x*]|\.?(?:rc|a|b|dev|post)\d{{0,2}})?(?![\w%'-]|\.\w)
     (?P<later>\ ?\+|\)?,?\ \(?(?:or|and)\ (?:later|newer|higher|above|greater|up)\b)?
     (?:,\ ?<\ ?(?P<below>{_VERSION}))?
     (?P<other>\ ?(?:[/,&~-]|,?\ ?(?:or|and|to))\ ?[vr]?\d)?""",
@@ -52,7 +54,7 @@ def mentions(path: str, lines: Iterable[tuple[int, str]]) -> Iterator[Declared]:
         # A long line with no bullet is a sentence about that version, and no item of a list.
         is_an_item = _BULLET.fullmatch(before) if before else len(line.split()) <= 8
         if is_an_item or _STATES_A_NEED.search(line):
-            names = [one["name"].lower() for one in found]
+            names = [knowledge.package_name(one["name"]) for one in found]
             for name, one in zip(names, found, strict=True):
                 specifier = "" if one["other"] or names.count(name) > 1 else _specifier(name, one)
                 yield Declared(name, specifier, Evidence(path, number, one[0].strip()), only_if_used=True)

@@ -28,8 +28,10 @@ _GIT = re.compile(r"(?:git\+|(?=git://))(\w+://[^/]*/[^@#]+)(?:@([^#\s]+))?(?:#(
 _EGG = re.compile(r"egg=([A-Za-z][\w.]*(?:-[A-Za-z][\w.]*)*)[^\[]*(\[.*\])?")
 _NAMED = re.compile(r"([\w.-]+ *(?:\[[^\]]*\])?) *@ *")
 _FRAMEWORK_WHEEL = re.compile(
-    r"https?://(?:storage\.googleapis\.com/tensorflow|(?:www\.)?cntk\.ai)/[\w./-]{0,100}?"
-    r"\b(tensorflow|cntk)(?:_[gc]pu)?-(\d{1,4}(?:\.\d{1,4}){1,2})[\w.]{0,20}-(?:(?:cp|py)([23])(\d{0,2})-)?"
+    r"https?://(?:storage\.googleapis\.com/tensorflow|(?:www\.)?cntk\.ai|download\.pytorch\.org)"
+    r"/[\w./-]{0,100}?"
+    r"\b(tensorflow|cntk|torch)(?:_[gc]pu)?-(\d{1,4}(?:\.\d{1,4}){1,2})[\w.%]{0,20}-"
+    r"(?:(?:cp|py)([23])(\d{0,2})-)?"
 )
 _INCLUDE = re.compile(r"(-r|-c|--requirement(?=[\s=])|--constraint(?=[\s=]))[\s=]*(\S.*)")
 _EDITABLE = re.compile(r"^(-e|--editable)[ =]*")
@@ -174,7 +176,7 @@ def series(name: str, version: str) -> str:
 
 
 def framework_wheels(text: str, place: Evidence) -> Iterator[Declared]:
-    """Yield the versions that the addresses of TensorFlow's and CNTK's own wheels stand for."""
+    """Yield the versions that the addresses of the frameworks' own wheels stand for."""
     for wheel in _FRAMEWORK_WHEEL.finditer(text):
         name, version, major, minor = wheel.groups()
         place = replace(place, text=posixpath.basename(wheel[0]).rstrip("-"))

@@ -1,0 +1,129 @@
+"""Finds the release of PyTorch that a project's code was written for."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+from packaging.specifiers import SpecifierSet
+
+from dlstrata.ecosystem import pytorch
+from dlstrata.ecosystem.compatibility import fits, series
+from dlstrata.planning import version_distance
+from dlstrata.planning.needs import Needs
+from dlstrata.project.facts import Declared, Evidence, Facts
+from dlstrata.versions import exact_pin, named_version
+
+VARIABLE = "DLSTRATA_PYTORCH_AS"
+_UNDATED = date(2019, 2, 1)
+_NO_DATE = Evidence("no date", 0, "taken for early 2019")
+# Calls whose default changed in silence, each with the first release that computes otherwise.
+_SENSITIVE = (
+    (re.compile(r"\b(?:grid_sample|affine_grid)\("), "1.3"),
+    (re.compile(r"""\b[uU]psample\([^\n]{0,200}['"](?:bi|tri)?linear"""), "0.4"),
+)
+
+
+@dataclass(frozen=True)
+class Origin:
+    version: str
+    evidence: Evidence
+    alternatives: tuple[str, ...] = ()  # The releases that only the date tells from this one.
+
+
+def find(facts: Facts, needs: Needs, given: Sequence[Declared], usual: Origin | None) -> Origin:
+    """Narrow the releases down by each sign in turn, and let the date choose among those that remain."""
+    if facts.pytorch:
+        return Origin(*facts.pytorch)
+    releases, evidence = list(pytorch.DAYS), None
+    for signs in _signs(needs, given, usual):
+        misses = {one: sum(one not in fitting for fitting, _ in signs) for one in releases}
+        kept = [one for one in releases if misses[one] == min(misses.values())]
+        if (of_the_day := _of_the_day(releases, facts.day)) not in kept or len(kept) == 1 < len(releases):
+            reasons = [at for fitting, at in signs if kept[0] in fitting and not set(releases) <= fitting]
+            reasons = [at for fitting, at in signs if at in reasons and of_the_day not in fitting] or reasons
+            evidence = reasons[0] if reasons else evidence
+        releases = kept
+    version = _of_the_day(releases, facts.day)
+    pins = [pin for one in given if one.name == "torch" and (pin := exact_pin(one.specifier))]
+    return Origin(
+        next((pin for pin in pins if series(pin) == series(version)), version),
+        evidence or facts.dated_by or _NO_DATE,
+        tuple(one for one in releases if one != version),
+    )
+
+
+def doubts(facts: Facts, needs: Needs, origin: Origin) -> Iterator[str]:
+    """Yield a message for each place whose numbers rest on a date that is only an estimate."""
+    if not facts.may_be_older:
+        return
+    possible = [one for one in origin.alternatives if not facts.day or pytorch.DAYS[one] <= facts.day]
+    for pattern, changed in _SENSITIVE:
+        sides = {fits(one, f">={changed}") for one in (origin.version, *possible)}
+        if len(sides) > 1 and (at := needs.find(pattern)) and not needs.find(re.compile("align_corners")):
+            yield (
+                f"{at} computes something else from PyTorch {changed} on, and nothing tells which release this "
+                "code is for. Give the day of its last change, as in --as-of 2019-06-30, or the release, as in "
+                f"--env {VARIABLE}=1.1"
+            )
+
+
+_Sign = tuple[set[str], Evidence]  # The releases that fit a place.
+
+
+def _signs(needs: Needs, given: Sequence[Declared], usual: Origin | None) -> Iterator[list[_Sign]]:
+    """Yield the kinds of sign, strongest first.
+
+    A name that came later proves that the code met a later release. One that was removed proves less, since
+    updated code keeps such names in branches that never run.
+    """
+    yield [_declared(one) for one in given if _is_ours(one)]
+    names = [
+        (_fitting(package, range_), place)
+        for (package, range_), places in needs.demands.items()
+        if package in ("torch", "torchvision") and range_
+        for place in places
+    ]
+    order = list(pytorch.DAYS)
+    yield [(set(order[min(map(order.index, fitting)) :]), at) for fitting, at in names if fitting]
+    if usual:
+        yield [(_fitting("torch", f"=={pytorch.short(usual.version)}.*"), usual.evidence)]
+    declared = list(version_distance.to_weigh(filter(_is_ours, needs.declared)))
+    for is_hint in (False, True):
+        for name in ("torch", "torchvision"):
+            yield [_declared(one) for one in declared if (one.name, one.only_if_used) == (name, is_hint)]
+    yield names
+
+
+def _is_ours(one: Declared) -> bool:
+    return one.name in ("torch", "torchvision") and bool(one.specifier)
+
+
+def _declared(one: Declared) -> _Sign:
+    """A pin stands for its whole series, whatever its patch release or its build for CUDA."""
+    bounds = [
+        f"=={pytorch.short(named_version(bound))}.*"
+        if bound.operator == "==" and "." in named_version(bound)
+        else f"<{'{}.{}.999'.format(*series(bound.version))}"
+        if bound.operator == "<="
+        else str(bound)
+        for bound in SpecifierSet(one.specifier)
+        if bound.operator != "==="
+    ]
+    fitting = _fitting(one.name, ",".join(bounds))
+    if one.name == "torchvision" and fitting & {"1.0.1"} and not fitting & {"1.1.0"}:
+        fitting = set(pytorch.DAYS)  # These releases run on any PyTorch, so people kept them.
+    return fitting, one.evidence
+
+
+def _fitting(package: str, range_: str) -> set[str]:
+    if package == "torch":
+        return {version for version in pytorch.DAYS if fits(version, range_)}
+    return {
+        version for version in pytorch.DAYS if any(fits(one, range_) for one in pytorch.torchvisions(version))
+    }
+
+
+def _of_the_day(releases: Sequence[str], day: date | None) -> str:
+    known = [one for one in releases if pytorch.DAYS[one] <= (day or _UNDATED)]
+    return known[-1] if known else releases[0]

@@ -1,0 +1,130 @@
+"""Chooses what runs PyTorch code: the release that it was written for, or a later one with the hooks."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+
+from dlstrata.ecosystem import pytorch
+from dlstrata.ecosystem.compatibility import fits, series
+from dlstrata.gpus import verdicts
+from dlstrata.gpus.cards import Gpus
+from dlstrata.planning.additions import Additions
+from dlstrata.planning.needs import Needs
+from dlstrata.planning.pytorch_origin import Origin
+from dlstrata.project.facts import Declared
+from dlstrata.stacks.loader import StackFile
+from dlstrata.stacks.schema import Layer
+from dlstrata.versions import exact_pin
+
+_MOST_NAMED = 5
+_NO_FFT = ("1.13.1", "8.9")  # The cuFFT of CUDA 11.7 fails on Ada.
+
+
+@dataclass(frozen=True)
+class Pick:
+    version: str
+    origin: Origin
+    usable: tuple[int, ...]  # The indices of the cards that it can use.
+
+    @property
+    def is_real(self) -> bool:
+        return series(self.version) == series(self.origin.version)
+
+    @property
+    def is_too_old(self) -> bool:
+        return series(self.version) < series(self.origin.version)
+
+    @property
+    def behaves_as(self) -> str:
+        return pytorch.short(self.version if self.is_too_old else self.origin.version)
+
+    @property
+    def restored(self) -> list[str]:
+        return pytorch.restored(self.behaves_as, self.version)
+
+    @property
+    def torchvision(self) -> str:
+        return pytorch.torchvisions(self.version)[-1]
+
+
+def with_layer(file: StackFile) -> StackFile:
+    """Return a stack with an empty layer for PyTorch, which the project's lock will fill."""
+    layers = file.stack.layers | {"pytorch": Layer()}
+    return replace(file, stack=file.stack.model_copy(update={"layers": layers}))
+
+
+def is_supplied(given: Sequence[Declared]) -> bool:
+    """Tell whether the user brings a build that dlstrata knows nothing of. It is then an ordinary package."""
+    known = [*(one.version for one in pytorch.WHEELS), *(one for one in pytorch.DAYS if one < "1")]
+
+    def is_known(one: Declared) -> bool:
+        pin = exact_pin(one.specifier)
+        return any(series(pin) == series(other) if pin else fits(other, one.specifier) for other in known)
+
+    return any(one.name == "torch" and (one.origin or not is_known(one)) for one in given)
+
+
+def pick(
+    origin: Origin, needs: Needs, python: str, fixed: str | None, is_asked: bool, gpus: Gpus, cpu_only: bool
+) -> Pick:
+    """Take the real release if it can use the card, or else the earliest stand-in that can.
+
+    `fixed` is a version that must stay, and `is_asked` means that the user asked for the real release.
+    """
+    here = [one.version for one in pytorch.WHEELS if python in one.pythons]
+    real = [origin.version for one in here if series(one) == series(origin.version)]
+    later = [one for one in here if one in pytorch.STAND_INS and series(one) > series(origin.version)]
+    options = [fixed] if fixed else real if real and is_asked else [*real, *later] or here[-1:]
+    picks = [Pick(version, origin, _usable(version, needs, gpus)) for version in options]
+    return next((one for one in picks if one.usable and not cpu_only), picks[0])
+
+
+def _usable(version: str, needs: Needs, gpus: Gpus) -> tuple[int, ...]:
+    usable = verdicts.usable_by_pytorch(version, gpus)
+    if "fft" in needs.signs:
+        return tuple(index for index in usable if (version, gpus.cards[index].capability) != _NO_FFT)
+    return tuple(usable)
+
+
+def describe(chosen: Pick, gpus: Gpus, cpu_only: bool) -> str:
+    """Say in one line which release computes, and which behaviours are restored."""
+    device = gpus.cards[chosen.usable[0]].name if chosen.usable and not cpu_only else "the CPU"
+    if not (names := chosen.restored):
+        return f"PyTorch {chosen.version} itself computes, on {device}."
+    more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+    return (
+        f"PyTorch {chosen.version} computes, on {device}, with the behaviour of {chosen.behaves_as}: "
+        f"it restores {', '.join(names[:_MOST_NAMED])}{more}."
+    )
+
+
+def with_packages(
+    found: Additions, chosen: Pick, needs: Needs, day: date | None, held: str | None, given: Collection[str]
+) -> Additions:
+    """Ask for the chosen PyTorch, and for the torchvision that fits it. Neither may give way later."""
+    packages = {name: one for name, one in found.packages.items() if name != "torch"}
+    warnings = list(found.warnings)
+    if (asked := packages.get("torchvision")) and not asked.origin:
+        version = _torchvision(chosen, asked, needs, day)
+        if "torchvision" not in given or fits(version, asked.specifier):
+            packages["torchvision"] = replace(asked, specifier=f"=={version}")
+        pin = exact_pin(asked.specifier)
+        if pin and series(pin) != series(version) and chosen.is_real and "torchvision" not in given:
+            warnings.append(f"{asked.evidence} is overruled: PyTorch {chosen.version} needs {version}.")
+    if chosen.version != held:
+        packages = {"torch": Declared("torch", f"=={chosen.version}", chosen.origin.evidence)} | packages
+    return replace(found, packages=packages, guessed=found.guessed - {"torchvision"}, warnings=warnings)
+
+
+def _torchvision(chosen: Pick, asked: Declared, needs: Needs, day: date | None) -> str:
+    """Code from the time of the pure Python releases gets the real one, whichever PyTorch runs it."""
+    ranges = ",".join(range_ for name, range_ in needs.demands if name == "torchvision" and range_)
+    pin = exact_pin(asked.specifier)
+    if pin and fits(pin, f">=0.1.9,<0.3,{ranges}"):
+        return "0.2.2.post3" if fits(pin, ">=0.2.2") else pin
+    pure = [one for one in pytorch.PURE_TORCHVISION if fits(one, ranges)]
+    if not pure or series(chosen.behaves_as) > (1, 0):
+        return chosen.torchvision
+    is_early = series(chosen.behaves_as) < (1, 0) or not day
+    known = [one for one in pure if not is_early and day and pytorch.PURE_TORCHVISION[one] <= day]
+    return known[-1] if known else pure[0]
