@@ -1,10 +1,70 @@
-"""A part of the table."""
+"""The part of the table for what was gone by 1.0."""
 
 from .. import MYPY
+from .row import LOUD, REFUSED, SILENT, Row
 
 if MYPY:
     from typing import List  # noqa: F401
 
-    from .row import Row  # noqa: F401
-
-ROWS = []  # type: List[Row]
+# fmt: off
+ROWS = [
+    Row("index-of-scalar", "scalars", LOUD, "0.1", "1.0",
+        "A loss could be indexed, as in loss.data[0].", 2.5),
+    Row("variable-class", "variables", SILENT, "0.1", "0.4",
+        "Variable was the class of what has a graph, and such a thing was not a tensor.", [True, False, [2.0]]),
+    Row("volatile", "volatile", SILENT, "0.1", "0.4",
+        "No graph was built from a volatile Variable.", [False, True, None]),
+    Row("elements-as-numbers", "scalars", SILENT, "0.1", "0.4",
+        "An element of a tensor was a Python number, and that of a Variable had one dimension.",
+        ["b", 1.5, 2, [1], [1, 4]]),
+    Row("reductions-as-numbers", "scalars", SILENT, "0.1", "0.4",
+        "The sum, mean or maximum of a tensor was a Python number, and that of a Variable had one dimension.",
+        ["66.67", True, [2], 1.5, [1]]),
+    Row("one-element-results", "scalars", LOUD, "0.1", "0.4",
+        "A loss, or a single element that was squeezed, had one dimension.", [2.5, 2.5, [1]]),
+    Row("empty-has-no-dimensions", "scalars", SILENT, "0.1", "0.4",
+        "An empty tensor had no dimensions.", [0, 0]),
+    Row("float-arange", "early_tensors", SILENT, "0.1", "0.4",
+        "arange gave floats, also between integers.", ["FloatTensor", [0.0, 0.5, 1.0]]),
+    Row("one-sample-by-default", "early_tensors", LOUD, "0.1", "0.4",
+        "multinomial drew one sample unless told otherwise.", [[1]]),
+    Row("early-keywords", "early_tensors", LOUD, "0.1", "0.4",
+        "Arguments had the names retain_variables, means and (up to 0.2) device_id.", [[4.0], [3.0]]),
+    Row("copy-by-count", "early_tensors", LOUD, "0.1", "0.4",
+        "copy_ took a tensor of any shape that had as many elements.", [[1.0, 2.0], [3.0, 4.0]]),
+    Row("tensor-dataset-pair", "early_tensors", LOUD, "0.1", "0.4",
+        "A TensorDataset had a data_tensor and a target_tensor, and gave single values as numbers.",
+        [2, "LongTensor"]),
+    Row("reductions-keep-dimension", "early_tensors", SILENT, "0.1", "0.2",
+        "A reduction along a dimension kept that dimension.", [[2, 1], [1, 3]]),
+    Row("no-broadcasting", "early_tensors", SILENT, "0.1", "0.2",
+        "Tensors of different shapes were combined element by element.", [[[2.0], [4.0]], 2]),
+    Row("reinforce", "reinforce", LOUD, "0.1", "0.3",
+        "A sample took a reward through reinforce(), and gave a gradient.", [[0.0, -2.0]]),
+    Row("upsample-corners", "early_layers", SILENT, "0.1", "0.4",
+        "Linear upsampling aligned the corners.", [[0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 2.0, 3.0]]),
+    Row("dropout-off-by-default", "early_layers", SILENT, "0.1", "1.0",
+        "The function dropout did nothing without training=True.", [1.0, 1.0]),
+    Row("convolution-initial-weights", "early_layers", SILENT, "0.1", "1.0",
+        "The initial weights of grouped and transposed convolutions were scaled by all the input channels.",
+        [0.1, 0.1, 0.1]),
+    Row("losses-pair-elements", "early_layers", SILENT, "0.1", "0.4",
+        "A loss paired the elements of a column with those of a row, and did not broadcast them.", [0.0, 0.0]),
+    Row("distance-as-column", "early_layers", SILENT, "0.1", "0.4",
+        "pairwise_distance gave a column, and cosine_similarity was squeezed.", [[2, 1], [2, 1]]),
+    Row("sequence-lengths-as-lists", "early_layers", LOUD, "0.1", "0.4",
+        "The lengths and batch sizes of packed sequences were lists.", [2, 1, 5]),
+    Row("no-batch-counter", "early_checkpoints", SILENT, "0.1", "0.4",
+        "BatchNorm's state had no num_batches_tracked.", ["bias", "running_mean", "running_var", "weight"]),
+    Row("instance-norm-statistics", "early_checkpoints", LOUD, "0.1", "0.4",
+        "InstanceNorm's state had running statistics, which it did not use.", [-1.0, 1.0]),
+    Row("dotted-names", "early_checkpoints", LOUD, "0.1", "0.4",
+        "The name of a module or parameter could have a dot.", ["block.conv.1.weight", "norm.1.weight"]),
+    Row("ffi-extensions", "lua_torch", REFUSED, "0.1", "1.0",
+        "torch.utils.ffi built and loaded extensions written in C.", True),
+    Row("legacy-package", "lua_torch", REFUSED, "0.1", "1.0",
+        "torch.legacy had the layers and optimisers of Lua Torch.", True),
+    Row("lua-files", "lua_torch", REFUSED, "0.1", "1.0",
+        "load_lua read the files of Lua Torch.", True),
+]  # type: List[Row]
+# fmt: on

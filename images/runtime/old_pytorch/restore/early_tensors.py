@@ -1,0 +1,154 @@
+"""Tensor operations and their arguments, as they were before 0.4."""
+
+from __future__ import absolute_import
+
+import torch
+from torch.utils import data
+
+from ... import MYPY
+from ..wrapping import add, for_old_code, on_tensors, replace
+
+if MYPY:
+    from typing import Any  # noqa: F401
+
+    from ..table import Release  # noqa: F401
+
+# reduction -> where its dimension comes among the arguments, after the tensor
+_KEPT = {"norm": 1, "kthvalue": 1, "sum": 0, "mean": 0, "prod": 0, "max": 0, "min": 0, "median": 0, "mode": 0}
+_KEPT.update(std=0, var=0)
+_ELEMENTWISE = "add sub mul div pow fmod remainder eq ne lt le gt ge max min dist atan2 lerp addcmul addcdiv"
+_MASKED = "masked_select masked_fill"
+_OPERATORS = "add sub mul div truediv mod pow and or xor eq ne lt le gt ge"
+
+
+def _rename(old, new):
+    # type: (str, str) -> Any
+    def call(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        if old in kwargs:
+            kwargs[new] = kwargs.pop(old)
+        return inner(*args, **kwargs)
+
+    return call
+
+
+def float_arange(written_for):
+    # type: (Release) -> None
+    def arange(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        if kwargs.get("out") is None and kwargs.get("dtype") is None:
+            kwargs["dtype"] = torch.get_default_dtype()
+        return inner(*args, **kwargs)
+
+    for_old_code(torch, "arange", arange)
+
+
+def one_sample_by_default(written_for):
+    # type: (Release) -> None
+    def multinomial(inner, input, num_samples=1, replacement=False, **kwargs):
+        # type: (Any, Any, int, bool, **Any) -> Any
+        return inner(input, num_samples, kwargs.pop("with_replacement", replacement), **kwargs)
+
+    on_tensors("multinomial", multinomial)
+
+
+def early_keywords(written_for):
+    # type: (Release) -> None
+    for owner in (torch.Tensor, torch.autograd):
+        for_old_code(owner, "backward", _rename("retain_variables", "retain_graph"))
+    for owner in (torch.Tensor, torch.nn.Module):
+        for_old_code(owner, "cuda", _rename("device_id", "device"))
+    for_old_code(torch, "normal", _rename("means", "mean"))
+    add(torch.Tensor, "masked_copy", torch.Tensor.masked_scatter)
+    add(torch.Tensor, "masked_copy_", torch.Tensor.masked_scatter_)
+
+
+def copy_by_count(written_for):
+    # type: (Release) -> None
+    def copy(inner, self, source, *args, **kwargs):
+        # type: (Any, Any, Any, *Any, **Any) -> Any
+        if not kwargs.pop("broadcast", True):
+            source = source.reshape(self.shape)
+        try:
+            return inner(self, source, *args, **kwargs)
+        except RuntimeError:
+            if source.shape == self.shape or source.numel() != self.numel():
+                raise
+        return inner(self, source.reshape(self.shape), *args, **kwargs)
+
+    for_old_code(torch.Tensor, "copy_", copy)
+
+
+def tensor_dataset_pair(written_for):
+    # type: (Release) -> None
+    def build(inner, self, *tensors, **named):
+        # type: (Any, Any, *Any, **Any) -> None
+        tensors += tuple(named.pop(name) for name in ("data_tensor", "target_tensor") if name in named)
+        inner(self, *tensors, **named)
+        if len(tensors) == 2:
+            self.data_tensor, self.target_tensor = tensors
+
+    def getitem(self, index):
+        # type: (Any, Any) -> Any
+        if "data_tensor" not in vars(self):
+            return plain(self, index)
+        pair = self.data_tensor[index], self.target_tensor[index]
+        return tuple(part if part.dim() else part.item() for part in pair)
+
+    def length(self):
+        # type: (Any) -> int
+        return len(self.data_tensor if "data_tensor" in vars(self) else self.tensors[0])
+
+    plain = data.TensorDataset.__getitem__
+    for_old_code(data.TensorDataset, "__init__", build)
+    replace(data.TensorDataset, "__getitem__", getitem)
+    replace(data.TensorDataset, "__len__", length)
+
+
+def _keeping(position):
+    # type: (int) -> Any
+    def reduce(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        dim = args[position + 1] if len(args) == position + 2 else kwargs.get("dim")
+        if isinstance(dim, int):
+            kwargs.setdefault("keepdim", True)
+        return inner(*args, **kwargs)
+
+    return reduce
+
+
+def reductions_keep_dimension(written_for):
+    # type: (Release) -> None
+    for name, position in _KEPT.items():
+        on_tensors(name, _keeping(position))
+
+
+def _by_count(inner, *args, **kwargs):
+    # type: (Any, *Any, **Any) -> Any
+    first = args[0] if args else None
+    if not isinstance(first, torch.Tensor):
+        return inner(*args, **kwargs)
+    rest = [
+        other.reshape(first.shape)
+        if isinstance(other, torch.Tensor) and other.shape != first.shape and other.numel() == first.numel()
+        else other
+        for other in args[1:]
+    ]
+    return inner(first, *rest, **kwargs)
+
+
+def _dot(inner, first, second):
+    # type: (Any, Any, Any) -> Any
+    return inner(first.reshape(-1), second.reshape(-1))
+
+
+def no_broadcasting(written_for):
+    # type: (Release) -> None
+    for name in _ELEMENTWISE.split() + _MASKED.split():
+        on_tensors(name, _by_count)
+        on_tensors(name + "_", _by_count)
+    for name in _OPERATORS.split():
+        for method in ("__%s__" % name, "__i%s__" % name):
+            if hasattr(torch.Tensor, method):
+                for_old_code(torch.Tensor, method, _by_count)
+    on_tensors("dot", _dot)

@@ -1,0 +1,190 @@
+"""Single values, before 0.4 brought tensors of no dimensions.
+
+A tensor gave a Python number, and a Variable gave a Variable of one element. The two are one class now. What
+has a graph or comes from Variable() is a Variable, and anything else gives a number that can act as one.
+"""
+
+from __future__ import absolute_import
+
+import sys
+
+import torch
+from torch.nn import functional
+
+from ... import MYPY
+from ..callers import is_old
+from ..wrapping import behaviours, for_old_code, on_tensors, replace
+from .variable_numbers import LOSSES, accept_as_variables, number
+from .variables import copy_marks
+
+if MYPY:
+    from typing import Any, Iterator  # noqa: F401
+
+    from ..table import Release  # noqa: F401
+
+_REDUCTIONS = ("sum", "mean", "prod", "std", "var", "norm", "max", "min", "median", "mode", "kthvalue")
+_WHOLE_REDUCTIONS = ("dot", "dist", "trace")
+# Where the dimension comes among the arguments, after the tensor. It is otherwise first.
+_DIM_POSITION = {"norm": 1, "kthvalue": 1}
+_dim = torch.Tensor.dim
+_Tensor = torch.Tensor
+_HOOKS = __name__.rpartition(".")[0]
+
+
+def _single(source, result):
+    # type: (Any, Any) -> Any
+    """Turn a tensor of no dimensions into what the old release gave."""
+    if source._is_variable:
+        return copy_marks(source, result.unsqueeze(0))
+    if result.requires_grad and torch.is_grad_enabled():
+        return result.unsqueeze(0)
+    return number(result)
+
+
+def _at_least_1d(result):
+    # type: (Any) -> Any
+    if isinstance(result, _Tensor):
+        return result if _dim(result) else result.unsqueeze(0)
+    if isinstance(result, tuple) and not _dim(result[0]):
+        return tuple(part.unsqueeze(0) for part in result)
+    return result
+
+
+def _wrap_indexing(old):
+    # type: (Any) -> None
+    plain = behaviours(_Tensor, "__getitem__")[0]
+
+    def wrapper(self, index):
+        # type: (Any, Any) -> Any
+        return old(self, index) if is_old() else plain(self, index)
+
+    replace(_Tensor, "__getitem__", wrapper, old)
+
+
+def index_of_scalar(written_for):
+    # type: (Release) -> None
+    inner = behaviours(_Tensor, "__getitem__")[1]
+
+    def getitem(self, index):
+        # type: (Any, Any) -> Any
+        try:
+            return inner(self, index)
+        except IndexError:
+            if _dim(self) or not isinstance(index, int) or index != 0:
+                raise
+        return inner(self, Ellipsis)
+
+    _wrap_indexing(getitem)
+
+
+def elements_as_numbers(written_for):
+    # type: (Release) -> None
+    inner = behaviours(_Tensor, "__getitem__")[1]
+
+    def getitem(self, index):
+        # type: (Any, Any) -> Any
+        result = inner(self, index)
+        if _dim(result):
+            return copy_marks(self, result) if self._is_variable or self._is_volatile else result
+        if self.numel() == 1 and self.is_floating_point() and not (self.requires_grad or self._is_variable):
+            return result.item()  # This is `loss.data[0]`, which is often saved, so it is a real float.
+        return _single(self, result)
+
+    def iterate(inner, self):
+        # type: (Any, Any) -> Iterator[Any]
+        if _dim(self) and (_dim(self) == 1 or self._is_variable):
+            return (getitem(self, position) for position in range(len(self)))
+        return inner(self)  # type: ignore[no-any-return]
+
+    _wrap_indexing(getitem)
+    for_old_code(_Tensor, "__iter__", iterate)
+    accept_as_variables()
+
+
+def _reduction(name):
+    # type: (str) -> Any
+    position = _DIM_POSITION.get(name, 0)
+
+    def reduce(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        result = inner(*args, **kwargs)
+        dim = args[position + 1] if len(args) > position + 1 else kwargs.get("dim")
+        whole = name in _WHOLE_REDUCTIONS or dim is None or isinstance(dim, bool)
+        if whole and args and isinstance(result, _Tensor) and not _dim(result):
+            return _single(args[0], result)
+        return _at_least_1d(result)
+
+    return reduce
+
+
+def _truth(inner, *args, **kwargs):
+    # type: (Any, *Any, **Any) -> Any
+    result = inner(*args, **kwargs)
+    return bool(result) if len(args) == 1 and not kwargs else result
+
+
+def reductions_as_numbers(written_for):
+    # type: (Release) -> None
+    for name in _REDUCTIONS + _WHOLE_REDUCTIONS:
+        on_tensors(name, _reduction(name))
+    for name in ("any", "all"):
+        for_old_code(_Tensor, name, _truth)
+
+
+def _one_dimension(inner, *args, **kwargs):
+    # type: (Any, *Any, **Any) -> Any
+    return _at_least_1d(inner(*args, **kwargs))
+
+
+def _squeeze(inner, self, *args, **kwargs):
+    # type: (Any, Any, *Any, **Any) -> Any
+    return copy_marks(self, _at_least_1d(inner(self, *args, **kwargs)))
+
+
+def _format(inner, self, spec):
+    # type: (Any, Any, str) -> Any
+    return format(self.item(), spec) if spec and self.numel() == 1 else inner(self, spec)
+
+
+def one_element_results(written_for):
+    # type: (Release) -> None
+    on_tensors("squeeze", _squeeze)
+    for name in LOSSES:
+        for_old_code(functional, name, _one_dimension)
+    for name in dir(torch.nn):
+        loss = getattr(torch.nn, name)
+        if (
+            name.endswith("Loss")
+            and issubclass(loss, torch.nn.modules.loss._Loss)
+            and "forward" in vars(loss)
+        ):
+            _for_old_modules(loss)
+    # Code that is a little later than it looks formats its losses as numbers.
+    for_old_code(_Tensor, "__format__", _format)
+
+
+def module_called_by_old_code():
+    # type: () -> bool
+    """Tell, in a wrapper of `forward`, whether old code called the module."""
+    depth = 2
+    while sys._getframe(depth).f_globals.get("__name__", "").startswith(("torch.nn.", _HOOKS)):
+        depth += 1
+    return is_old(depth + 1)
+
+
+def _for_old_modules(loss):
+    # type: (Any) -> None
+    inner = loss.forward
+
+    def forward(self, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        result = inner(self, *args, **kwargs)
+        return _at_least_1d(result) if module_called_by_old_code() else result
+
+    replace(loss, "forward", forward)
+
+
+def empty_has_no_dimensions(written_for):
+    # type: (Release) -> None
+    for name in ("dim", "ndimension"):
+        replace(_Tensor, name, lambda self: _dim(self) if self.numel() or not is_old() else 0)
