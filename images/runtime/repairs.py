@@ -30,6 +30,8 @@ REPAIRS = {
         "GPU, TensorFlow's own lies one pixel off for small images."
     ),
     "tensorflow-replicas-on-cpu": "The replicas that were meant for several GPUs all computed on the CPU.",
+    "tensorflow-compat-v1": "The code's TensorFlow 1 was the module compat.v1 of TensorFlow 2.",
+    "old-pytorch": "PyTorch %s ran with these behaviours of %s: %s.",
     "theano-float32": "Theano computed in float32, the image's default, where its own default is float64.",
     "theano-rounded-floats": "Float64 values that the code put into float32 variables were rounded.",
     "theano-retired-flags": "Theano 1.0 does not know the settings %s, so they were dropped.",

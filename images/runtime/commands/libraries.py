@@ -37,6 +37,7 @@ _GROUPS = {
     _SITE + "tensorflow*/**/*.so*": _SITE + "tensorflow*/python/_pywrap_tensorflow_internal.so",
     paths.HOME + "/bridge/lib/liboverrides.so": "",
     paths.HOME + "/bridge/lib/libtensorflow_*": "",
+    _SITE + "torch/_C*.so": "",
     _SITE + "_cntk_py*.so": "",
     _SITE + "cntk/libs/*.so*": _SITE + "_cntk_py*.so",
 }

@@ -17,10 +17,12 @@ from . import jobs, options
 
 _JUPYTER = "/opt/dlstrata/jupyter/bin/jupyter"
 _CELL = """%matplotlib inline
-import keras, pydot, matplotlib.pyplot as plt
+import pydot, matplotlib.pyplot as plt
 plt.plot([0, 1]); plt.show()
 assert pydot.graph_from_edges([("a", "b")]).create_png().startswith(b"\\x89PNG")
-print("backend " + keras.backend.backend())"""
+"""
+_KERAS = 'import keras; print("backend " + keras.backend.backend())'
+_PYTORCH = 'import torch; print("backend py" + torch.__name__)'
 
 
 def main(outer: str, arguments: List[str]) -> int:
@@ -58,7 +60,7 @@ def check(mode: str, timeout: int) -> Dict[str, Any]:
     """Executes a notebook that plots and draws a graph, on the mode's kernel."""
     cell: Dict[str, Any] = {
         "cell_type": "code",
-        "source": _CELL,
+        "source": _CELL + (_PYTORCH if mode.startswith("pytorch") else _KERAS),
         "metadata": {},
         "outputs": [],
         "execution_count": None,

@@ -16,7 +16,7 @@ _PLAIN_THEANO = "cxx=,optimizer=None"
 
 
 def plan(mode: modes.Mode) -> List[Job]:
-    if mode.device != "gpu":
+    if mode.device != "gpu" or mode.backend == "pytorch":
         return []
     is_tensorflow = mode.backend == "tensorflow"
     tasks = {

@@ -84,7 +84,7 @@ def _thorough(chosen: Sequence[modes.Mode]) -> List[Job]:
         job for mode in sorted(chosen, key=lambda m: m.backend == "theano") for job in thorough.plan(mode)
     ]
     if not found:
-        raise Refusal(USAGE, "--thorough checks only the GPU modes, and none was chosen. Drop the mode.")
+        raise Refusal(USAGE, "--thorough checks only the GPU modes of Keras's backends, and none was chosen.")
     return found
 
 
@@ -112,7 +112,8 @@ def _checks(mode: modes.Mode, manifest: Mapping[str, Any]) -> List[str]:
 def _gpu_path(manifest: Mapping[str, Any]) -> List[Job]:
     found: List[Job] = []
     for backend in manifest["backends"]:
-        tasks, flags = ["libraries", "nvrtc"] if not found else [], ""
+        tasks, flags = ["libraries"] if not found else [], ""
+        tasks += ["nvrtc"] if not found and backend not in manifest.get("own_cuda", ()) else []
         own = manifest["checks"][backend]["of_the_gpu_path"]
         tasks += [task for task in own if task != "cudnn:" + backend or backend not in manifest["cpu_only"]]
         if backend == "theano":

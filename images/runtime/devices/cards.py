@@ -29,6 +29,13 @@ def hidden(env):
     return visible is not None and visible.strip().lower() in ("", "-1", "none", "nodevfiles")
 
 
+def toolkit(backend, manifest):
+    # type: (str, Manifest) -> Manifest
+    """Return the table with the backend's `cuda` and `driver`. PyTorch brings its own CUDA."""
+    found = manifest.get("own_cuda", {}).get(backend, manifest)  # type: Manifest
+    return found
+
+
 def first_usable(backend, probe, manifest, env):
     # type: (str, Probe, Manifest, Mapping[str, str]) -> int
     """Return the first card that the backend can use.
@@ -57,9 +64,10 @@ def obstacle(backend, indices, probe, manifest, env):
         return Obstacle(probe["problem"], cures.give_gpu(env))
     if max(indices) >= len(cards):
         return Obstacle("there is no cuda%d" % max(indices), "The last card is cuda%d." % (len(cards) - 1))
-    if probe.get("cuda") and numeric(probe["cuda"]) < numeric(manifest["cuda"]):
-        cause = "the driver supports CUDA %s, and this image has %s" % (probe["cuda"], manifest["cuda"])
-        return Obstacle(cause, cures.newer_driver(env, manifest["driver"]))
+    own = toolkit(backend, manifest)
+    if probe.get("cuda") and numeric(probe["cuda"]) < numeric(own.get("driver_cuda", own["cuda"])):
+        cause = "the driver supports CUDA %s, and this image has %s" % (probe["cuda"], own["cuda"])
+        return Obstacle(cause, cures.newer_driver(env, own["driver"]))
     used = [cards[index] for index in indices]
     # Theano touches only the cards that it is given. The others may use any that they see.
     support, reached = manifest["support"][backend], used if backend == "theano" else cards
@@ -68,7 +76,7 @@ def obstacle(backend, indices, probe, manifest, env):
         name, capability = unsafe[0]["name"], unsafe[0]["capability"]
         cause = "%s on CUDA %s cannot safely use %s (compute %s)" % (
             backend,
-            manifest["cuda"],
+            own["cuda"],
             name,
             capability,
         )

@@ -59,7 +59,7 @@ class Changes(object):
         elif own_flags.get("dnn.enabled") == "False":
             self._obstacles.append("it needs cuDNN, as in the mode theano-gpu-dnn")
         else:
-            self._allow_tf32(capability, manifest, env)
+            self._allow_tf32(capability, cards.toolkit(backend, manifest), env)
             if backend == "theano":  # TensorFlow and CNTK always time them.
                 self._time_convolutions(own_flags)
             elif backend == "tensorflow":

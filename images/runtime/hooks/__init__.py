@@ -9,7 +9,7 @@ import sys
 from .. import MYPY
 
 if MYPY:
-    from typing import Any, Callable, Optional, Set  # noqa: F401
+    from typing import Any, Callable, Optional, Set, Tuple  # noqa: F401
 
 # module -> (file, context manager around its import)
 _HOOKS = {
@@ -29,6 +29,7 @@ _HOOKS = {
     "tensorflow.contrib.keras.python.keras.backend": ("keras_updates", "tf_keras"),
     "cntk": ("on_cntk", "cntk"),
     "cntk.cntk_py_init": ("on_cntk", "start_checks"),
+    "torch": ("on_pytorch", "torch"),
     "keras": ("on_keras", "keras"),
     "pymc3.sampling": ("on_pymc3", "sampling"),
     "matplotlib": ("no_screen", "matplotlib"),
@@ -46,6 +47,17 @@ _HOOKS = {
 _COLAB = ("colab_module", r"(from|import) +google(\.| +import +)colab\b")
 _PLAIDML = ("plaidml_module", r"(from|import) +plaidml\b")
 _STAND_INS = {"google": _COLAB, "google.colab": _COLAB, "plaidml": _PLAIDML, "plaidml.keras": _PLAIDML}
+
+
+def _hook(name):
+    # type: (str) -> Optional[Tuple[str, str]]
+    """A framework that is only one of a project's packages is no backend, and is left as it is."""
+    from .. import manifest
+
+    package, backends = name.partition(".")[0], manifest.load()["backends"]
+    if backends == ["pytorch"] and package in ("keras", "tensorflow"):
+        return ("tensorflow_helper", "tensorflow") if name == "tensorflow" else None
+    return _HOOKS[name] if package != "torch" or "pytorch" in backends else None
 
 
 class _Finder(object):
@@ -67,8 +79,11 @@ class _Finder(object):
 
         from .guard import stopping
 
-        file, function = _HOOKS[name]
-        with stopping(), getattr(import_module("." + file, __name__), function)():
+        hook = _hook(name)
+        if hook is None:
+            action()
+            return
+        with stopping(), getattr(import_module("." + hook[0], __name__), hook[1])():
             action()
 
     def find_spec(self, name, path=None, target=None):
@@ -77,7 +92,7 @@ class _Finder(object):
             return None
         from importlib.util import find_spec
 
-        if name == "keras":
+        if name == "keras" and _hook(name):
             from . import on_keras
 
             on_keras.put_own_keras_first()
@@ -133,6 +148,10 @@ def install():
             user_name.install()
         _act_as_on_windows()
         _keep_to_the_job()
+        if os.environ.get("DLSTRATA_PYTORCH_AS"):
+            from . import on_pytorch
+
+            on_pytorch.at_start()
 
 
 def _keep_to_the_job():

@@ -65,7 +65,9 @@ class Backend(object):
         self.fast_notice, self.loosened = chosen.fast_notice, list(chosen.fast)
         if fast.TF32 in self.loosened:
             self.tolerance = 5e-3
-        elif fast.has_tf32(chosen.capability, manifest.load()) and fast.allows_tf32(os.environ):
+        elif fast.has_tf32(chosen.capability, cards.toolkit(self.name, manifest.load())) and fast.allows_tf32(
+            os.environ
+        ):
             self.loosened.append(fast.TF32)
 
     def prove(self, computation):

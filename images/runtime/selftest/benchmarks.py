@@ -83,25 +83,35 @@ def matmul(backend, clock, options):
 
 def mnist(backend, clock, options):
     # type: (Backend, Clock, Row) -> Row
-    from . import models
-
     np.random.seed(0)  # Keras draws its seeds from here
     (images, labels), (held_out, answers) = digits.load(options.get("data"))
     targets = np.eye(10, dtype="float32")[labels]
-    model = models.convnet()
+    if backend.name == "pytorch":
+        model = backend.ops.Convnet()
+    else:
+        from . import models
+
+        model = models.convnet()
     for _ in range(options["epochs"]):
         order = np.random.permutation(len(images))
         for batch in order[: len(order) // BATCH * BATCH].reshape(-1, BATCH):
             clock.step(lambda: model.train_on_batch(images[batch], targets[batch]))  # noqa: B023 - called at once
-    guesses = model.predict(held_out, batch_size=BATCH, verbose=0)
+    if backend.name == "pytorch":
+        batches = np.array_split(held_out, len(held_out) // BATCH + 1)
+        guesses = np.concatenate([model.prediction(batch).run()[0] for batch in batches])
+        weights, computation = model.weights(), model.prediction(held_out[:16])
+    else:
+        guesses = model.predict(held_out, batch_size=BATCH, verbose=0)
+        weights, computation = (
+            models.portable(model.get_weights()),
+            backend.ops.of_keras(model, held_out[:16]),
+        )
     accuracy = float((guesses.argmax(axis=1) == answers).mean())
-    expected = models.convnet_in_numpy(
-        *reference.wide([held_out[:16]] + models.portable(model.get_weights()))
-    )
+    expected = reference.convnet(*reference.wide([held_out[:16]] + weights))
     reference.compare([guesses[:16]], [expected], backend.tolerance)
     if not accuracy >= _LEARNT:
         raise Wrong("it did not learn: %.1f%% of held-out digits are right" % (100 * accuracy))
-    evidence = backend.prove(backend.ops.of_keras(model, held_out[:16]))
+    evidence = backend.prove(computation)
     return dict(clock.score(BATCH), accuracy=round(accuracy, 4), evidence=evidence)
 
 

@@ -2,8 +2,12 @@
 
 from __future__ import absolute_import, division
 
+import json
 import os
 import platform
+import re
+import subprocess
+import sys
 import uuid
 from importlib import import_module
 
@@ -57,7 +61,10 @@ def versions(backend):
             raise Wrong("Keras runs on %s" % models.BACKEND)
         names = [backend.name, "keras", "numpy", "h5py"]
     for name in names:
-        version, locked = import_module(name).__version__.strip(), image["versions"][backend.name].get(name)
+        # PyTorch adds its CUDA to its version, and some builds their number.
+        module = import_module("torch" if name == "pytorch" else name)
+        version = re.split(r"\+|\.post", module.__version__.strip())[0]
+        locked = image["versions"][backend.name].get(name)
         if locked and version != locked:
             raise Wrong("%s is %s, but the lock has %s" % (name, version, locked))
         found.append("%s %s" % (name, version))
@@ -121,11 +128,37 @@ def rnn(backend):
 
 def gradients(backend):
     # type: (Backend) -> Row
-    def truth(*arrays):
-        # type: (*Array) -> List[Array]
-        return reference.gradients(lambda x, w: np.tanh(reference.conv2d(x, w)).sum(), list(arrays))
+    return _against(backend, "gradients", _random((2, 2, 6, 7), (3, 2, 3, 3)), _true_gradients)
 
-    return _against(backend, "gradients", _random((2, 2, 6, 7), (3, 2, 3, 3)), truth)
+
+def _true_gradients(*arrays):
+    # type: (*Array) -> List[Array]
+    return reference.gradients(lambda x, w: np.tanh(reference.conv2d(x, w)).sum(), list(arrays))
+
+
+def sgd_step(backend):
+    # type: (Backend) -> Row
+    arrays = _random((2, 2, 6, 7), (3, 2, 3, 3))
+    return _against(backend, "sgd_step", arrays, lambda x, w: [w - 0.5 * _true_gradients(x, w)[1]])
+
+
+def fused_lstm(backend):
+    # type: (Backend) -> Row
+    arrays = _random((4, 3, 6), (6, 20), (5, 20), (20,))
+    return _against(backend, "lstm", arrays, lambda *wide: [reference.lstm(*wide)])
+
+
+def old_behaviours(backend):
+    # type: (Backend) -> Row
+    """Run the probes of the release that the image imitates, or else those of 0.4."""
+    release = backend.ops.WRITTEN_FOR or "0.4"
+    command = [sys.executable, "-m", "dlstrata_runtime.old_pytorch", "--json", "--device", backend.ops.DEVICE]
+    output = subprocess.Popen(command + [release], stdout=subprocess.PIPE).communicate()[0]
+    probes = json.loads(output.decode())["probes"]
+    wrong = [probe["name"] for probe in probes if not probe["passed"]]
+    if wrong:
+        raise Wrong("these differ from PyTorch %s: %s" % (release, ", ".join(wrong)))
+    return {"evidence": "%d probes behave as on PyTorch %s" % (len(probes), release)}
 
 
 def fft(backend):

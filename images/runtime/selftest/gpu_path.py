@@ -67,6 +67,15 @@ def cudnn(backend, _):
     return {"evidence": "cuDNN %s, only %s" % (version, os.path.basename(loaded[0]))}
 
 
+def wheel(backend):
+    # type: (Backend) -> Row
+    """Check that PyTorch is the build for the CUDA by which its cards were judged."""
+    torch, wanted = backend.ops.torch, manifest.load()["own_cuda"][backend.name]["cuda"]
+    if not (torch.version.cuda or "").startswith(wanted):
+        raise Wrong("PyTorch was built for CUDA %s, and not for %s" % (torch.version.cuda, wanted))
+    return {"evidence": "CUDA %s, cuDNN %s" % (torch.version.cuda, torch.backends.cudnn.version())}
+
+
 def dnn_ops(backend, group):
     # type: (Backend, str) -> Row
     from . import theano_compile

@@ -52,11 +52,6 @@ def portable(weights):
     return [w[::-1, ::-1].copy() if flips and w.ndim == 4 else w for w in weights]
 
 
-def _convolve(images, kernel, bias):
-    # type: (Array, Array, Array) -> Array
-    return reference.conv2d(images, kernel.transpose(3, 2, 0, 1)) + bias[:, None, None]
-
-
 def small():
     # type: () -> Any
     """Convolution, pooling, an RNN and a dense layer, with the same weights everywhere."""
@@ -107,7 +102,9 @@ def reloaded(model, path):
 
 def small_in_numpy(images, kernel, kernel_bias, inward, recurrent, rnn_bias, dense, dense_bias):
     # type: (Array, Array, Array, Array, Array, Array, Array, Array) -> Array
-    pooled = reference.max_pool(np.tanh(_convolve(images.transpose(0, 3, 1, 2), kernel, kernel_bias)))
+    pooled = reference.max_pool(
+        np.tanh(reference.convolve(images.transpose(0, 3, 1, 2), kernel, kernel_bias))
+    )
     steps = pooled.transpose(2, 0, 3, 1).reshape(3, len(images), 9)
     return reference.softmax(reference.rnn(steps, inward, recurrent, rnn_bias)[-1].dot(dense) + dense_bias)
 
@@ -129,11 +126,3 @@ def convnet():
     # The rate is given because TensorFlow's own Keras lowered its default to 0.001.
     model.compile(keras.optimizers.Adadelta(1.0), "categorical_crossentropy")
     return model
-
-
-def convnet_in_numpy(images, *weights):
-    # type: (Array, *Array) -> Array
-    maps = np.maximum(0, _convolve(images.transpose(0, 3, 1, 2), *weights[0:2]))
-    maps = reference.max_pool(np.maximum(0, _convolve(maps, *weights[2:4])))
-    hidden = np.maximum(0, maps.transpose(0, 2, 3, 1).reshape(len(images), -1).dot(weights[4]) + weights[5])
-    return reference.softmax(hidden.dot(weights[6]) + weights[7])

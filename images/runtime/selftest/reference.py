@@ -83,6 +83,21 @@ def softmax(scores):
     return powers / powers.sum(axis=-1, keepdims=True)
 
 
+def convolve(images, kernel, bias):
+    # type: (Array, Array, Array) -> Array
+    """A convolutional layer whose kernel is in Keras's layout."""
+    return conv2d(images, kernel.transpose(3, 2, 0, 1)) + bias[:, None, None]
+
+
+def convnet(images, *weights):
+    # type: (Array, *Array) -> Array
+    """The benchmark's convnet, with images and weights in Keras's layout."""
+    maps = np.maximum(0, convolve(images.transpose(0, 3, 1, 2), *weights[0:2]))
+    maps = max_pool(np.maximum(0, convolve(maps, *weights[2:4])))
+    hidden = np.maximum(0, maps.transpose(0, 2, 3, 1).reshape(len(images), -1).dot(weights[4]) + weights[5])
+    return softmax(hidden.dot(weights[6]) + weights[7])
+
+
 def gradients(function, arrays):
     # type: (Callable[..., float], List[Array]) -> List[Array]
     """Compute gradients by central differences, which is independent of every backend's own method."""

@@ -6,7 +6,7 @@ import os
 
 import numpy as np
 import theano
-from dlstrata_runtime.selftest import models
+from dlstrata_runtime.selftest import models, reference
 
 model = models.convnet()
 images, labels = np.random.rand(8, 28, 28, 1).astype("float32"), np.eye(8, 10, dtype="float32")
@@ -14,7 +14,7 @@ before = model.predict(images)
 for _ in range(5):
     model.train_on_batch(images, labels)
 after, weights = model.predict(images), models.portable(model.get_weights())
-found = {"error": float(abs(after - models.convnet_in_numpy(images, *weights)).max())}
+found = {"error": float(abs(after - reference.convnet(images, *weights)).max())}
 found["learned"] = bool((after * labels).sum() > (before * labels).sum())
 # A module with no key is compiled by every process. Only the one that asks cuDNN's version is such.
 entries = map(os.path.dirname, glob.glob(theano.config.compiledir + "/*/key.pkl"))
