@@ -79,6 +79,8 @@ def submodules(module):
     """Return each submodule on disk, and whether it is a folder. A folder needs no __init__.py."""
     found = {}  # type: Dict[str, bool]
     for folders in attribute(module, "__path__"):
+        if isinstance(folders, types.ModuleType):  # torch.ops answers to any name with a module.
+            continue
         for folder in filter(os.path.isdir, folders or []):
             for entry in os.listdir(folder):
                 if only_raises(os.path.join(folder, entry)):
@@ -283,6 +285,8 @@ class Graph(object):
             if node.get("module"):
                 if not node["foreign"]:
                     self.read_module(value)
+            elif inspect.isbuiltin(value):
+                node.setdefault("members", {})  # torch.fft was such a function before it was a module.
             elif callable(value):
                 try:
                     node.update(keywords(value))

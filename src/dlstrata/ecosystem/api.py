@@ -39,6 +39,8 @@ PACKAGES: Mapping[str, str] = {
     "sklearn": "scikit-learn",
     "tensorflow": "tensorflow",
     "theano": "theano",
+    "torch": "torch",
+    "torchvision": "torchvision",
 }
 _ROOTS = {package: root for root, package in PACKAGES.items()}
 

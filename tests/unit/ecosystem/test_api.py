@@ -29,6 +29,14 @@ def has(name, version, keyword=None):
         ("sklearn.cross_validation.KFold", None, "<0.20"),
         ("pandas.DataFrame.ix", None, "<1.0"),
         ("h5py.Dataset.value", None, "<3.0"),
+        ("torch.rfft", None, "<1.8"),
+        ("torch.fft.rfft", None, ">=1.7"),
+        ("torch._six.string_classes", None, "<2.0"),
+        ("torch.Tensor.bool", None, ">=1.2"),
+        ("torch.cuda.amp.autocast", None, ">=1.6"),
+        ("torch.nn.functional.grid_sample", "align_corners", ">=1.3"),
+        ("torchvision.transforms.Resize", None, ">=0.2"),
+        ("torchvision.transforms.Scale", None, "<0.12"),
     ],
 )
 def test_known_changes(name, keyword, specifier):
