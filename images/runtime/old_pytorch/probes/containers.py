@@ -1,0 +1,23 @@
+from torch import nn
+
+from ... import MYPY
+
+if MYPY:
+    from typing import Any  # noqa: F401
+
+
+def sorted_module_dict():
+    # type: () -> Any
+    return list(nn.ModuleDict({"b": nn.ReLU(), "a": nn.ReLU()}))
+
+
+def sequential_names():
+    # type: () -> Any
+    layers = nn.Sequential(nn.ReLU(), nn.Linear(1, 1, bias=False))
+    del layers[0]
+    return list(layers.state_dict())
+
+
+def train_with_number():
+    # type: () -> Any
+    return bool(nn.ReLU().train(0).training)

@@ -1,0 +1,44 @@
+"""nn.Module and its containers."""
+
+from __future__ import absolute_import
+
+from collections import OrderedDict
+
+from torch import nn
+
+from ... import MYPY
+from .layer_calls import for_all_code, for_old_layers
+
+if MYPY:
+    from typing import Any  # noqa: F401
+
+    from ..table import Release  # noqa: F401
+
+
+def _sorted_update(inner, self, modules):
+    # type: (Any, Any, Any) -> Any
+    if isinstance(modules, dict) and not isinstance(modules, OrderedDict):
+        modules = OrderedDict((key, modules[key]) for key in sorted(modules))
+    return inner(self, modules)
+
+
+def sorted_module_dict(written_for):
+    # type: (Release) -> None
+    for_old_layers(nn.ModuleDict, "update", _sorted_update)
+
+
+def _keep_names(inner, self, idx):
+    # type: (Any, Any, Any) -> None
+    names = list(self._modules)[idx]
+    for name in names if isinstance(idx, slice) else [names]:
+        delattr(self, name)
+
+
+def sequential_names(written_for):
+    # type: (Release) -> None
+    for_old_layers(nn.Sequential, "__delitem__", _keep_names)
+
+
+def train_with_number(written_for):
+    # type: (Release) -> None
+    for_all_code(nn.Module, "train", lambda inner, self, mode=True: inner(self, bool(mode)))

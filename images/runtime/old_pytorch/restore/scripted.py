@@ -1,0 +1,28 @@
+"""Old defaults, in the form that TorchScript compiles. It reads the types from the comments."""
+
+import torch
+
+from ... import MYPY
+
+if MYPY:
+    from typing import List, Optional  # noqa: F401
+
+    from torch import Tensor  # noqa: F401
+
+
+def grid_sample(input, grid, mode="bilinear", padding_mode="zeros", align_corners=None):
+    # type: (Tensor, Tensor, str, str, Optional[bool]) -> Tensor
+    corners = True
+    if align_corners is not None:
+        corners = align_corners
+    modes = {"bilinear": 0, "nearest": 1, "bicubic": 2}
+    paddings = {"zeros": 0, "border": 1, "reflection": 2}
+    return torch.grid_sampler(input, grid, modes[mode], paddings[padding_mode], corners)
+
+
+def affine_grid(theta, size, align_corners=None):
+    # type: (Tensor, List[int], Optional[bool]) -> Tensor
+    corners = True
+    if align_corners is not None:
+        corners = align_corners
+    return torch.affine_grid_generator(theta, size, corners)
