@@ -4,12 +4,14 @@ import sys
 from importlib import import_module
 
 from .. import MYPY
-from . import callers, table
 
 if MYPY:
-    from typing import Any, List  # noqa: F401
+    from typing import Any, List, Set  # noqa: F401
 
     from .row import Row  # noqa: F401
+    from .table import Release  # noqa: F401
+
+_restored = set()  # type: Set[str]
 
 
 def function(folder, row):
@@ -19,15 +21,24 @@ def function(folder, row):
 
 
 def at_start(written_for):
-    # type: (table.Release) -> None
+    # type: (Release) -> None
     """Prepare for old code before any of it is compiled, and before PyTorch is imported."""
+    # The running Python decides the need for this, whichever PyTorch it has.
+    if written_for < (1, 10):
+        from . import syntax
+
+        syntax.install()
 
 
 def after_import(written_for):
-    # type: (table.Release) -> List[Row]
+    # type: (Release) -> List[Row]
     """Restore what the imported PyTorch has changed since that release, and return those rows."""
+    from . import callers, table
+
     callers.set_release(written_for)
     rows = table.lost(written_for, table.release(sys.modules["torch"].__version__))
     for row in rows:
-        function("restore", row)(written_for)
+        if row.name not in _restored:  # Both an image's hook and this package's command may ask.
+            _restored.add(row.name)
+            function("restore", row)(written_for)
     return rows

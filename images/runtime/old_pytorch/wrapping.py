@@ -67,6 +67,18 @@ def replace(owner, name, wrapper, as_old=None):
     if not isinstance(owner, type):
         _show_to_torchscript(wrapper, getattr(owner, name))
     setattr(owner, name, wrapper)
+    if name == "__getitem__" and owner is sys.modules["torch"].Tensor:
+        from .slots import keep_from_being_sequence
+
+        keep_from_being_sequence(owner)
+
+
+def replace_property(owner, name, getter=None, setter=None):
+    # type: (Any, str, Any, Any) -> None
+    """Wrap a property. `getter` and `setter` each take the present function, and return the new one."""
+    found = getattr(owner, name)
+    get, put = (found.fget, found.fset) if isinstance(found, property) else (found.__get__, found.__set__)
+    setattr(owner, name, property(getter(get) if getter else get, setter(put) if setter else put))
 
 
 def add(owner, name, value):
