@@ -106,7 +106,7 @@ class _Merger:
                 section.append(f"{name} {_ranges(flags, self.versions)}")
             if not is_private:
                 section += self.keyword_lines(name, member)
-            if self.enters(child, name in files) and (name == "_impl" or not is_private):
+            if self.enters(child, name in files) and (name in ("_impl", "_six") or not is_private):
                 below += self.lines(child, member)
         if section:
             yield f"[{path}]"
