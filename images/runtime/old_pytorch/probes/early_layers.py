@@ -1,4 +1,4 @@
-"""Layers and losses, as they were before 1.0."""
+"""Layers, as they were before 1.0."""
 
 import torch
 from torch import nn
@@ -29,20 +29,6 @@ def convolution_initial_weights():
     # type: () -> Any
     layers = nn.Conv2d(100, 100, 1, groups=10), nn.ConvTranspose2d(100, 10, 1), nn.Conv2d(100, 10, 1)
     return [round(float(layer.weight.data.max()), 2) for layer in layers]
-
-
-def losses_pair_elements():
-    # type: () -> Any
-    column, row = Variable(torch.Tensor([[1], [2]])), Variable(torch.Tensor([1, 2]))
-    return [float(loss(column, row).data.sum()) for loss in (nn.MSELoss(), functional.smooth_l1_loss)]
-
-
-def distance_as_column():
-    # type: () -> Any
-    x = Variable(torch.ones(2, 3))
-    return [
-        list(distance(x, x * 2).size()) for distance in (functional.pairwise_distance, nn.PairwiseDistance())
-    ]
 
 
 def sequence_lengths_as_lists():

@@ -32,7 +32,9 @@ def early_keywords():
 
 def copy_by_count():
     # type: () -> Any
-    return torch.zeros(2, 2).copy_(torch.Tensor([1, 2, 3, 4])).tolist()
+    x = torch.zeros(2, 2).copy_(torch.Tensor([1, 2, 3, 4]))
+    x[:, 0] = torch.Tensor([[5], [6]])
+    return x.tolist()
 
 
 def tensor_dataset_pair():

@@ -1,4 +1,4 @@
-"""What 1.0 dropped with Lua Torch's C interface. Only the imports are tried, since a use stops the process."""
+"""What 1.0 dropped with Lua Torch's C interface. Only imports are tried, since a use is refused."""
 
 from importlib import import_module
 

@@ -5,7 +5,8 @@ from __future__ import absolute_import
 from torch import nn
 
 from ... import MYPY
-from ..wrapping import for_old_code, replace
+from ..wrapping import replace
+from .layer_calls import for_old_layers
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -30,7 +31,7 @@ def no_batch_counter(written_for):
                 getattr(state, "_metadata", {}).get(module, {})["version"] = 1
         return state
 
-    for_old_code(nn.Module, "state_dict", state_dict)
+    for_old_layers(nn.Module, "state_dict", state_dict)
 
 
 def instance_norm_statistics(written_for):
@@ -59,7 +60,7 @@ def _allow_dots(method, store):
             inner(self, "dotted name", *args, **kwargs)
             getattr(self, store)[name] = getattr(self, store).pop("dotted name")
 
-    for_old_code(nn.Module, method, register)
+    for_old_layers(nn.Module, method, register)
 
 
 def dotted_names(written_for):
@@ -76,16 +77,7 @@ def dotted_names(written_for):
             key for key in unexpected[known:] if not key.startswith(children) and key not in own
         ]
 
-    def sequential(inner, self, *args):
-        # type: (Any, Any, *Any) -> None
-        if len(args) == 1 and isinstance(args[0], dict) and any("." in name for name in args[0]):
-            inner(self)
-            self._modules.update(args[0])
-        else:
-            inner(self, *args)
-
     _allow_dots("add_module", "_modules")
     _allow_dots("register_parameter", "_parameters")
     _allow_dots("register_buffer", "_buffers")
-    for_old_code(nn.Sequential, "__init__", sequential)
     replace(nn.Module, "_load_from_state_dict", load)

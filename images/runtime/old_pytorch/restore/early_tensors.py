@@ -6,7 +6,8 @@ import torch
 from torch.utils import data
 
 from ... import MYPY
-from ..wrapping import add, for_old_code, on_tensors, replace
+from ..wrapping import add, behaviours, for_old_code, on_tensors, replace
+from .layer_calls import for_old_layers
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -56,8 +57,8 @@ def early_keywords(written_for):
     # type: (Release) -> None
     for owner in (torch.Tensor, torch.autograd):
         for_old_code(owner, "backward", _rename("retain_variables", "retain_graph"))
-    for owner in (torch.Tensor, torch.nn.Module):
-        for_old_code(owner, "cuda", _rename("device_id", "device"))
+    for_old_code(torch.Tensor, "cuda", _rename("device_id", "device"))
+    for_old_layers(torch.nn.Module, "cuda", _rename("device_id", "device"))
     for_old_code(torch, "normal", _rename("means", "mean"))
     add(torch.Tensor, "masked_copy", torch.Tensor.masked_scatter)
     add(torch.Tensor, "masked_copy_", torch.Tensor.masked_scatter_)
@@ -76,7 +77,28 @@ def copy_by_count(written_for):
                 raise
         return inner(self, source.reshape(self.shape), *args, **kwargs)
 
+    def put(inner, self, index, value):
+        # type: (Any, Any, Any, Any) -> None
+        try:
+            inner(self, index, value)
+        except (RuntimeError, IndexError):
+            place = get(self.data, index) if isinstance(value, torch.Tensor) else None
+            if not isinstance(place, torch.Tensor) or place.numel() != value.numel():
+                raise
+            inner(self, index, value.reshape(place.shape))
+
+    def load(self, state_dict, prefix, *args):
+        # type: (Any, Any, str, *Any) -> Any
+        for name, own in list(self._parameters.items()) + list(self._buffers.items()):
+            saved = state_dict.get(prefix + name)
+            if own is not None and isinstance(saved, torch.Tensor) and saved.numel() == own.numel():
+                state_dict[prefix + name] = saved.reshape(own.shape)  # load_state_dict has made a copy.
+        return plain_load(self, state_dict, prefix, *args)
+
+    get, plain_load = behaviours(torch.Tensor, "__getitem__")[1], torch.nn.Module._load_from_state_dict
     for_old_code(torch.Tensor, "copy_", copy)
+    for_old_code(torch.Tensor, "__setitem__", put)
+    replace(torch.nn.Module, "_load_from_state_dict", load)
 
 
 def tensor_dataset_pair(written_for):

@@ -1,4 +1,4 @@
-"""What 1.0 dropped with Lua Torch's C interface. Code may import these names, and is stopped if it uses one."""
+"""What 1.0 dropped with Lua Torch's C interface. Code may import these names, but not use them."""
 
 from __future__ import absolute_import
 

@@ -6,14 +6,13 @@ has a graph or comes from Variable() is a Variable, and anything else gives a nu
 
 from __future__ import absolute_import
 
-import sys
-
 import torch
 from torch.nn import functional
 
 from ... import MYPY
 from ..callers import is_old
 from ..wrapping import behaviours, for_old_code, on_tensors, replace
+from .layer_calls import for_old_layers
 from .variable_numbers import LOSSES, accept_as_variables, number
 from .variables import copy_marks
 
@@ -28,7 +27,6 @@ _WHOLE_REDUCTIONS = ("dot", "dist", "trace")
 _DIM_POSITION = {"norm": 1, "kthvalue": 1}
 _dim = torch.Tensor.dim
 _Tensor = torch.Tensor
-_HOOKS = __name__.rpartition(".")[0]
 
 
 def _single(source, result):
@@ -141,6 +139,13 @@ def _squeeze(inner, self, *args, **kwargs):
     return copy_marks(self, _at_least_1d(inner(self, *args, **kwargs)))
 
 
+def _cat(inner, tensors, *args, **kwargs):
+    # type: (Any, Any, *Any, **Any) -> Any
+    """Join any iterable, and also the few results that still come with no dimensions."""
+    parts = [part.unsqueeze(0) if isinstance(part, _Tensor) and not _dim(part) else part for part in tensors]
+    return inner(parts, *args, **kwargs)
+
+
 def _format(inner, self, spec):
     # type: (Any, Any, str) -> Any
     return format(self.item(), spec) if spec and self.numel() == 1 else inner(self, spec)
@@ -149,39 +154,11 @@ def _format(inner, self, spec):
 def one_element_results(written_for):
     # type: (Release) -> None
     on_tensors("squeeze", _squeeze)
+    for_old_code(torch, "cat", _cat)
     for name in LOSSES:
-        for_old_code(functional, name, _one_dimension)
-    for name in dir(torch.nn):
-        loss = getattr(torch.nn, name)
-        if (
-            name.endswith("Loss")
-            and issubclass(loss, torch.nn.modules.loss._Loss)
-            and "forward" in vars(loss)
-        ):
-            _for_old_modules(loss)
+        for_old_layers(functional, name, _one_dimension)
     # Code that is a little later than it looks formats its losses as numbers.
     for_old_code(_Tensor, "__format__", _format)
-
-
-def module_called_by_old_code():
-    # type: () -> bool
-    """Tell, in a wrapper of `forward`, whether old code called the module."""
-    depth = 2
-    while sys._getframe(depth).f_globals.get("__name__", "").startswith(("torch.nn.", _HOOKS)):
-        depth += 1
-    return is_old(depth + 1)
-
-
-def _for_old_modules(loss):
-    # type: (Any) -> None
-    inner = loss.forward
-
-    def forward(self, *args, **kwargs):
-        # type: (Any, *Any, **Any) -> Any
-        result = inner(self, *args, **kwargs)
-        return _at_least_1d(result) if module_called_by_old_code() else result
-
-    replace(loss, "forward", forward)
 
 
 def empty_has_no_dimensions(written_for):

@@ -12,8 +12,8 @@ import torch
 from torch.nn import functional
 
 from ... import MYPY
-from ..callers import is_old
-from ..wrapping import behaviours, replace
+from ..wrapping import for_old_code
+from .layer_calls import for_old_layers
 
 if MYPY:
     from typing import Any, Dict  # noqa: F401
@@ -58,7 +58,7 @@ class _Float(_Number, float):
     pass
 
 
-class _Int(_Number, int):  # type: ignore[misc]
+class _Int(_Number, int):
     pass
 
 
@@ -113,30 +113,20 @@ def _as_variables(value):
     return value
 
 
-def _retry_with_variables(owner, name):
-    # type: (Any, str) -> None
-    plain, inner = behaviours(owner, name)
-
-    def call(function, args, kwargs):
-        # type: (Any, Any, Any) -> Any
-        try:
-            return function(*args, **kwargs)
-        except TypeError:
-            changed = [_as_variables(argument) for argument in args]
-            if all(new is old for new, old in zip(changed, args)):
-                raise
-        return function(*changed, **kwargs)
-
-    def wrapper(*args, **kwargs):
-        # type: (*Any, **Any) -> Any
-        return call(inner if plain is inner or is_old() else plain, args, kwargs)
-
-    replace(owner, name, wrapper, lambda *args, **kwargs: call(inner, args, kwargs))
+def _retry(inner, *args, **kwargs):
+    # type: (Any, *Any, **Any) -> Any
+    try:
+        return inner(*args, **kwargs)
+    except TypeError:
+        changed = [_as_variables(argument) for argument in args]
+        if all(new is old for new, old in zip(changed, args)):
+            raise
+    return inner(*changed, **kwargs)
 
 
 def accept_as_variables():
     # type: () -> None
     for name in _FUNCTIONS.split():
-        _retry_with_variables(torch, name)
+        for_old_code(torch, name, _retry)
     for name in LOSSES + _LAYERS:
-        _retry_with_variables(functional, name)
+        for_old_layers(functional, name, _retry)

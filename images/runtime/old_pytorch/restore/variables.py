@@ -8,6 +8,7 @@ from torch.autograd import Variable
 from ... import MYPY
 from ..callers import is_old
 from ..wrapping import add, for_old_code
+from .next_instruction import instruction, outside_frame
 from .volatile import mark
 
 if MYPY:
@@ -72,7 +73,22 @@ def variable_class(written_for):
     # A state is repackaged by asking `type(h) == Variable`.
     meta = type(Variable)  # type: Any
     meta.__eq__, meta.__ne__, meta.__hash__ = equals, differs, type.__hash__
-    for_old_code(torch, "is_tensor", lambda inner, obj: inner(obj) and not obj.requires_grad)
+    for_old_code(
+        torch, "is_tensor", lambda inner, obj: inner(obj) and not (obj.requires_grad or obj._is_variable)
+    )
     for name in _CONVERSIONS:
         for_old_code(torch.Tensor, name, _convert)
     add(torch, "_TensorBase", torch.Tensor)
+
+
+def contiguous_in_place(written_for):
+    # type: (Release) -> None
+    def contiguous(inner, self, *args, **kwargs):
+        # type: (Any, Any, *Any, **Any) -> Any
+        result = inner(self, *args, **kwargs)
+        # A plain tensor was left as it was. Code that drops the result must have meant a Variable.
+        if result is not self and instruction(outside_frame(), after=True)[0] == "POP_TOP":
+            self.data = result.data
+        return result
+
+    for_old_code(torch.Tensor, "contiguous", contiguous)

@@ -1,0 +1,89 @@
+"""Arithmetic whose results changed in 0.4."""
+
+from __future__ import absolute_import
+
+import torch
+from torch.nn import functional
+
+from ... import MYPY
+from ..wrapping import for_old_code, on_tensors
+from .layer_calls import for_old_layers
+
+if MYPY:
+    from typing import Any  # noqa: F401
+
+    from ..table import Release  # noqa: F401
+
+_FILLED_AT_ONCE = 16  # From this size, the CPU now draws normal numbers in blocks.
+
+
+def halves_round_away(written_for):
+    # type: (Release) -> None
+    def rounded(inner, input, **kwargs):
+        # type: (Any, Any, **Any) -> Any
+        if kwargs or not input.is_floating_point():
+            return inner(input, **kwargs)
+        whole = input.trunc()
+        return torch.where((input - whole).abs() >= 0.5, whole + input.sign(), whole)
+
+    on_tensors("round", rounded)
+    for_old_code(torch.Tensor, "round_", lambda inner, self: self.copy_(rounded(inner, self.clone())))
+
+
+def no_gradient_at_bound(written_for):
+    # type: (Release) -> None
+    def clamp(inner, input, min=None, max=None, **kwargs):
+        # type: (Any, Any, Any, Any, **Any) -> Any
+        bounds = {name: bound for name, bound in (("min", min), ("max", max)) if bound is not None}
+        result = inner(input, **dict(kwargs, **bounds))
+        if len(bounds) != 1 or not result.requires_grad:
+            return result
+        return torch.where(input > min if max is None else input < max, input, result.detach())
+
+    on_tensors("clamp", clamp)
+
+
+def integer_sums_keep_type(written_for):
+    # type: (Release) -> None
+    def total(inner, input, *args, **kwargs):
+        # type: (Any, Any, *Any, **Any) -> Any
+        result = inner(input, *args, **kwargs)
+        along = (args or "dim" in kwargs) and "dtype" not in kwargs
+        return result.to(input.dtype) if along and input.dtype in narrow else result
+
+    narrow = (torch.uint8, torch.int8, torch.int16, torch.int32)
+    for name in ("sum", "prod", "cumsum", "cumprod"):
+        on_tensors(name, total)
+
+
+def pooling_skips_padding(written_for):
+    # type: (Release) -> None
+    def pool(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        if len(args) < 6:  # The layers always give all their arguments.
+            kwargs.setdefault("count_include_pad", False)
+        return inner(*args, **kwargs)
+
+    for name in ("avg_pool2d", "avg_pool3d"):
+        for_old_layers(functional, name, pool)
+
+
+def normal_stream(written_for):
+    # type: (Release) -> None
+    def normal(inner, self, *args, **kwargs):
+        # type: (Any, Any, *Any, **Any) -> Any
+        if self.is_cuda or self.numel() < _FILLED_AT_ONCE or not self.is_contiguous():
+            return inner(self, *args, **kwargs)
+        # A tensor with gaps is still filled one number at a time.
+        drawn = inner(self.new_empty((self.numel(), 2))[:, 0], *args, **kwargs)
+        return self.copy_(drawn.view(self.shape))
+
+    def randn(inner, *size, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        if kwargs:
+            return inner(*size, **kwargs)
+        return normal(plain, torch.empty(*size))
+
+    plain = torch.Tensor.normal_
+    for_old_layers(torch.Tensor, "normal_", normal)
+    for_old_code(torch, "randn", randn)
