@@ -1,4 +1,4 @@
-"""Every stack and every extra."""
+"""Every stack with Keras, and every extra."""
 
 from contextlib import suppress
 
@@ -14,7 +14,7 @@ from dlstrata.downloads.store import Store
 from dlstrata.progress import Progress
 from dlstrata.stacks import catalog
 
-STACKS = {file.stack.name: file for file in catalog.shipped()}
+STACKS = {file.stack.name: file for file in catalog.shipped() if "keras" in file.stack.layers}
 WHOLE = [name for name, file in STACKS.items() if not file.stack.needs_base]
 BASE_ONLY = [name for name in STACKS if name not in WHOLE]
 # What the check `fixed-weights` predicts for its first image. `verify` also compares it with NumPy.

@@ -71,7 +71,7 @@ def test_a_framework_is_a_record_a_layer_a_hook_and_its_checks(containers, tmp_p
     write(copy.folder, added)
     listed = copy.folder / "src/dlstrata/frameworks/__init__.py"
     edit(listed, "import THEANO\n", "import THEANO\nfrom dlstrata.frameworks.autograd import AUTOGRAD\n")
-    edit(listed, "CNTK)}", "CNTK, AUTOGRAD)}")
+    edit(listed, "PYTORCH)}", "PYTORCH, AUTOGRAD)}")
     edit(
         copy.folder / "images/runtime/hooks/__init__.py",
         "_HOOKS = {",

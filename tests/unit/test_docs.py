@@ -16,7 +16,11 @@ def row(file):
         f"`{found['name']}`" + " (needs `--base`)" * found["needs_base"],
         found["python"],
         found["driver"],
-        "<br>".join(f"{matrix.label(b, versions[b])}, Keras {versions[b]['keras']}" for b in backends),
+        "<br>".join(
+            matrix.label(b, versions[b])
+            + (f", Keras {versions[b]['keras']}" if "keras" in versions[b] else "")
+            for b in backends
+        ),
         "<br>".join(support.describe(found["gpus"][b]) for b in backends),
         ", ".join(found["verified"]),
     ]
@@ -25,7 +29,7 @@ def row(file):
 
 def test_the_matrix_is_the_measured_one():
     expected = [row(file) for file in catalog.shipped()]
-    assert re.findall(r"^\| `cuda\d.*", PAGE, re.MULTILINE) == expected, "\n".join(expected)
+    assert re.findall(r"^\| `(?:cuda\d|pytorch-).*", PAGE, re.MULTILINE) == expected, "\n".join(expected)
 
 
 @pytest.mark.parametrize("text", re.findall(r"```toml\n(.*?)```", PAGE, re.DOTALL))

@@ -131,7 +131,7 @@ def make(variant: Variant, lock: Lock) -> Plan:
 
 
 def _with_own_cuda(variant: Variant, lock: Lock) -> tuple[Stack, str]:
-    """Return the stack with the CUDA that the image really has, and the oldest that its driver may support."""
+    """Return the stack with the CUDA that the image really has, and the least that a driver needs."""
     stack = variant.file.stack
     wheel = support.own_wheel(lock, variant.backends[0]) if len(variant.backends) == 1 else None
     if wheel is None:

@@ -13,30 +13,6 @@ from dlstrata.ecosystem.compatibility import series
 
 _DATA = files.parse_toml(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 
-# For each CUDA: the oldest CUDA that a driver must support, that driver, and the newest card that it knows.
-_CUDA = {
-    "9.0": ("9.0", "384.81", "7.0"),
-    "10.0": ("10.0", "410.48", "7.5"),
-    "10.1": ("10.1", "418.39", "7.5"),
-    "10.2": ("10.2", "440.33", "7.5"),
-    "11.7": ("11.0", "450.80.02", "8.9"),
-    "12.8": ("12.0", "525.60.13", "12.0"),
-}
-_OTHERS = {
-    "0.1.12": date(2017, 1, 18),
-    "0.2.0": date(2017, 8, 6),
-    "0.3.1": date(2017, 12, 5),
-    "0.4.1": date(2018, 4, 24),
-    "2.0.1": date(2023, 3, 15),
-    "2.1.2": date(2023, 10, 4),
-    "2.2.2": date(2024, 1, 30),
-    "2.3.1": date(2024, 4, 24),
-    "2.4.1": date(2024, 7, 24),
-    "2.5.1": date(2024, 10, 17),
-    "2.6.0": date(2025, 1, 29),
-    "2.7.1": date(2025, 4, 23),
-}
-
 
 @dataclass(frozen=True)
 class Wheel:
@@ -53,24 +29,28 @@ class Wheel:
 
     @property
     def driver_cuda(self) -> str:
-        return _CUDA[self.cuda][0]
+        return str(_DATA["cuda"][self.cuda]["driver_cuda"])
 
     @property
     def driver(self) -> str:
-        return _CUDA[self.cuda][1]
+        return str(_DATA["cuda"][self.cuda]["driver"])
 
     @property
     def newest_card(self) -> str:
-        return _CUDA[self.cuda][2]
+        return str(_DATA["cuda"][self.cuda]["newest_card"])
 
 
 WHEELS = [Wheel(version, **facts) for version, facts in _DATA["releases"].items()]
 # The last release of each series, in order, with the day on which the series began.
 DAYS: Mapping[str, date] = dict(
-    sorted((_OTHERS | {one.version: one.day for one in WHEELS}).items(), key=lambda item: item[1])
+    sorted(
+        (_DATA["other_releases"] | {one.version: one.day for one in WHEELS}).items(), key=lambda item: item[1]
+    )
 )
 # The releases on which the hooks are tested, and which therefore stand in for earlier ones.
 STAND_INS = ("1.0.1", "1.4.0", "1.13.1", "2.8.0")
+# These are pure Python, and run on any PyTorch. Each has the day on which it came out.
+PURE_TORCHVISION = {"0.2.1": date.min, "0.2.2.post3": date(2019, 2, 27)}
 
 
 def wheel(version: str) -> Wheel | None:
@@ -80,6 +60,14 @@ def wheel(version: str) -> Wheel | None:
 
 def short(version: str) -> str:
     return "{}.{}".format(*series(version))
+
+
+def torchvisions(version: str) -> list[str]:
+    """Return the releases of torchvision that code for a PyTorch is taken to have met."""
+    if series(version) <= (1, 0):
+        return ["0.1.9", *PURE_TORCHVISION]
+    found = wheel(version)
+    return [found.torchvision if found else f"0.{15 + series(version)[1]}.0"]  # 2.0 came with 0.15.
 
 
 def restored(written_for: str, running: str) -> list[str]:
@@ -92,16 +80,3 @@ def restored(written_for: str, running: str) -> list[str]:
 def _table() -> Any:
     sys.path.append(str(paths.IMAGES))
     return __import__("runtime.old_pytorch.table", fromlist=["table"])
-
-
-# These are pure Python, and run on any PyTorch. Each has the day on which it came out.
-PURE_TORCHVISION = {"0.2.1": date.min, "0.2.2.post3": date(2019, 2, 27)}
-
-
-def torchvisions(version: str) -> list[str]:
-    """Return the releases of torchvision that code for a PyTorch is taken to have met."""
-    if series(version) <= (1, 0):
-        return ["0.1.9", *PURE_TORCHVISION]
-    major, minor = series(version)
-    found = wheel(version)
-    return [found.torchvision if found else f"0.{15 + minor}.0"] if major else []

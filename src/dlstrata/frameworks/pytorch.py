@@ -10,7 +10,10 @@ PYTORCH = Framework(
     modes=(Mode("pytorch-cpu"), Mode("pytorch-gpu")),
     deciding_libraries=(),
     versions=Versions(majors="012", docker_image=r"(?!.*nvidia/)(.*/)?pytorch"),
-    checks=Checks(in_every_mode=(*NUMERIC_CHECKS, "sgd-step", "fused-lstm", "old-behaviours"), of_the_gpu_path=("wheel",)),
+    checks=Checks(
+        in_every_mode=(*NUMERIC_CHECKS, "sgd-step", "fused-lstm", "old-behaviours"),
+        of_the_gpu_path=("wheel",),
+    ),
     package="torch",
     has_own_cuda=True,
 )

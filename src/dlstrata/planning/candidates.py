@@ -102,7 +102,7 @@ def _is_unmet(demand: Demand, needs: Needs, versions: Mapping[str, str]) -> bool
     name, range_ = demand
     # PyTorch code gets Python 3.9 only for the card's sake, which must not cost it a package.
     if versions["python"] == "3.9" and "torch" in versions and not name.startswith(("torch", "tensorflow")):
-        if all(place.text in knowledge.RESTORED_WITH_PYTORCH for place in needs.demands[demand]):
+        if needs.is_restored(demand, "3.9"):
             return False
         if name not in versions and api.releases(name):
             return ended_before(name, range_, PYTHON_39)
@@ -122,7 +122,7 @@ def _candidate(
 ) -> Candidate:
     stack, held = file.stack, _held(needs, file, lock, backend)
     chosen = helper = None
-    refused = []
+    refused: list[Declared] = []
     if "pytorch" in stack.layers and (backend == "pytorch" or "pytorch" in needs.frameworks):
         chosen, refused = _pytorch(needs, file, lock, gpus, cpu_only, asked, origin)
         # The names in use are judged by the release whose behaviour the code gets.

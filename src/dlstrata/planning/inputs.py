@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dlstrata.ecosystem import pytorch
 from dlstrata.errors import BadInput
-from dlstrata.frameworks import BY_IMPORT, KERAS_BACKENDS, PYTORCH
+from dlstrata.frameworks import BY_IMPORT, FRAMEWORKS, KERAS_BACKENDS
 from dlstrata.gpus.cards import Gpus
 from dlstrata.planning import pytorch_origin, saved_stack, select_pytorch
 from dlstrata.planning import request as requests
@@ -130,7 +130,7 @@ def _supplied(packages: Sequence[Declared], forced: StackFile | None) -> frozens
     held = lockfile.importable(forced.lock().packages) if forced else {}
     names = {name.partition("-")[0] for name in (*held, *(one.name for one in packages))}
     is_a_package = forced and "torch" in held and "pytorch" not in forced.stack.layers
-    own = PYTORCH.imports if is_a_package or select_pytorch.is_supplied(packages) else ()
+    own = FRAMEWORKS["pytorch"].imports if is_a_package or select_pytorch.is_supplied(packages) else ()
     return frozenset([*names.intersection([*knowledge.UNSERVED, *knowledge.CPU_ONLY]), *own])
 
 

@@ -184,6 +184,11 @@ class Needs:
         ranges = ",".join(range_ for name, range_ in self.demands if name == companion.name)
         return [one for one in companion.releases if fits(one.version, ranges)] or list(companion.releases)
 
+    def is_restored(self, demand: Demand, python: str) -> bool:
+        """Tell whether the hooks for PyTorch code bring back every name behind a demand."""
+        places = self.demands[demand] if python == "3.9" and "pytorch" in self.frameworks else ()
+        return bool(places) and all(place.text in knowledge.RESTORED_WITH_PYTORCH for place in places)
+
     def broken_on(self, python: str) -> set[str]:
         """Return the files that break on Python "2" or "3"."""
         start = {"2": ">", "3": "<"}[python]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dlstrata.errors import BadInput
 from dlstrata.frameworks import BACKENDS, KERAS_BACKENDS, MODES
-from dlstrata.planning import container_settings, same_versions, select_stack
+from dlstrata.planning import container_settings, pytorch_origin, same_versions, select_stack
 from dlstrata.planning.candidates import Asked
 from dlstrata.planning.inputs import Inputs
 from dlstrata.planning.needs import Needs
@@ -51,9 +51,11 @@ def choose(inputs: Inputs, scopes: Scopes) -> Choice | Unserved:
     usual = choose_for(whole, None)
     if main:
         with suppress(BadInput):  # The user's options need suit only the code that will run.
-            usual = _led_by(
-                choose_for(main, usual if isinstance(usual, Choice) else None), usual, main.started[0]
-            )
+            lead = usual if isinstance(usual, Choice) else None
+            picked = lead and lead.candidate.pytorch
+            if picked and pytorch_origin.is_a_leftover(picked.origin, facts, main):
+                lead = None
+            usual = _led_by(choose_for(main, lead), usual, main.started[0])
     if own is None:
         return usual
     if isinstance(usual, Unserved):

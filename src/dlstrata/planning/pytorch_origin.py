@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, timedelta
 
 from packaging.specifiers import SpecifierSet
 
@@ -16,6 +16,7 @@ from dlstrata.versions import exact_pin, named_version
 
 VARIABLE = "DLSTRATA_PYTORCH_AS"
 _UNDATED = date(2019, 2, 1)
+_OUTLIVED_AFTER = timedelta(days=365)
 _NO_DATE = Evidence("no date", 0, "taken for early 2019")
 # Calls whose default changed in silence, each with the first release that computes otherwise.
 _SENSITIVE = (
@@ -53,6 +54,13 @@ def find(facts: Facts, needs: Needs, given: Sequence[Declared], usual: Origin | 
     )
 
 
+def is_a_leftover(origin: Origin, facts: Facts, main: Needs) -> bool:
+    """Tell whether a release rests on an outlived file that the main script never loads."""
+    later = [day for version, day in pytorch.DAYS.items() if series(version) > series(origin.version)]
+    is_outlived = bool(facts.day and later and later[0] + _OUTLIVED_AFTER < facts.day)
+    return is_outlived and origin.evidence.file in facts.sources.keys() - main.scope
+
+
 def doubts(facts: Facts, needs: Needs, origin: Origin) -> Iterator[str]:
     """Yield a message for each place whose numbers rest on a date that is only an estimate."""
     if not facts.may_be_older:
@@ -62,9 +70,9 @@ def doubts(facts: Facts, needs: Needs, origin: Origin) -> Iterator[str]:
         sides = {fits(one, f">={changed}") for one in (origin.version, *possible)}
         if len(sides) > 1 and (at := needs.find(pattern)) and not needs.find(re.compile("align_corners")):
             yield (
-                f"{at} computes something else from PyTorch {changed} on, and nothing tells which release this "
-                "code is for. Give the day of its last change, as in --as-of 2019-06-30, or the release, as in "
-                f"--env {VARIABLE}=1.1"
+                f"{at} computes something else from PyTorch {changed} on, and nothing tells which release "
+                "this code is for. Give the day of its last change, as in --as-of 2019-06-30, or the "
+                f"release, as in --env {VARIABLE}=1.1"
             )
 
 
@@ -86,13 +94,13 @@ def _signs(needs: Needs, given: Sequence[Declared], usual: Origin | None) -> Ite
     ]
     order = list(pytorch.DAYS)
     yield [(set(order[min(map(order.index, fitting)) :]), at) for fitting, at in names if fitting]
-    if usual:
-        yield [(_fitting("torch", f"=={pytorch.short(usual.version)}.*"), usual.evidence)]
     declared = list(version_distance.to_weigh(filter(_is_ours, needs.declared)))
     for is_hint in (False, True):
         for name in ("torch", "torchvision"):
             yield [_declared(one) for one in declared if (one.name, one.only_if_used) == (name, is_hint)]
     yield names
+    if usual:
+        yield [(_fitting("torch", f"=={pytorch.short(usual.version)}.*"), usual.evidence)]
 
 
 def _is_ours(one: Declared) -> bool:
@@ -110,7 +118,8 @@ def _declared(one: Declared) -> _Sign:
         for bound in SpecifierSet(one.specifier)
         if bound.operator != "==="
     ]
-    fitting = _fitting(one.name, ",".join(bounds))
+    exact = _fitting(one.name, one.specifier) if one.name == "torchvision" else None
+    fitting = exact or _fitting(one.name, ",".join(bounds))
     if one.name == "torchvision" and fitting & {"1.0.1"} and not fitting & {"1.1.0"}:
         fitting = set(pytorch.DAYS)  # These releases run on any PyTorch, so people kept them.
     return fitting, one.evidence

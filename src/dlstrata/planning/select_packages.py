@@ -140,7 +140,7 @@ def choose(
             f"The project asks for {len(found.packages):,} packages, and at most {MOST_ADDED} can be added. "
             "Give --project the folder of one project."
         )
-    _fit_to_the_code(needs, held, found)
+    _fit_to_the_code(needs, held, python, found)
     select_data.fit(needs, python, found)
     select_companions.fit(needs, held, facts.day, found)
     select_gym.fit(needs, facts.day, found)
@@ -363,10 +363,12 @@ def _choose_lasagne(facts: Facts, needs: Needs, found: Additions) -> None:
         found.packages["lasagne"] = Declared("lasagne", "", evidence, knowledge.LASAGNE_SOURCE)
 
 
-def _fit_to_the_code(needs: Needs, held: Mapping[str, str], found: Additions) -> None:
+def _fit_to_the_code(needs: Needs, held: Mapping[str, str], python: str, found: Additions) -> None:
     """Narrow each added package to the versions that have the names in use. Code outweighs declarations."""
     demands: list[tuple[str, str, Evidence | None]] = [
-        (name, range_, places[0]) for (name, range_), places in needs.demands.items() if range_
+        (name, range_, places[0])
+        for (name, range_), places in needs.demands.items()
+        if range_ and not needs.is_restored((name, range_), python)
     ]
     for holder, version in held.items():
         demands += [(name, range_, None) for name, range_ in compatibility.needs(holder, version)]

@@ -86,7 +86,8 @@ def choose(
         if place := needs.on_cpu_only:
             module = place.text.removeprefix("import ")
             package = knowledge.package_of(module)
-            advice = f"{place}: no stack has {knowledge.CPU_ONLY[module]}. To add it for the CPU: --packages {package}"
+            cure = f"To add it for the CPU: --packages {package}"
+            advice = f"{place}: no stack has {knowledge.CPU_ONLY[module]}. {cure}"
         return Unserved([advice], [])
     order = channel_order.decide(facts, needs)
     if is_helper := needs.on_cpu_only and not (needs.trains or "pytorch" in needs.frameworks):

@@ -50,10 +50,9 @@ def make(
     }
     added["dated_pins"] = any(exact_pin(one.specifier) for one in packages)
     if selection.pytorch:
-        # A package that caps PyTorch at the release of its day gets that release's behaviour.
+        # The code decides these two. A package that caps them may not move them.
         vision = next((one.specifier for one in packages if one.name == "torchvision"), None)
-        added["override"] = {"torchvision": vision or f"=={selection.pytorch.torchvision}"}
-        added["override"] |= {} if selection.pytorch.is_real else {"torch": "*"}
+        added["override"] = {"torch": "*", "torchvision": vision or f"=={selection.pytorch.torchvision}"}
     named = {name for one in selection.system if one.name == "locales" for name in one.extras}
     locales = sorted(filter(locale, named)) if "locales" in system else []
     system_layer = (

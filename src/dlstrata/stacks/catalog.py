@@ -16,7 +16,12 @@ from dlstrata.versions import numeric
 @cache
 def shipped() -> tuple[StackFile, ...]:
     found = (loader.load(path) for path in SHIPPED.glob("*.toml"))
-    return tuple(sorted(found, key=lambda file: (numeric(file.stack.cuda), file.stack.name)))
+    return tuple(sorted(found, key=_place))
+
+
+def _place(file: StackFile) -> tuple[bool, tuple[int, ...], str]:
+    """The stacks with Keras come first, by their CUDA."""
+    return "keras" not in file.stack.layers, numeric(file.stack.cuda), file.stack.name
 
 
 def select(cuda: str | None, cudnn: str | None, stack: str | None, everything: bool) -> list[StackFile]:
@@ -48,7 +53,9 @@ def by_version(cuda: str, cudnn: str | None) -> StackFile:
     matches = [
         file
         for file in shipped()
-        if _starts(file.stack.cuda, wanted) and (cudnn is None or _starts(file.stack.cudnn, wanted_cudnn))
+        if "keras" in file.stack.layers
+        and _starts(file.stack.cuda, wanted)
+        and (cudnn is None or _starts(file.stack.cudnn, wanted_cudnn))
     ]
     matches = [file for file in matches if file.stack.default] or matches
     if not matches:

@@ -9,6 +9,7 @@ import pytest
 from support.cli import command
 
 from dlstrata.build import base_image, build_cache, dockerfile, plan
+from dlstrata.frameworks import BY_PACKAGE
 from dlstrata.graphs import needed_by
 from dlstrata.stacks import catalog, variant
 from dlstrata.stacks.lockfile import without_device
@@ -41,7 +42,7 @@ def test_every_choice_installs_each_package_that_it_needs_exactly_once(file):
             names = {
                 without_device(p.name) for p in lock.packages if id(p) in assigned and p.use == "install"
             }
-            assert names & set(features) == set(backends)
+            assert {BY_PACKAGE[name] for name in names & BY_PACKAGE.keys()} == set(backends)
 
 
 def test_a_subset_fetches_nothing_of_the_other_backends():

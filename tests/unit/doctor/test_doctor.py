@@ -39,7 +39,8 @@ def verdicts(*options):
             "".join(v[0] for v in b) for b in stack["backends"].values()
         )
         for stack in invoke("doctor", "--json", *options).json["stacks"]
-        if stack["name"][4:7] not in ("7.5", "8.0", "9.0") and stack["name"].count("-") == 1
+        if stack["name"][:7] not in ("cuda7.5", "cuda8.0", "cuda9.0", "pytorch")
+        and stack["name"].count("-") == 1
     }
 
 

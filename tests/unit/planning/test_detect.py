@@ -71,7 +71,7 @@ def test_evidence_has_the_file_and_the_line(found):
         ({"t.py": "from keras import ops\nrun('nvcc ' + flags)"}, "t.py:2 (runs nvcc) needs nvcc"),
         ({"t.py": "import theano\nrun('nvcc ' + flags)"}, "t.py:2 (runs nvcc) needs nvcc"),
         ({"t.py": "import cntk\nprint 'x'"}, "needs python<3"),
-        ({"t.py": "import torch"}, "no stack has PyTorch"),
+        ({"t.py": "import mxnet"}, "no stack has MXNet"),
         ({"t.py": "import os"}, "No file imports Theano"),
     ],
 )  # fmt: skip

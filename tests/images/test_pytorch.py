@@ -1,0 +1,173 @@
+"""The stacks for PyTorch, and projects on them."""
+
+import json
+import zipfile
+
+import pytest
+from support.cli import ROOT, command, invoke
+from support.containers import SAMPLES, as_the_driver, names, rows
+from support.projects import write
+from support.shards import each, shard_of
+
+from dlstrata.downloads.store import Store
+from dlstrata.ecosystem import pytorch
+from dlstrata.locking import pypi
+from dlstrata.progress import Progress
+from dlstrata.stacks import catalog
+
+STACKS = [file.stack.name for file in catalog.shipped() if "pytorch" in file.stack.layers]
+PROBES = ("python", "-m", "dlstrata_runtime.old_pytorch", "--json")
+FOR_0_3 = (SAMPLES / "pytorch/for_0_3.py.txt").read_text()
+AS_ON_0_3 = [3.0, 66.7, [0, 1, 1], [0, 0, 1]]
+TRAINS = "import torch; torch.nn.Linear(1, 1)(torch.ones(1)).backward(); print('trained')"
+LOGS = """import glob, torch, tensorflow as tf
+writer = tf.summary.FileWriter("/tmp/logs")
+writer.add_summary(tf.Summary(value=[tf.Summary.Value(tag="loss", simple_value=torch.ones(2).sum().item())]), 1)
+writer.close()
+print([v.simple_value for e in tf.train.summary_iterator(glob.glob("/tmp/logs/*")[0]) for v in e.summary.value])
+"""
+
+
+def failed_probes(done):
+    assert len(done.json["probes"]) > 2
+    return [probe for probe in done.json["probes"] if not probe["passed"]]
+
+
+@pytest.mark.parametrize("name", each(STACKS))
+def test_it_verifies_and_holds_no_keras(containers, build, name):
+    image = build("--stack", name)
+    report = invoke("verify", "--stack", name, "--json").json
+    assert report["ok"], rows(report, status="failed")
+    assert {"gradients", "sgd-step", "old-behaviours", "wheel", "libraries"} <= names(report, status="passed")
+    assert {row["status"] for row in rows(report, mode="pytorch-gpu")} == {"skipped"}
+    containers.run(image, "python", "-c", "import keras").expect(1, "keras")
+
+
+@pytest.mark.parametrize("name", each(STACKS))
+def test_it_scores(containers, build, name):
+    report = containers.run(build("--stack", name), "bench", "--json", "--epochs", "1").expect(0).json
+    assert names(report, status="passed") == {"exp", "matmul", "mnist"}
+
+
+@pytest.mark.parametrize("name", each(STACKS))
+def test_every_earlier_release_is_restored(containers, build, name):
+    running = catalog.by_name(name).lock().packages
+    version = next(package.version for package in running if package.name == "torch")
+    for release in list(pytorch.DAYS)[: list(pytorch.DAYS).index(version)]:
+        done = containers.run(build("--stack", name), *PROBES, pytorch.short(release))
+        assert [probe for probe in done.json["probes"] if not probe["passed"]] == [], release
+
+
+@shard_of("pytorch-py39")
+def test_no_probe_passes_without_its_hook(containers, build):
+    for release in ("0.1", "0.3", "1.0", "1.7"):
+        done = containers.run(build("--stack", "pytorch-py39"), *PROBES, "--plain", release).expect(1)
+        assert failed_probes(done) == done.json["probes"]
+
+
+@pytest.mark.parametrize("name", each(STACKS))
+@pytest.mark.parametrize("release", ["", "1.0"])
+def test_code_for_a_gpu_computes_on_the_cpu_as_it_would_there(containers, build, name, release):
+    script = ("pytorch-cpu", "python", "/samples/pytorch/for_a_gpu.py")
+    done = containers.run(build("--stack", name), *script, environment={"DLSTRATA_PYTORCH_AS": release})
+    assert done.expect(0, "written for a GPU").json == {
+        "own way": "cpu",
+        "before": [[1, 1]],
+        "after": [[0.5, 0]],
+        "pixels": [8],
+        "type": "torch.LongTensor",
+        "loaded": [3],
+    }
+
+
+@pytest.mark.parametrize("name", each(STACKS))
+def test_the_gpu_mode_never_falls_back(containers, build, stand_in_from, name):
+    image = build("--stack", name)
+    containers.run(image, "pytorch-gpu", "python", "-c", TRAINS).expect(3, "pytorch-gpu needs a CUDA GPU")
+    # The stand-in driver is compiled in an image, and these have no compiler.
+    compiler = build("--cuda", "9.2", "--backends", "theano", "--cpu-only")
+    card = {"mounts": as_the_driver(stand_in_from(compiler)), "environment": {"STAND_IN_CONTEXT": "0"}}
+    for script, cause in [
+        (TRAINS, "the code has put nothing on the GPU"),
+        ("import torch; torch.cuda.is_available(); print('trained')", "torch.cuda.is_available() is false"),
+        ("import os, torch; os.environ['CUDA_VISIBLE_DEVICES'] = ''; torch.ones(1).cuda()", "hid them"),
+    ]:
+        assert containers.run(image, "pytorch-gpu", "python", "-c", script, **card).expect(3, cause).out == ""
+    containers.run(image, "python", "-c", TRAINS, **card).expect(0, "pytorch on the CPU", "trained")
+    card["environment"]["STAND_IN_CAPABILITY"] = "30"
+    containers.run(image, "pytorch-gpu", "true", **card).expect(3, "cannot safely use", "compute 3.0")
+
+
+@pytest.mark.parametrize("name", each(STACKS))
+def test_code_for_0_3_gives_the_numbers_of_its_day(run_anywhere, tmp_path, name):
+    # --without keeps the stack's own release, which a new card would get.
+    options = ("--stack", name, "--without", "torch", "--", "python", "train.py")
+    done = run_anywhere(write(tmp_path, {"train.py": FOR_0_3}), *options)
+    assert done.expect(0, "with the behaviour of 0.3").json == AS_ON_0_3
+
+
+@shard_of("pytorch-py36")
+def test_a_project_gets_its_real_release_and_keeps_it_when_saved(run_anywhere, tmp_path):
+    script = (
+        "import torch, torchvision\nprint(torch.__version__, torchvision.__version__, torch.tensor(7) / 2)"
+    )
+    project = write(tmp_path, {"train.py": script, "requirements.txt": "torch==1.0.1\ntorchvision==0.2.1"})
+    for options in (("--save",), ()):
+        done = run_anywhere(project, *options, "--", "python", "train.py")
+        assert done.expect(0, "PyTorch 1.0.1 itself computes").out == "1.0.1 0.2.1 tensor(3)\n"
+    assert "warning" not in done.err
+
+
+@shard_of("pytorch-py36")
+def test_code_for_0_3_runs_on_the_nearest_release_and_its_record_says_so(run_anywhere, tmp_path):
+    done = run_anywhere(write(tmp_path, {"train.py": FOR_0_3}), "--", "python", "train.py")
+    assert done.expect(0, "PyTorch 1.0.1 computes").json == AS_ON_0_3
+    assert "old-pytorch" in invoke("runs", "--project", tmp_path, "--show", "last", "--json").expect(0).out
+
+
+@pytest.mark.parametrize("name", each(["pytorch-py36", "pytorch-py39"]))
+def test_tensorflow_1_writes_its_summaries(run_anywhere, tmp_path, name):
+    done = run_anywhere(write(tmp_path, {"train.py": LOGS}), "--stack", name, "--", "python", "train.py")
+    assert done.expect(0, "serves it on the CPU").out == "[2.0]\n"
+
+
+@shard_of("pytorch-py36")
+def test_a_project_with_keras_too_gets_both(run_anywhere, tmp_path):
+    script = """import keras, numpy, torch
+model = keras.models.Sequential([keras.layers.Dense(1, input_dim=2, kernel_initializer="ones")])
+print(torch.__version__, torch.from_numpy(model.predict(numpy.ones((1, 2)))).item())"""
+    project = write(tmp_path, {"train.py": script})
+    assert run_anywhere(project, "--", "python", "train.py").expect(0).out == "1.0.1 2.0\n"
+    report = run_anywhere(project, "--", "verify", "--json", "--check", "matmul").expect(0).json
+    assert {row["mode"] for row in rows(report, status="passed")} == {"tensorflow-cpu", "pytorch-cpu"}
+
+
+@shard_of("pytorch-py39")
+def test_the_kit_runs_on_a_python_that_has_nothing_of_dlstrata(containers, build, tmp_path):
+    command(ROOT / "scripts/gpu-kit", "--pytorch", tmp_path / "kit.pyz").expect(0)
+    # Without the site module, Python reads none of the image's .pth files.
+    site = {"PYTHONPATH": "/opt/conda/lib/python3.9/site-packages"}
+    options = {"entrypoint": "/opt/conda/bin/python", "mounts": {"/work": tmp_path}, "environment": site}
+    image = build("--stack", "pytorch-py39")
+    containers.run(image, "-S", "kit.pyz", **options).expect(3, "no GPU")
+    containers.run(image, "-S", "kit.pyz", "--device", "cpu", "--steps", "probes", **options).expect(0)
+    report = json.loads((tmp_path / "pytorch-kit-report.json").read_text())
+    assert (report["ok"], report["device"], len(report["probes"]) > 100) == (True, "cpu", True)
+
+
+@pytest.mark.shard("pytorch-releases")
+@pytest.mark.parametrize("wheel", pytorch.WHEELS[:-1], ids=lambda wheel: wheel.version)
+def test_the_real_release_has_the_behaviours_that_the_table_gives_it(containers, build, tmp_path, wheel):
+    file, store = catalog.by_name("pytorch-py37"), Store(tmp_path / "store", Progress())
+    package = pypi.locked("torch", pypi.releases(file.stack, "torch")[wheel.version].file)
+    store.fetch([package])
+    with zipfile.ZipFile(store.path(package)) as archive:
+        archive.extractall(tmp_path / "wheel")
+    command("chmod", "-R", "a+rx", tmp_path / "wheel").expect(0)
+    mounts = {"/opt/conda/lib/python3.7/site-packages/torch:ro": tmp_path / "wheel/torch"}
+    image = build("--stack", "pytorch-py37")
+    assert failed_probes(containers.run(image, *PROBES, "--plain", wheel.version, mounts=mounts)) == []
+    checks = "exp,matmul,conv2d,pool,rnn,gradients,fft,cholesky,sgd-step,fused-lstm"
+    containers.run(image, "pytorch-cpu", "verify", "--check", checks, mounts=mounts).expect(0, "10 passed")
+    reported = containers.run(image, "python", "-c", "import torch; print(torch.version.cuda)", mounts=mounts)
+    assert reported.expect(0).out.startswith(wheel.cuda)
