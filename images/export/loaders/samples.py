@@ -44,13 +44,14 @@ def _seeded(model):
     usual = [batch(run, None) for run in (0, 1)]
     if all(_fits(model, one) for one in usual):
         return usual
+    has_sizes = all(all((one.shape or [])[1:]) for one in model.inputs)
     for rows in _USUAL_BATCHES:
-        if all(_fits(model, batch(run, None, rows)) for run in (0, 1)):
+        if all(_fits(model, batch(run, None, rows), not has_sizes) for run in (0, 1)):
             step.note("The model takes only some sizes of batch, so the export takes %d." % rows)
             for one in model.inputs:
                 one.shape = one.shape and [one.shape[0] or rows] + one.shape[1:]
             return [batch(run, None) for run in (0, 1)]
-    if all(all((one.shape or [])[1:]) for one in model.inputs):
+    if has_sizes:
         return usual
     first = next((size for size in _sizes(model.inputs) if _fits(model, batch(0, size))), None)
     if first is None:
@@ -71,8 +72,8 @@ def _sizes(inputs):
             yield size
 
 
-def _fits(model, batch):
-    # type: (Model, Batch) -> bool
+def _fits(model, batch, needs_whole_rows=False):
+    # type: (Model, Batch, bool) -> bool
     try:
         outputs = [np.asarray(one) for one in model.run(batch)]
     except Exception:  # Each framework has its own kinds.
@@ -80,6 +81,8 @@ def _fits(model, batch):
     rows = len(batch[0]) if batch[0].ndim else 1
     # A reshape to [-1, N] takes an image that is too large for several of the right size.
     is_split = batch[0].ndim > 3 and any(one.ndim == 2 and 1 < len(one) / rows <= 16 for one in outputs)
+    # It also takes any batch whose values happen to divide by N, and then cuts its rows across the samples.
+    is_split |= needs_whole_rows and any(one.ndim and len(one) > rows and len(one) % rows for one in outputs)
     return all(one.size for one in outputs) and not is_split
 
 
