@@ -29,6 +29,10 @@ REPAIRS = {
         "The gradient of a depthwise convolution with an even filter and SAME padding was corrected. On a "
         "GPU, TensorFlow's own lies one pixel off for small images."
     ),
+    "tensorflow-fused-convolution": (
+        "A convolution that was fused with its padding or resizing was computed from the plain ops. "
+        "TensorFlow's own is wrong for a batch of more than one image."
+    ),
     "tensorflow-replicas-on-cpu": "The replicas that were meant for several GPUs all computed on the CPU.",
     "tensorflow-compat-v1": "The code's TensorFlow 1 was the module compat.v1 of TensorFlow 2.",
     "old-pytorch": "PyTorch %s ran with these behaviours of %s: %s.",

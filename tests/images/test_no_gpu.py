@@ -42,12 +42,20 @@ def test_tensorflow_gives_one_notice_and_only_if_something_moved(containers, ima
     ]
 
 
+def test_a_fused_convolution_is_right_for_a_batch_and_the_journal_says_so(containers, image):
+    assert list(run_cases(containers, image, "tensorflow-cpu", "fused").values()) == [0] * 5
+    for case in ("called", "frozen"):
+        script = f"DLSTRATA_JOURNAL=/tmp/j python /samples/no_gpu/fused.py {case} && cat /tmp/j"
+        containers.run(image, "tensorflow-cpu", "sh", "-c", script).expect(0, "tensorflow-fused-convolution")
+
+
 @pytest.mark.parametrize("name", each(WITH_TENSORFLOW))
 def test_every_stack_computes_what_a_gpu_would(containers, build, name):
     image = build("--stack", name)
     for script in ("ops", "programs"):
         assert len(run_cases(containers, image, "tensorflow-cpu", script)) > 8
     run_cases(containers, image, "tensorflow-cpu", "layers")  # Keras 3 has none of them.
+    assert len(run_cases(containers, image, "tensorflow-cpu", "fused")) >= 5
 
 
 @pytest.mark.shard("no-gpu")

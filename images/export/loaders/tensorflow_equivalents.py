@@ -3,7 +3,6 @@
 from __future__ import absolute_import
 
 import tensorflow
-from tensorflow.python.framework.tensor_util import constant_value
 
 from .. import MYPY
 
@@ -48,22 +47,4 @@ def _block_lstm(op):
     return [one * tf.reshape(is_used, [-1, 1, 1]) for one in steps]
 
 
-def _padded_convolution(op):
-    # type: (Any) -> List[Any]
-    """optimize_for_inference joins a convolution with the resizing and the mirroring before it."""
-    inputs = list(op.inputs)
-    images, (pads, kernel) = inputs[0], inputs[-2:]
-    if op.type == "FusedResizeAndPadConv2D":
-        images = tf.image.resize_bilinear(images, inputs[1], op.get_attr("resize_align_corners"))
-    sizes = constant_value(pads)
-    if sizes is None or sizes.any():
-        images = tf.pad(images, pads, op.get_attr("mode").decode())
-    return [tf.nn.conv2d(images, kernel, op.get_attr("strides"), op.get_attr("padding").decode())]
-
-
-_EQUIVALENTS = {
-    "BlockLSTM": _block_lstm,
-    "BlockLSTMV2": _block_lstm,
-    "FusedPadConv2D": _padded_convolution,
-    "FusedResizeAndPadConv2D": _padded_convolution,
-}
+_EQUIVALENTS = {"BlockLSTM": _block_lstm, "BlockLSTMV2": _block_lstm}

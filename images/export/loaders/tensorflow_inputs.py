@@ -18,8 +18,7 @@ _KEEPS = re.compile(
     r"(Identity|Cast|Add|AddV2|Sub|Mul|Div|RealDiv|Maximum|Minimum|Relu|Tanh|Log|Abs|Pad|MirrorPad|Switch"
     r"|Resize\w+|(Max|Avg)Pool|SpaceToBatchND|FusedBatchNorm\w*|PlaceholderWithDefault)$"
 )
-_KERNEL_AT = {"FusedPadConv2D": 2, "FusedResizeAndPadConv2D": 3}
-_KERNEL_AT.update(dict.fromkeys(("Conv2D", "Conv3D", "DepthwiseConv2dNative"), 1))
+_CONVOLUTIONS = ("Conv2D", "Conv3D", "DepthwiseConv2dNative")
 _DEEPEST = 12
 
 
@@ -50,8 +49,8 @@ def _needed(tensor, depth):
 
 def _taken_by(op, depth):
     # type: (Any, int) -> Shape
-    if op.type in _KERNEL_AT and op.inputs[_KERNEL_AT[op.type]].shape.ndims:
-        kernel = op.inputs[_KERNEL_AT[op.type]].shape.as_list()
+    if op.type in _CONVOLUTIONS and op.inputs[1].shape.ndims:
+        kernel = op.inputs[1].shape.as_list()
         sizes = [None] * (len(kernel) - 1)  # type: List[Optional[int]]
         is_first = "data_format" in op.node_def.attr and op.get_attr("data_format").startswith(b"NC")
         sizes.insert(1 if is_first else len(sizes), kernel[-2])

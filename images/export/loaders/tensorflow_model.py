@@ -5,8 +5,6 @@ from __future__ import absolute_import
 import json
 import re
 
-import numpy as np
-
 from .. import MYPY, step
 from . import tensorflow_ends, tensorflow_inputs
 from .model import Input, Model
@@ -57,16 +55,6 @@ class TensorFlowModel(Model):
         if task["layers"]:
             outputs = tensorflow_ends.layers(self.input_tensors, outputs)
         self.outputs = [(_plain(name), tensor) for name, tensor in outputs]
-
-    def run(self, arrays):
-        # type: (List[Any]) -> List[Any]
-        if not any(op.type in ("FusedPadConv2D", "FusedResizeAndPadConv2D") for op in self._ops):
-            return Model.run(self, arrays)
-        step.note(
-            "TensorFlow's fused convolution is wrong for a batch, so the original got one image at a time."
-        )
-        rows = [Model.run(self, [one[n : n + 1] for one in arrays]) for n in range(len(arrays[0]))]
-        return [np.concatenate(one) for one in zip(*rows)]
 
     def weights(self):
         # type: () -> List[Any]

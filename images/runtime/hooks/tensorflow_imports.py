@@ -10,7 +10,7 @@ from tensorflow.python.framework import dtypes, importer, ops
 from tensorflow.python.ops import array_ops, gradients
 
 from .. import MYPY
-from . import no_gpu, tensorflow_cudnn, tensorflow_ops
+from . import no_gpu, tensorflow_cudnn, tensorflow_fused, tensorflow_ops
 
 if MYPY:
     from typing import Any, Callable, Dict, List, Tuple  # noqa: F401
@@ -34,7 +34,7 @@ def _wrap(original, on_cpu):
         # type: (Any, *Any, **Any) -> Any
         loops = []  # type: List[Any]
         if isinstance(graph_def, graph_pb2.GraphDef):
-            graph_def = _with_portable_functions(graph_def, on_cpu())
+            graph_def = _with_portable_functions(tensorflow_fused.split(graph_def), on_cpu())
             names = _to_replace(graph_def.node, original is not _import, on_cpu())
             graph_def, loops = _portable(graph_def, names)
         result = original(graph_def, *arguments, **options)

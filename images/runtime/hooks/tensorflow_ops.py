@@ -1,7 +1,7 @@
 """Builds an op that only a GPU can run from ops that the CPU has, in graphs and in eager execution.
 
 TensorFlow's generated function for each such op is wrapped. The result has the op's name, and TensorFlow
-derives its gradients from its parts. An op that a GPU computes wrongly is replaced there in the same way.
+derives its gradients from its parts. An op that a device computes wrongly is replaced there in the same way.
 """
 
 from __future__ import absolute_import
@@ -14,7 +14,7 @@ from tensorflow.python.framework import op_def_registry, ops, random_seed
 from tensorflow.python.ops import array_ops, math_ops
 
 from .. import MYPY, journal
-from . import no_gpu, tensorflow_convolutions, tensorflow_cudnn, tensorflow_depthwise
+from . import no_gpu, tensorflow_convolutions, tensorflow_cudnn, tensorflow_depthwise, tensorflow_fused
 
 if MYPY:
     from typing import Any, Callable, Dict, List, Optional  # noqa: F401
@@ -38,7 +38,7 @@ FUNCTIONS = {}  # type: Dict[str, Any]  # the wrapped function of each op
 def install(on_cpu):
     # type: (Callable[[], bool]) -> None
     """Wrap the functions that have been imported since the last call."""
-    known = {op.lower(): op for op in _RULES if op not in FUNCTIONS}
+    known = {op.lower(): op for op in tuple(_RULES) + tensorflow_fused.OPS if op not in FUNCTIONS}
     pairs = []
     for module in filter(None, map(sys.modules.get, _GENERATED)):
         for name, function in vars(module).items():
@@ -55,6 +55,8 @@ def install(on_cpu):
 def rule(op, arguments, is_on_cpu):
     # type: (str, Arguments, bool) -> Any
     """Return the function that computes an op which the device cannot run as it is, or else None."""
+    if op in tensorflow_fused.OPS:
+        return tensorflow_fused.compute
     return (_RULES[op] if is_on_cpu else tensorflow_depthwise).rule(op, arguments)
 
 
@@ -83,7 +85,9 @@ def _wrap(op, original, module, on_cpu):
         ):
             return original(*positional, **options)
         outputs = _build(op, arguments, functools.partial(compute, op, FUNCTIONS[op]))
-        if on_cpu():
+        if op in tensorflow_fused.OPS:
+            tensorflow_fused.record()
+        elif on_cpu():
             no_gpu.announce("tensorflow-op-on-cpu", op)
         else:
             journal.repair("tensorflow-depthwise-gradient")
