@@ -121,6 +121,28 @@ def test_each_task_keeps_its_own_files_and_runs_the_code_that_was_submitted(jobs
     assert (project / "old").read_text() == "old" and not (project / "new").exists()
 
 
+def test_a_sweep_starts_from_no_weights_but_those_that_are_declared(jobs, home_project):
+    script = "cat base.h5 model.h5 >seen; echo $1 >>model.h5"
+    project = home_project({"go.sh": script, "base.h5": "base\0", "model.h5": "trial\0"})
+    mount, words = f"--mount={project}/base.h5:/work/base.h5:ro", ("--each=n=1,2", "--", "sh", "go.sh", "{n}")
+    jobs.try_to_submit(project, *words).expect(2, "base.h5 and 1 more", mount.replace("=", " "))
+    jobs.try_to_submit(project, mount, *words).expect(2, "the project's model.h5, which")
+    assert not list(jobs.login.environment["DLSTRATA_DATA"].glob("*/*"))
+    trial = (project / "model.h5").rename(project.parent / "model.h5")
+    assert [outputs(task) for task in jobs.finish(project, mount, *words)] == [
+        {"work/seen": "base\0", "work/model.h5": f"{n}\n"} for n in (1, 2)
+    ]
+
+    (project / "job.sh").write_text(jobs.try_to_submit(project, "--dry-run", mount, *words).expect(0).out)
+    jobs.login.run("bash", "job.sh", cwd=project).expect(0)
+    trial.rename(project / "model.h5")
+    jobs.login.run("bash", "job.sh", cwd=project).expect(3, "the project's model.h5, which")
+
+    tasks = jobs.finish(project, "--each=m=base.h5,model.h5", "--", "sh", "-c", "cat {m} >seen; ! rm {m}")
+    assert states(tasks) == ["completed"] * 2
+    assert [outputs(task) for task in tasks] == [{"work/seen": "base\0"}, {"work/seen": "trial\0"}]
+
+
 def test_compiled_code_is_on_the_nodes_own_disk(jobs, home_project):
     script = "import theano.tensor as T; x = T.vector(); print(T.erfc(x * 3).eval({x: [0]}))"
     (task,) = jobs.finish(home_project(), "--", "python", "-c", script)

@@ -14,7 +14,7 @@ from dlstrata import files, paths
 from dlstrata.apptainer import images, program
 from dlstrata.apptainer.images import ImageFile
 from dlstrata.cli import given_images, project_options
-from dlstrata.cluster import batch_script, resources, slurm, submission, sweep, task_files
+from dlstrata.cluster import batch_script, resources, shared_weights, slurm, submission, sweep, task_files
 from dlstrata.cluster.resources import Resources
 from dlstrata.errors import BadInput
 from dlstrata.gpus import nvidia_smi
@@ -61,8 +61,10 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     if needs.has_gpus:
         _require_cuda(image, plan.project)
     plan = _with_placeholders(line_ends.mended(plan, progress), template)
-    start = task_files.choose(request, plan)
+    start = task_files.choose(request, plan, shared_weights.swept(request, tasks))
     task_files.check_size(start)
+    if len(tasks) > 1:
+        shared_weights.check(start)
     with git_folders.protected(plan.project, start.shared, progress) as shared:
         start = replace(start, shared=shared)
     recorded = project_options.to_record({**arguments, "image": str(file.path)}, request)
@@ -71,9 +73,6 @@ def submit(arguments: Mapping[str, Any], dry_run: bool, progress: Progress) -> t
     made = recording.draft(template, recorded, plan, image, runtime, Gpus(), list(tasks[0].values), words)
     folder = str(top or "") if dry_run else _job_folder(top, made.record.id)
     made.record.mounts = start.for_a_record()
-    if len(tasks) > 1 and (doubt := task_files.doubt_about_checkpoints(start)):
-        progress.note(f"warning: {doubt}")
-        made.record.decisions.append(doubt)
     at_once = arguments["at_once"]
     made.record.job = Job(folder=folder, resources=options, at_once=at_once, tasks=tasks, is_by_hand=dry_run)
     session = execute.session_of(plan, str(file.path), os.getuid())

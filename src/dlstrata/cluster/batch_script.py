@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from dlstrata.cluster import slurm, sweep
+from dlstrata.cluster import shared_weights, slurm, sweep
 from dlstrata.cluster.task_files import NEVER_COPIED, TaskFiles
 from dlstrata.paths import JOB_FOLDER
 from dlstrata.records import journal, store
@@ -69,6 +69,8 @@ def write(
         f'"$root"{quote(source)} {quote(target)} {"ro" if ro else "rw"}' for source, target, ro in files.own
     )
     first = [f'"$record/tasks/$task.journal" {journal.PATH} rw', *own]
+    # A printed script copies the project as it is by then, which `submit` has not seen.
+    signs = shared_weights.SIGNS if job.is_by_hand and len(job.tasks) > 1 else ()
     return "".join(
         [
             "#!/bin/bash\n",
@@ -92,6 +94,8 @@ def write(
             array("copies", (f"{quote(str(source))} {quote(target)}" for source, target in files.copies)),
             array("left_out", map(quote, files.left_out)),
             array("never_copied", map(quote, NEVER_COPIED if job.is_by_hand else ())),
+            array("signs_of_weights", (f"{quote(path)} {quote(head)}" for path, head in signs)),
+            f"head_bytes={shared_weights.HEAD}\n",
             f"record_text={quote(' '.join(store.dumps(record).splitlines()) if job.is_by_hand else '')}\n\n",
             script.functions(),
             "\n",

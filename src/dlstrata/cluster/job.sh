@@ -58,6 +58,29 @@ copy_files() {
         (cd -- "$2" && tar -xf -)
 }
 
+# Prints a file under the folder that could hold weights. Each sign is a pattern for its path and one for its head.
+find_weights() {
+    local i path
+    for ((i = 0; i < ${#signs_of_weights[@]}; i += 2)); do
+        while IFS= read -r -d '' path; do
+            if LC_ALL=C grep -qaP -- "${signs_of_weights[i + 1]}" < <(head -c "$head_bytes" -- "$1$path"); then
+                printf '%s\n' "${path#/}"
+                return
+            fi
+        done < <(find "$1" -type f -printf '/%P\0' | LC_ALL=C grep -zP -- "${signs_of_weights[i]}")
+    done
+}
+
+# All tasks of a sweep could resume from such a file, and would then not be independent.
+refuse_weights() {
+    local found
+    [ "${#signs_of_weights[@]}" != 0 ] || return 0
+    grep -qP . <<<. || stop "The grep of $HOSTNAME lacks -P, which the search for checkpoints needs. Use dlstrata submit."
+    found=$(find_weights "$1")
+    [ -z "$found" ] || stop "Every task would start with the project's $found, which could hold weights." \
+        "Move it out of the project. If it is an input, print this script again with a --mount for it that ends in :ro."
+}
+
 # Each file appears whole or not at all, since it is made in a draft and then renamed.
 copy_project() {
     local i path skipped
@@ -74,6 +97,7 @@ copy_project() {
             copy_files "${copies[i]}" "$notes.draft${copies[i + 1]}" --null -T "$notes.removed-$i"
         fi || return
     done
+    [ -n "$is_resumed" ] || refuse_weights "$notes.draft${copies[1]}"
     if [ -z "$is_resumed" ]; then mv -T -- "$notes.draft" "$root"; else put_back; fi &&
         : >"$notes.copied" && is_copied=yes
 }

@@ -20,7 +20,6 @@ from dlstrata.paths import HOME, JOB_FOLDER, WORK
 from dlstrata.planning import request as requests
 from dlstrata.planning.plan import Plan
 from dlstrata.planning.request import Mount, Request
-from dlstrata.project import tree
 from dlstrata.records import schema
 from dlstrata.running import container_files, data_folder
 
@@ -31,10 +30,6 @@ _DOWNLOADS = (
     *(f"{HOME}/{name}" for name in (".keras/datasets", ".keras/models", "nltk_data", "gensim-data")),
     *(f"{HOME}/{name}" for name in ("tensorflow_datasets", "scikit_learn_data")),
     "/tmp/tfhub_modules",
-)
-_CHECKPOINT = re.compile(
-    r"(^|/)checkpoint$|(model|weight|checkpoint|ckpt|snapshot|param|epoch|best)[^/]{0,80}\.(h5|hdf5|pkl|npz|dnn)$",
-    re.IGNORECASE,
 )
 _MOST_NAMED = 5
 
@@ -55,9 +50,11 @@ class TaskFiles:
         return [schema.Mount(source=s, target=t, read_only=ro, is_copy=is_copy) for s, t, ro, is_copy in rows]
 
 
-def choose(request: Request, plan: Plan) -> TaskFiles:
+def choose(request: Request, plan: Plan, inputs: Sequence[Mount] = ()) -> TaskFiles:
+    """Divide the files into copies and mounts. The `inputs` are shared like the user's own mounts."""
     project = plan.project
     users = [mount for mount in requests.folders(request) if mount[:2] != (project, WORK)]
+    users += inputs
     if any(target == WORK for _, target, _ in users):
         raise BadInput(
             f"Each task has its own {WORK}. Name that folder with --project, and not with --mount."
@@ -114,32 +111,13 @@ def check_sharing(given: Sequence[str], texts: Sequence[str], names: Sequence[st
             )
 
 
-def doubt_about_checkpoints(files: TaskFiles) -> str | None:
-    """Only the user knows whether such a file is an input, or was left by a trial run."""
-    names = (
-        name
-        for name, entry in tree.entries(files.copies[0][0])
-        if _CHECKPOINT.search(name) and entry.is_file()
-    )
-    found = [
-        n for n in names if not any(PurePosixPath(WORK, n).is_relative_to(path) for path in files.left_out)
-    ]
-    if not found:
-        return None
-    more = f" and {len(found) - 1} more like it" if found[1:] else ""
-    return one_line(
-        f"Every task starts with the project's {found[0]}{more}. If the script goes on from a checkpoint "
-        "that it finds, the tasks are not independent, so move that away and submit again."
-    )
-
-
 def check_size(files: TaskFiles) -> None:
     """Refuse a project that is too large to copy for each task, and name the mounts that cure that."""
     parts = sorted(
         (
             (*_size(source / name, f"{target}/{name}", files), source / name, f"{target}/{name}")
             for source, target in files.copies
-            for name in _copied(source, target, files)
+            for name in copied(source, target, files)
         ),
         key=lambda part: max(part[0] / MOST_BYTES, part[1] / MOST_FILES),
     )
@@ -166,13 +144,14 @@ def _size(path: Path, target: str, files: TaskFiles) -> tuple[int, int]:
         path, target = pending.pop()
         found, count = path.lstat(), count + 1
         if stat.S_ISDIR(found.st_mode):
-            pending += [(path / name, f"{target}/{name}") for name in _copied(path, target, files)]
+            pending += [(path / name, f"{target}/{name}") for name in copied(path, target, files)]
         else:
             size += found.st_size
     return size, count + len(pending)
 
 
-def _copied(folder: Path, target: str, files: TaskFiles) -> Iterator[str]:
+def copied(folder: Path, target: str, files: TaskFiles) -> Iterator[str]:
+    """Yield the names in a folder that a task gets a copy of."""
     with os.scandir(folder) as listing:
         for entry in listing:
             is_ours = target == WORK and any(fnmatchcase(entry.name, one) for one in NEVER_COPIED)
@@ -190,7 +169,7 @@ def frozen(files: TaskFiles, top: Path) -> TaskFiles:
         source, copy, target = pending.pop()
         if container_files.is_folder(source):
             copy.mkdir(parents=True, exist_ok=True)
-            pending += [(source / n, copy / n, f"{target}/{n}") for n in _copied(source, target, files)]
+            pending += [(source / n, copy / n, f"{target}/{n}") for n in copied(source, target, files)]
         else:
             shutil.copy2(source, copy, follow_symlinks=False)
     return TaskFiles(copies, [], files.shared, files.own)

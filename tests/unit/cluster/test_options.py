@@ -7,7 +7,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.cli import invoke
-from support.projects import write
 
 from dlstrata.cluster import resources, sweep, task_files
 from dlstrata.cluster.resources import Resources
@@ -141,11 +140,3 @@ def test_any_word_reaches_a_program_as_it_is(words):
     line = " ".join(quote(os.fsdecode(word)) for word in words)
     assert line.isascii() and "\n" not in line
     assert subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"]).split(b"\0")[:-1] == words
-
-
-def test_a_sweep_is_told_of_a_checkpoint_that_every_task_would_find(tmp_path):
-    write(tmp_path, {"data/digits.h5": "", "model.py": "", "given/weights.h5": ""})
-    files = task_files.TaskFiles([(tmp_path, "/work")], ["/work/given"], [], [])
-    assert task_files.doubt_about_checkpoints(files) is None
-    write(tmp_path, {"model.h5": "", "logs/checkpoint": ""})
-    assert "model.h5 and 1 more" in task_files.doubt_about_checkpoints(files)
