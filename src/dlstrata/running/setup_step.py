@@ -19,9 +19,10 @@ from dlstrata.planning.plan import Plan, Setup
 from dlstrata.progress import Progress
 from dlstrata.project import tree
 from dlstrata.runners.interface import Runner, Session
-from dlstrata.running import container_files, data_folder, outputs, standalone
+from dlstrata.running import container_files, data_folder, outputs, setup_numpy, standalone
 from dlstrata.running.build_image import BuiltImage, with_settings
 from dlstrata.running.data_folder import DataFolder
+from dlstrata.stacks.lockfile import importable_versions
 
 # The command runs as the user, whose project it writes in, and must still be able to install things.
 _WRITABLE = ("/opt/conda/bin", "/opt/conda/share", "/usr/local/bin", "/usr/local/lib")
@@ -106,6 +107,8 @@ def _once(
             status, output = container.run(step)
             if status == 0:
                 written = container.changes()
+                held = importable_versions(image.file.lock().in_layers(image.layers))
+                setup_numpy.check(setup.command, written, held)
                 container.prepare_commit(step)
                 engine.commit(container.name, tag, {marks.TAG_LABEL: tag}, variables=())
         new = engine.image(tag)
