@@ -28,7 +28,7 @@ NEVER_COPIED = ("*.sif", "slurm-*.out")  # At the project's top.
 # Of the files that `run` kept, a task gets only these. A checkpoint would give every seed the same start.
 _DOWNLOADS = (
     *(f"{HOME}/{name}" for name in (".keras/datasets", ".keras/models", "nltk_data", "gensim-data")),
-    *(f"{HOME}/{name}" for name in ("tensorflow_datasets", "scikit_learn_data")),
+    *(f"{HOME}/{name}" for name in ("tensorflow_datasets", "scikit_learn_data", ".torch", ".cache/torch")),
     "/tmp/tfhub_modules",
 )
 _MOST_NAMED = 5

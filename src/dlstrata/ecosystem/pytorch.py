@@ -50,7 +50,12 @@ DAYS: Mapping[str, date] = dict(
 # The releases on which the hooks are tested, and which therefore stand in for earlier ones.
 STAND_INS = ("1.0.1", "1.4.0", "1.13.1", "2.8.0")
 # These are pure Python, and run on any PyTorch. Each has the day on which it came out.
-PURE_TORCHVISION = {"0.2.1": date.min, "0.2.2.post3": date(2019, 2, 27)}
+PURE_TORCHVISION = {
+    "0.1.9": date.min,
+    "0.2.0": date(2017, 12, 5),
+    "0.2.1": date(2018, 4, 24),
+    "0.2.2.post3": date(2019, 2, 27),
+}
 
 
 def wheel(version: str) -> Wheel | None:
@@ -65,7 +70,7 @@ def short(version: str) -> str:
 def torchvisions(version: str) -> list[str]:
     """Return the releases of torchvision that code for a PyTorch is taken to have met."""
     if series(version) <= (1, 0):
-        return ["0.1.9", *PURE_TORCHVISION]
+        return list(PURE_TORCHVISION)
     found = wheel(version)
     return [found.torchvision if found else f"0.{15 + series(version)[1]}.0"]  # 2.0 came with 0.15.
 

@@ -100,6 +100,8 @@ def unmet_demands(needs: Needs, versions: Mapping[str, str]) -> list[Demand]:
 
 def _is_unmet(demand: Demand, needs: Needs, versions: Mapping[str, str]) -> bool:
     name, range_ = demand
+    if all(place.text in knowledge.ONLY_SIGNS for place in needs.demands[demand]):
+        return False
     # PyTorch code gets Python 3.9 only for the card's sake, which must not cost it a package.
     if versions["python"] == "3.9" and "torch" in versions and not name.startswith(("torch", "tensorflow")):
         if needs.is_restored(demand, "3.9"):

@@ -158,7 +158,7 @@ def _choose_packages(
     facts, python, held = inputs.facts, image.file.stack.python, importable_versions(in_image)
     moved = {without_device(one.name): one.specifier.removeprefix("==") for one in choice.moves}
     if chosen := choice.candidate.pytorch:
-        moved["torch"] = choice.candidate.versions["torch"]
+        moved["torch"] = chosen.version
     if inputs.saved:
         pinned = [package for package in in_image if package.layers != ["packages"] or package.use == "moved"]
         wanted = _wanted(inputs, needs, scopes, importable_versions(pinned) | moved, python)

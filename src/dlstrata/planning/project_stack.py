@@ -46,6 +46,13 @@ def choose(inputs: Inputs, scopes: Scopes) -> Choice | Unserved:
 
     def choose_for(needs: Needs, usual: Choice | None) -> Choice | Unserved:
         stacks, gpus = inputs.candidates, inputs.gpus
+        # A port to PyTorch and its original share a repository, and nothing else.
+        if (
+            usual
+            and (usual.backend == "pytorch") != ("pytorch" in needs.frameworks)
+            and len(needs.frameworks) == 1
+        ):
+            usual = None
         return select_stack.choose(facts, needs, stacks, gpus, backend, bool(forced), usual, cpu_only, asked)
 
     usual = choose_for(whole, None)

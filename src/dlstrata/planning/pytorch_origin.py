@@ -17,7 +17,7 @@ from dlstrata.versions import exact_pin, named_version
 VARIABLE = "DLSTRATA_PYTORCH_AS"
 _UNDATED = date(2019, 2, 1)
 _OUTLIVED_AFTER = timedelta(days=365)
-_NO_DATE = Evidence("no date", 0, "taken for early 2019")
+_NO_DATE = Evidence("the lack of a date", 0, "early 2019")
 # Calls whose default changed in silence, each with the first release that computes otherwise.
 _SENSITIVE = (
     (re.compile(r"\b(?:grid_sample|affine_grid)\("), "1.3"),
@@ -52,6 +52,13 @@ def find(facts: Facts, needs: Needs, given: Sequence[Declared], usual: Origin | 
         evidence or facts.dated_by or _NO_DATE,
         tuple(one for one in releases if one != version),
     )
+
+
+def overruled(origin: Origin, needs: Needs) -> Evidence | None:
+    """Return a declaration of another release."""
+    declared = (one for one in needs.declared if one.name == "torch" and one.specifier)
+    signs = map(_declared, version_distance.to_weigh(declared))
+    return next((at for fitting, at in signs if series(origin.version) not in map(series, fitting)), None)
 
 
 def is_a_leftover(origin: Origin, facts: Facts, main: Needs) -> bool:

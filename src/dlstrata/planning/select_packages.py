@@ -90,6 +90,8 @@ def choose(
             if not _is_worth_adding(listing, needs):
                 unused.append(name)
                 continue
+        if name == "torch":  # Its pins name a behaviour, which select_pytorch has weighed.
+            continue
         if name in _OF_THE_STACK or (name in held and name != "lasagne"):
             found.warnings += _overruled(mentions, held.get(name))
         elif name not in knowledge.UNSERVED:

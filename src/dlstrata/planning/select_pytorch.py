@@ -1,6 +1,6 @@
 """Chooses what runs PyTorch code: the release that it was written for, or a later one with the hooks."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 
@@ -8,6 +8,7 @@ from dlstrata.ecosystem import pytorch
 from dlstrata.ecosystem.compatibility import fits, series
 from dlstrata.gpus import verdicts
 from dlstrata.gpus.cards import Gpus
+from dlstrata.planning import pytorch_origin
 from dlstrata.planning.additions import Additions
 from dlstrata.planning.needs import Needs
 from dlstrata.planning.pytorch_origin import Origin
@@ -17,6 +18,7 @@ from dlstrata.stacks.schema import Layer
 from dlstrata.versions import exact_pin
 
 _MOST_NAMED = 5
+_BEFORE_0_2_2 = date(2019, 2, 1)
 _NO_FFT = ("1.13.1", "8.9")  # The cuFFT of CUDA 11.7 fails on Ada.
 
 
@@ -89,13 +91,22 @@ def _usable(version: str, needs: Needs, gpus: Gpus) -> tuple[int, ...]:
 def describe(chosen: Pick, gpus: Gpus, cpu_only: bool) -> str:
     """Say in one line which release computes, and which behaviours are restored."""
     device = gpus.cards[chosen.usable[0]].name if chosen.usable and not cpu_only else "the CPU"
+    why = f"The code is taken to be for {pytorch.short(chosen.origin.version)}, going by {chosen.origin.evidence}."
     if not (names := chosen.restored):
-        return f"PyTorch {chosen.version} itself computes, on {device}."
+        return f"PyTorch {chosen.version} itself computes, on {device}. {why}"
     more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
     return (
         f"PyTorch {chosen.version} computes, on {device}, with the behaviour of {chosen.behaves_as}: "
-        f"it restores {', '.join(names[:_MOST_NAMED])}{more}."
+        f"it restores {', '.join(names[:_MOST_NAMED])}{more}. {why}"
     )
+
+
+def warnings(chosen: Pick, needs: Needs, stack: str) -> Iterator[str]:
+    origin = chosen.origin
+    if chosen.is_too_old:
+        yield f"{origin.evidence} calls for PyTorch {origin.version}, and {stack} has only {chosen.version}."
+    if other := pytorch_origin.overruled(origin, needs):
+        yield f"{other} is overruled: {origin.evidence} calls for PyTorch {pytorch.short(origin.version)}."
 
 
 def with_packages(
@@ -103,28 +114,35 @@ def with_packages(
 ) -> Additions:
     """Ask for the chosen PyTorch, and for the torchvision that fits it. Neither may give way later."""
     packages = {name: one for name, one in found.packages.items() if name != "torch"}
-    warnings = list(found.warnings)
+    notes = list(found.warnings)
     if (asked := packages.get("torchvision")) and not asked.origin:
         version = _torchvision(chosen, asked, needs, day)
         if "torchvision" not in given or fits(version, asked.specifier):
             packages["torchvision"] = replace(asked, specifier=f"=={version}")
         pin = exact_pin(asked.specifier)
         if pin and series(pin) != series(version) and chosen.is_real and "torchvision" not in given:
-            warnings.append(f"{asked.evidence} is overruled: PyTorch {chosen.version} needs {version}.")
+            notes.append(f"{asked.evidence} is overruled: PyTorch {chosen.version} needs {version}.")
     if chosen.version != held:
         packages = {"torch": Declared("torch", f"=={chosen.version}", chosen.origin.evidence)} | packages
-    return replace(found, packages=packages, guessed=found.guessed - {"torchvision"}, warnings=warnings)
+    return replace(found, packages=packages, guessed=found.guessed - {"torchvision"}, warnings=notes)
 
 
 def _torchvision(chosen: Pick, asked: Declared, needs: Needs, day: date | None) -> str:
     """Code from the time of the pure Python releases gets the real one, whichever PyTorch runs it."""
-    ranges = ",".join(range_ for name, range_ in needs.demands if name == "torchvision" and range_)
+    ranges = [range_ for name, range_ in needs.demands if name == "torchvision" and range_]
     pin = exact_pin(asked.specifier)
-    if pin and fits(pin, f">=0.1.9,<0.3,{ranges}"):
-        return "0.2.2.post3" if fits(pin, ">=0.2.2") else pin
-    pure = [one for one in pytorch.PURE_TORCHVISION if fits(one, ranges)]
-    if not pure or series(chosen.behaves_as) > (1, 0):
+    is_pinned = bool(pin) and fits(str(pin), ">=0.1.9,<0.3")
+    if not is_pinned and series(chosen.behaves_as) > (1, 0):
         return chosen.torchvision
-    is_early = series(chosen.behaves_as) < (1, 0) or not day
-    known = [one for one in pure if not is_early and day and pytorch.PURE_TORCHVISION[one] <= day]
-    return known[-1] if known else pure[0]
+    # Code for a release before 1.0 did not meet 0.2.2, which refuses three means for a grey image.
+    latest = min(day or date.max, date.max if day and chosen.behaves_as >= "1" else _BEFORE_0_2_2)
+
+    def cost(version: str) -> tuple[int, bool, bool, int]:
+        came = pytorch.PURE_TORCHVISION[version]
+        is_other = is_pinned and not version.startswith(str(pin).partition(".post")[0])
+        misses = sum(not fits(version, range_) for range_ in ranges)
+        return misses, is_other, came > latest, abs((came - latest).days)
+
+    best = min(pytorch.PURE_TORCHVISION, key=cost)
+    misses = sum(not fits(chosen.torchvision, range_) for range_ in ranges)
+    return chosen.torchvision if chosen.behaves_as > "1.0" and misses < cost(best)[0] else best

@@ -142,11 +142,7 @@ def choose(
         lines.append(select_pytorch.describe(best.pytorch, gpus, cpu_only))
         choice.evidence += [origin.evidence] if origin.evidence.line else []
         choice.doubts += pytorch_origin.doubts(facts, needs, origin)
-    if best.pytorch and best.pytorch.is_too_old:
-        choice.warnings.append(
-            f"{origin.evidence} calls for PyTorch {origin.version}, and {best.file.stack.name} has only "
-            f"{best.pytorch.version}."
-        )
+        choice.warnings += select_pytorch.warnings(best.pytorch, needs, best.file.stack.name)
     if best.helper:
         lines.append(f"TensorFlow {best.helper.version} serves it on the CPU.")
         choice.moves.append(best.helper.declared(needs))
@@ -272,6 +268,8 @@ def _problem(needs: Needs, demand: Demand, best: Candidate, options: Sequence[Ca
     where = str(places[0]) + (f" and {len(places) - 1} more" if len(places) > 1 else "")
     if package in knowledge.UNSERVED:
         return f"{where}: {knowledge.UNSERVED[package]}."
+    if package == "torch" and best.pytorch:
+        return f"{where} needs torch{range_}, and the code gets the behaviour of {best.pytorch.behaves_as}."
     meeting = [option for option in options if demand not in option.unmet]
     if not meeting:
         held = ", ".join(sorted({o.versions[package] for o in options if package in o.versions}, key=Version))

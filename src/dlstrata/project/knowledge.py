@@ -60,6 +60,7 @@ RESTORED_WITH_PYTORCH = frozenset(_DATA["restored"]["with_pytorch"])
 WITH_STAND_INS = tuple(_DATA["restored"]["with_stand_ins"])
 CALLS = _by_name(_DATA["calls"])
 IDIOMS = {name: _idiom(name, entry) for name, entry in _DATA["idioms"].items()}
+ONLY_SIGNS = {name for name, entry in _DATA["idioms"].items() if entry.get("only_a_sign")}
 IMPLIED_BY_TEXT = [
     (beside, package, re.compile(pattern))
     for beside, patterns in _DATA["implied_by_text"].items()

@@ -60,6 +60,10 @@ def chosen(result):
         ({"a.py": TORCH, "environment.yml": "dependencies:\n- pytorch=0.4.1=py36_cuda9.0"}, None, "0.4"),
         ({"a.py": TORCH, "Dockerfile": "FROM pytorch/pytorch:1.1.0-cuda10.0-cudnn7.5-devel"}, None, "1.1"),
         ({"a.py": TORCH, "README.md": "## Requirements\n- PyTorch 0.3.1\n"}, "2019-06-01", "0.3"),
+        ({"a.py": TORCH, "README.md": "This is a PyTorch(0.4.1) implementation of a segmenter."}, "2019-12-01", "0.4"),
+        ({"a.py": TORCH, "README.md": "```\ntqdm              4.28.1\ntorch             1.1.0\n```"}, "2020-12-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "This code was written with PyTorch<0.4, long ago."}, "2019-12-01", "0.3"),
+        ({"a.py": TORCH, "README.md": "Python >= 3.5.5, PyTorch == 0.3.1, torchvision == 0.2.0"}, "2019-12-01", "0.3"),
     ],
 )  # fmt: skip
 def test_the_release_that_code_was_written_for(found, files, day, release):
@@ -217,6 +221,24 @@ def test_tensorflow_that_only_logs_is_a_package_for_the_cpu(read, gpu, stack, pa
 def test_a_project_that_trains_with_two_frameworks_gets_both(found):
     result = found(TORCH + KERAS, "2019-02-01")
     assert (result["backends"], result["packages"]) == (["tensorflow", "pytorch"], ["torch==1.0.1"])
+
+
+def test_a_port_does_not_get_the_stack_of_its_original(found):
+    files = {"port/main.py": TORCH, "tf/train.py": KERAS + "print 'x'", "tf/eval.py": KERAS + "print 'x'"}
+    assert found(files, "2020-02-01", command=("python", "port/main.py"))["stack"] == "pytorch-py36"
+
+
+def test_only_a_pin_of_another_series_is_said_to_be_overruled(found):
+    files = {"a.py": TORCH + "Variable(x, volatile=True)", "requirements.txt": "torch==0.4.1.post2"}
+    assert found(files)["warnings"] == []
+    assert found(files | {"a.py": TORCH + "torch.nn.Flatten"})["warnings"] == [
+        "requirements.txt:1 (torch==0.4.1.post2) is overruled: a.py:3 (torch.nn.Flatten) calls for PyTorch 1.2."
+    ]
+
+
+def test_a_name_of_an_early_torchvision_gets_that_release_on_any_card(found):
+    code = VISION + "torchvision.datasets.LSUN(db_path='.')"
+    assert "torchvision==0.2.0" in found(code, "2018-12-25", "RTX 4090")["packages"]
 
 
 def test_code_without_pytorch_gets_none(found):

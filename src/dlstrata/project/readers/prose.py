@@ -20,8 +20,8 @@ _LONGEST_LINE = 1_000
 _VERSION = r"\d(?:\.\d{1,2}){0,2}"
 _MENTION = re.compile(
     rf"""(?<![\w/.-])(?P<name>{"|".join(MAJORS)})(?:[-_ ]gpu)?
-    (?P<gap>[ :|(,]{{0,6}}(?:-\ )?(?:(?:version|ver\.?|v\.?|r)[ :]{{0,2}})?
-    \(?(?P<operator>[>=~]?=|>|≥)?\ ?[vr]?)
+    (?P<gap>\ {{0,30}}?[ :|(,]{{0,6}}(?:-\ )?(?:(?:version|ver\.?|v\.?|r)[ :]{{0,2}})?
+    \(?(?P<operator>[<>=~]?=|[<>]|≥)?\ ?[vr]?)
     (?P<version>{_VERSION})(?:\.[x*]|\.?(?:rc|a|b|dev|post)\d{{0,2}})?(?![\w%'-]|\.\w)
     (?P<later>\ ?\+|\)?,?\ \(?(?:or|and)\ (?:later|newer|higher|above|greater|up)\b)?
     (?:,\ ?<\ ?(?P<below>{_VERSION}))?
@@ -30,7 +30,7 @@ _MENTION = re.compile(
 )
 _BULLET = re.compile(r"[-*+|]|\d+[.)]")
 _STATES_A_NEED = re.compile(
-    r"\b(tested|requir|prerequisite|depend|need|make sure|developed|written|implemented|built"
+    r"\b(tested|requir|prerequisite|depend|need|make sure|developed|written|implement(ed|ation)|built"
     r"|based on|us(es?|ed|ing)\b"
     r"|(works?|runs?|compatible|trained) (with|on|in|under)|environment)",
     re.IGNORECASE,
@@ -52,7 +52,7 @@ def mentions(path: str, lines: Iterable[tuple[int, str]]) -> Iterator[Declared]:
             continue
         before = line[: found[0].start()].strip()
         # A long line with no bullet is a sentence about that version, and no item of a list.
-        is_an_item = _BULLET.fullmatch(before) if before else len(line.split()) <= 8
+        is_an_item = _BULLET.fullmatch(before) if before else len(line.split()) <= 8 * len(found)
         if is_an_item or _STATES_A_NEED.search(line):
             names = [knowledge.package_name(one["name"]) for one in found]
             for name, one in zip(names, found, strict=True):
@@ -82,6 +82,8 @@ def _is_a_version(found: re.Match[str], line: str) -> bool:
 
 
 def _specifier(name: str, found: re.Match[str]) -> str:
+    if found["operator"] in ("<", "<="):
+        return f"{found['operator']}{found['version']}"
     if found["later"] or found["operator"] in (">=", ">", "≥"):  # People write > for "at least".
         return f">={found['version']}" + (f",<{found['below']}" if found["below"] else "")
     return specs.series(name, found["version"])
