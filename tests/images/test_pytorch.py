@@ -93,6 +93,9 @@ def test_the_gpu_mode_never_falls_back(containers, build, stand_in_from, name):
         ("import os, torch; os.environ['CUDA_VISIBLE_DEVICES'] = ''; torch.ones(1).cuda()", "hid them"),
     ]:
         assert containers.run(image, "pytorch-gpu", "python", "-c", script, **card).expect(3, cause).out == ""
+    predicts = "import torch; net = torch.nn.Linear(1, 1); net(torch.ones(1)); print('kept')"
+    assert containers.run(image, "pytorch-gpu", "python", "-c", predicts, **card).expect(3).out == "kept\n"
+    containers.run(image, "pytorch-gpu", "python", "-c", "import torch; torch.ones(1)", **card).expect(0)
     containers.run(image, "python", "-c", TRAINS, **card).expect(0, "pytorch on the CPU", "trained")
     card["environment"]["STAND_IN_CAPABILITY"] = "30"
     containers.run(image, "pytorch-gpu", "true", **card).expect(3, "cannot safely use", "compute 3.0")

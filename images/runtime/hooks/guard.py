@@ -40,6 +40,16 @@ def stopping():
         os._exit(refusal.status)
 
 
+def fail_after_exit(refusal):
+    # type: (Refusal) -> None
+    """Give a process that is ending the status of a refusal, and let it finish its files first."""
+    say(str(refusal))
+    # These run in reverse, once Python has closed the script's files.
+    libc = ctypes.CDLL("libc.so.6")
+    for function, argument in ((libc._exit, refusal.status), (libc.fflush, None)):
+        libc["__cxa_atexit"](function, ctypes.c_void_p(argument), None)
+
+
 def probe(try_context, env):
     # type: (bool, Mapping[str, str]) -> driver.Probe
     """Ask the driver once and keep the answer, since this process may later fill the card itself."""

@@ -6,6 +6,7 @@ CUDA is not touched at the import, since many scripts name their card only after
 from __future__ import absolute_import
 
 import atexit
+import gc
 import os
 import re
 import sys
@@ -19,7 +20,7 @@ from ..old_pytorch.callers import is_old
 from . import guard, pytorch_on_cpu
 
 if MYPY:
-    from typing import Any, Iterator, Optional  # noqa: F401
+    from typing import Any, Iterator, List, Optional  # noqa: F401
 
     from ..devices.choice import Choice  # noqa: F401
 
@@ -136,41 +137,56 @@ class _Gpu(object):
             # type: (*Any, **Any) -> Any
             if not self._is_judged:
                 with guard.stopping():
-                    self._judge(may_stop=True)
+                    self._at_first_backward()
             return (inner if is_old() else plain)(*args, **kwargs)
 
         wrapping.replace(self._torch.autograd, "backward", backward)
 
-    def _judge(self, may_stop):
-        # type: (bool) -> None
-        """Record the cards in use. With none, stop if a GPU was asked for, and otherwise say so."""
-        self._is_judged = True
-        if self._chosen.device == "cpu":
-            return
+    def _cards_in_use(self):
+        # type: () -> List[int]
         cuda = self._torch.cuda
-        cards = range(cuda.device_count()) if cuda._initialized else ()
-        used = [card for card in cards if cuda.max_memory_allocated(card)]
+        used = [
+            card
+            for card in range(cuda.device_count() if cuda._initialized else 0)
+            if cuda.max_memory_allocated(card)
+        ]
         if used:
             guard.record_cards("pytorch", used)
-            return
-        if may_stop and self._chosen.asker and not job.may_leave_gpu(os.environ):
-            raise self._chosen.refusal(_NOT_MOVED, _CURE)
-        if may_stop or self._has_computed():
-            guard.announce_cpu("pytorch", "%s. %s" % (_NOT_MOVED, _CURE.rstrip(".")))
-            guard.record_cpu("pytorch")
+        return used
+
+    def _left_on_the_cpu(self):
+        # type: () -> Optional[Refusal]
+        """Return the refusal if a GPU was asked for. Otherwise say that the CPU computes."""
+        if self._chosen.asker and not job.may_leave_gpu(os.environ):
+            return self._chosen.refusal(_NOT_MOVED, _CURE)
+        guard.announce_cpu("pytorch", "%s. %s" % (_NOT_MOVED, _CURE.rstrip(".")))
+        guard.record_cpu("pytorch")
+        return None
+
+    def _at_first_backward(self):
+        # type: () -> None
+        self._is_judged = True
+        refusal = self._chosen.device == "gpu" and not self._cards_in_use() and self._left_on_the_cpu()
+        if refusal:
+            raise refusal
 
     def _has_computed(self):
         # type: () -> bool
         """Tell whether the process has a model. One that only prepares data needs no GPU."""
-        import gc
-
         return any(issubclass(type(one), self._torch.nn.Parameter) for one in gc.get_objects())
 
     def _at_exit(self):
         # type: () -> None
-        """Judge code that never trains. It is not stopped, since it may still have files to flush."""
-        if os.getpid() == self._process and (not self._is_judged or self._torch.cuda._initialized):
-            self._judge(may_stop=False)
+        """Record every card that was used, and judge code that never trains."""
+        if os.getpid() != self._process or self._chosen.device == "cpu" or self._cards_in_use():
+            return
+        # Python sets last_value when it prints a traceback. A launcher leaves the GPU to its children.
+        if self._is_judged or hasattr(sys, "last_value") or journal.names_a_gpu() or not self._has_computed():
+            return
+        refusal = self._left_on_the_cpu()
+        if refusal:
+            journal.refusal(refusal)
+            guard.fail_after_exit(refusal)
 
 
 def _is_pytorchs_own_question(name):

@@ -5,7 +5,6 @@ memory and the threads before the script could give its own settings.
 """
 
 import atexit
-import ctypes
 import functools
 import os
 import re
@@ -16,7 +15,6 @@ from importlib import import_module
 from .. import MYPY, journal, manifest, versions
 from ..devices import cards, cures, job
 from ..devices.choice import Choice
-from ..errors import say
 from . import guard, job_cards, numa, tensorflow_pins, tensorflow_trace
 from .tensorflow_log import quietly
 
@@ -99,12 +97,7 @@ class _Devices(object):
         is_excused = hasattr(sys, "last_value") or job.may_leave_gpu(os.environ)
         if self._has_left_gpu and not (self._has_used_gpu or is_excused or journal.names_a_gpu()):
             cure = cures.keep_gpu("Remove that setting", "tensorflow")
-            refusal = self.chosen.refusal("every Session had device_count={'GPU': 0}", cure)
-            say(str(refusal))
-            # These run in reverse, once Python has closed the script's files.
-            libc = ctypes.CDLL("libc.so.6")
-            for function, argument in ((libc._exit, refusal.status), (libc.fflush, None)):
-                libc["__cxa_atexit"](function, ctypes.c_void_p(argument), None)
+            guard.fail_after_exit(self.chosen.refusal("every Session had device_count={'GPU': 0}", cure))
 
 
 def _keep_to_the_job(config, count):

@@ -62,6 +62,7 @@ HELP = {
     "setup": "a shell command to run once before the command, such as make; may be repeated",
     "port": "PORT or HOST_PORT:PORT, to serve on this machine's loopback; may be repeated",
     "as_of": "the day of the code's last change, as YYYY-MM-DD, in place of what git or its files say",
+    "pytorch": "the release of PyTorch that the code was written for, such as 0.4, in place of what it shows",
     "channels": "first or last: where Keras has an image's channels, in place of what the code shows",
     "without": "packages not to add, separated by commas",
     "workdir": "start in this folder of the project",

@@ -32,6 +32,7 @@ class Options:
     setup: list[str] | None = None
     as_of: str | None = None
     channels: str | None = None
+    pytorch: str | None = None
 
     @classmethod
     def among(cls, arguments: Mapping[str, Any]) -> "Options":
@@ -89,6 +90,7 @@ def request(project: str, given: Options, command: list[str] | None = None) -> R
         setup=given.setup or [],
         as_of=None if given.as_of is None else _day(given.as_of),
         channels=channels,
+        pytorch=given.pytorch,
     )
 
 

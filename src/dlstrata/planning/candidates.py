@@ -31,6 +31,7 @@ class Asked:
     packages: Sequence[Declared] = ()
     kept: frozenset[str] = frozenset()  # The pins that --without keeps as they are.
     gpu_mode: bool = False
+    held_pytorch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,7 @@ def _pytorch(
     given = [one for one in asked.packages if one.name == "torch" and one.specifier]
     is_fixed = "torch" in asked.kept or not (file.shipped or given)
     fixed = lockfile.versions(lock.packages, "pytorch").get("pytorch") if is_fixed else None
+    fixed = asked.held_pytorch or fixed
     chosen = select_pytorch.pick(origin, needs, file.stack.python, fixed, bool(given), gpus, cpu_only)
     # A release that no index has can only be imitated.
     version = chosen.version if pytorch.wheel(origin.version) else origin.version

@@ -65,8 +65,10 @@ def read(
     dating.find(request.project, facts, _given_date(request, forced), saved is not None)
     facts.channels = request.channels or (forced and forced.stack.channels) or None
     facts.supplied = _supplied(packages, forced)
-    facts.pytorch = _given_pytorch(request, forced)
-    if not saved and _needs_pytorch_layer(request, facts):
+    facts.pytorch, uses_pytorch = _given_pytorch(request, forced), _uses_pytorch(request, facts)
+    if request.pytorch is not None and not uses_pytorch:
+        raise BadInput("--pytorch has no effect, since no file imports a PyTorch of the stack. Leave it out.")
+    if uses_pytorch and not saved:
         candidates = [
             file if "pytorch" in file.stack.layers else select_pytorch.with_layer(file) for file in candidates
         ]
@@ -135,11 +137,15 @@ def _supplied(packages: Sequence[Declared], forced: StackFile | None) -> frozens
 
 
 def _given_pytorch(request: Request, forced: StackFile | None) -> tuple[str, Evidence] | None:
-    name = pytorch_origin.VARIABLE
-    text, source = variables(request).get(name, "").strip(), name
-    if not text and forced and forced.stack.pytorch:
-        text, source = forced.stack.pytorch, forced.path.name
-    if not text:
+    sources = {
+        "--pytorch": request.pytorch,
+        pytorch_origin.VARIABLE: variables(request).get(pytorch_origin.VARIABLE) or None,
+        **({forced.path.name: forced.stack.pytorch} if forced else {}),
+    }
+    source, text = next(
+        ((name, text.strip()) for name, text in sources.items() if text is not None), ("", "")
+    )
+    if not source:
         return None
     known = {pytorch.short(version): version for version in pytorch.DAYS}
     if (version := known.get(".".join(text.split(".")[:2]))) is None:
@@ -147,8 +153,7 @@ def _given_pytorch(request: Request, forced: StackFile | None) -> tuple[str, Evi
     return version, Evidence(source, 0, f"PyTorch {text}")
 
 
-def _needs_pytorch_layer(request: Request, facts: Facts) -> bool:
-    """Tell whether a stack for another framework may have to take PyTorch too."""
+def _uses_pytorch(request: Request, facts: Facts) -> bool:
     roots = {one.name.partition(".")[0] for source in facts.sources.values() for one in source.imports}
     is_used = "pytorch" in map(BY_IMPORT.get, roots) or (request.mode or "").startswith("pytorch")
     return is_used and "torch" not in facts.supplied

@@ -42,7 +42,10 @@ def choose(inputs: Inputs, scopes: Scopes) -> Choice | Unserved:
     backend = _asked_backend(inputs, own or whole)
     mode = inputs.request.mode or ""
     kept = frozenset(map(knowledge.package_name, inputs.request.without))
-    asked, cpu_only = Asked(inputs.packages, kept, "-gpu" in mode), mode.endswith("-cpu")
+    asked, cpu_only = (
+        Asked(inputs.packages, kept, "-gpu" in mode, inputs.request.held_pytorch),
+        mode.endswith("-cpu"),
+    )
 
     def choose_for(needs: Needs, usual: Choice | None) -> Choice | Unserved:
         stacks, gpus = inputs.candidates, inputs.gpus

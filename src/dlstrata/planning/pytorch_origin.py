@@ -79,7 +79,7 @@ def doubts(facts: Facts, needs: Needs, origin: Origin) -> Iterator[str]:
             yield (
                 f"{at} computes something else from PyTorch {changed} on, and nothing tells which release "
                 "this code is for. Give the day of its last change, as in --as-of 2019-06-30, or the "
-                f"release, as in --env {VARIABLE}=1.1"
+                "release, as in --pytorch 1.1"
             )
 
 

@@ -47,6 +47,8 @@ class Request:
     read_only: bool = False
     as_of: date | None = None
     channels: str | None = None
+    pytorch: str | None = None  # The release that the code was written for.
+    held_pytorch: str | None = None  # The release in an image that cannot be changed.
     cuda: CudaUse | None = None  # By default, this machine's cards decide.
 
     @property

@@ -88,11 +88,13 @@ def plan(request: Request, image: GivenImage, gpus: Gpus, progress: Progress) ->
             request,
             as_of=request.as_of or (None if saved_stack.exists(request) else made_for.as_of),
             channels=request.channels or made_for.channels,
+            pytorch=request.pytorch or made_for.pytorch,
             mode=request.mode or made_for.mode,
             workdir=_workdir(request, made_for.workdir),
             setup=[*made_for.setup, *request.setup],
         )
     request = replace(request, packages=_kept_pins(request, image, made_for), base=None)
+    request = replace(request, held_pytorch=image.versions.get("pytorch", {}).get("pytorch"))
     made = _on_its_stack(request, shipped.get(image.stack), image, gpus, progress)
     for warning in (*made.selection.warnings, *_check_contents(made, image, made_for)):
         progress.note(one_line(f"warning: {warning}"))
@@ -215,6 +217,11 @@ def _check_contents(made: Plan, image: GivenImage, made_for: Description | None)
     selection = made.selection
     if selection.backend not in image.versions:
         raise BadInput(f"The code needs {selection.backend}, which {image.name} lacks. {_EXPORT}")
+    if (chosen := selection.pytorch) and chosen.is_too_old:
+        raise BadInput(
+            f"The code is for PyTorch {chosen.origin.version}, going by {chosen.origin.evidence}, and "
+            f"{image.name} has {chosen.version}. {_EXPORT}\nTo run it anyway, add: --pytorch {chosen.behaves_as}"
+        )
     for extra in {*selection.image.extras, *selection.late_extras} - set(image.extras):
         if extra in selection.late_extras:  # The command itself starts it.
             raise BadInput(f"The command needs the extra {extra}, which {image.name} lacks. {_EXPORT}")

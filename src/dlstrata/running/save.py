@@ -34,6 +34,7 @@ def relock(request: Request, progress: Progress) -> None:
         or adds
         or request.as_of not in (None, file.stack.as_of)
         or request.channels not in (None, file.stack.channels)
+        or request.pytorch not in (None, file.stack.pytorch)
     ):
         raise BadInput(f"{path} exists, and may hold your edits. Change it, or delete it to save again.")
     if "system" in file.stack.layers:

@@ -39,6 +39,7 @@ class Description(BaseModel):
     cards: list[str] = []  # As `gpus.cards.card_named` reads them.
     as_of: date | None = None
     channels: str | None = None  # The user's own choice.
+    pytorch: str | None = None  # The user's --pytorch.
     mode: str | None = None
     workdir: str = "."  # Where the command starts, from the top of the project.
     backend: str
@@ -104,6 +105,7 @@ def label(plan: Plan, variant: Variant, setup: Mapping[str, Sequence[str]]) -> s
         cards=list(dict.fromkeys(filter(None, map(_name_of, plan.gpus.cards)))),
         as_of=selection.as_of,
         channels=selection.channels,
+        pytorch=request.pytorch,
         mode=plan.mode,
         workdir=posixpath.relpath(plan.container.workdir, paths.WORK),
         backend=selection.backend,

@@ -170,6 +170,8 @@ def test_a_file_that_the_project_has_outlived_does_not_decide(found):
         ({"packages": ("torch==1.3.0",)}, ("pytorch-py36", "1.3.0", "1.3")),
         ({"packages": ("torch==0.3.1",)}, ("pytorch-py39", "2.8.0", "0.3")),
         ({"environment": ("DLSTRATA_PYTORCH_AS=1.5",)}, ("pytorch-py39", "2.8.0", "1.5")),
+        ({"pytorch": "0.3.1"}, ("pytorch-py39", "2.8.0", "0.3")),
+        ({"stack": catalog.by_name("pytorch-py36"), "held_pytorch": "1.4.0"}, ("pytorch-py36", "1.4.0", "1.0")),
         ({"stack": catalog.by_name("pytorch-py37")}, ("pytorch-py37", "1.0.1", "1.0")),
         ({"stack": catalog.by_name("cuda9.2-cudnn7"), "packages": ("torch==1.0.1",)}, ("cuda9.2-cudnn7", "1.0.1", "1.0")),
     ],
@@ -181,7 +183,7 @@ def test_the_users_options_decide(found, options, expected):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"environment": ("DLSTRATA_PYTORCH_AS=old",)}, "Choose from: 0.1, 0.2"),
+        ({"pytorch": "old"}, "Choose from: 0.1, 0.2"),
         ({"packages": ("torch==1.6.0",), "stack": catalog.by_name("pytorch-py27")}, "on its Python 2.7"),
     ],
 )

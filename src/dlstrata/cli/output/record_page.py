@@ -11,13 +11,13 @@ from dlstrata import escaping
 from dlstrata.cli.output.run_list import duration
 from dlstrata.cluster import sweep
 from dlstrata.cluster.standings import Standing
-from dlstrata.frameworks import BACKENDS
+from dlstrata.frameworks import BY_PACKAGE
 from dlstrata.records import states, store
 from dlstrata.records.schema import Mount, Record
 from dlstrata.records.secrets import Secrets
 
 _LAST_LINES, _LAST_BYTES, _LINES_OF_A_PATCH, _MOST_FILES = 60, 200_000, 400, 30
-_MAIN_PACKAGES = ("python", *BACKENDS, "keras", "numpy", "scipy")
+_MAIN_PACKAGES = ("python", *BY_PACKAGE, "keras", "numpy", "scipy")
 
 
 def render(run: Standing, index: int | None) -> str:

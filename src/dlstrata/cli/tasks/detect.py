@@ -32,6 +32,7 @@ def detect(
     setup: list[str] | None = None,
     as_of: str | None = None,
     channels: str | None = None,
+    pytorch: str | None = None,
 ) -> None:
     """Show what `run` would use with the same options and command, with the evidence. Nothing is executed."""
     arguments = dict(locals())

@@ -36,6 +36,7 @@ def export(
     json: bool = False,
     as_of: str | None = None,
     channels: str | None = None,
+    pytorch: str | None = None,
     backends: str | None = None,
     workdir: str = ".",
     network: str | None = None,
@@ -67,7 +68,18 @@ def export(
             )
         folder = "." if project is None else project
         request = project_options.request(folder, project_options.Options.among(arguments))
-        of_a_project = [mode, packages, without, system, setup, as_of, channels, network, request.command]
+        of_a_project = [
+            mode,
+            packages,
+            without,
+            system,
+            setup,
+            as_of,
+            channels,
+            pytorch,
+            network,
+            request.command,
+        ]
         if is_a_stacks and (any(of_a_project) or workdir != "."):
             raise BadInput("These options choose a project's image. Name the project with --project DIR.")
         try:

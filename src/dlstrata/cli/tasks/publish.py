@@ -42,6 +42,7 @@ def publish(
     system: list[str] | None = None,
     as_of: str | None = None,
     channels: str | None = None,
+    pytorch: str | None = None,
     gpu: list[str] | None = None,
     cpu_only: bool = False,
 ) -> None:
@@ -61,7 +62,9 @@ def publish(
         if not re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?", str(timeout)) or not float(timeout):
             raise BadInput(f"--timeout {timeout} is not a number of seconds. Give one such as 300.")
         tag = None if tag is None else tags.given(tag)
-        if project is None and any([mode, packages, without, system, as_of, channels, gpu, cpu_only]):
+        if project is None and any(
+            [mode, packages, without, system, as_of, channels, pytorch, gpu, cpu_only]
+        ):
             raise BadInput("These options choose a project's image. Name the project with --project DIR.")
         if project is not None and (all or image or backends):
             raise BadInput("--project chooses the image. Leave out --all, --image and --backends.")

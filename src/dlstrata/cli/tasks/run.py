@@ -32,6 +32,7 @@ def run(
     read_only: bool = False,
     as_of: str | None = None,
     channels: str | None = None,
+    pytorch: str | None = None,
     image: str | None = None,
     again: str | None = None,
     record: str | None = None,

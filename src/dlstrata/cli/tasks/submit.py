@@ -45,6 +45,7 @@ def submit(
     setup: list[str] | None = None,
     as_of: str | None = None,
     channels: str | None = None,
+    pytorch: str | None = None,
 ) -> None:
     """Hand the command after -- to Slurm, as one job or as a sweep. It runs under Apptainer."""
     arguments = dict(locals())
