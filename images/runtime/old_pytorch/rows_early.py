@@ -67,6 +67,8 @@ ROWS = [
         "The functions avg_pool2d and avg_pool3d did not count the padding.", [1.0, 1.0, 1.0, 1.0]),
     Row("normal-stream", "early_numerics", SILENT, "0.3", "0.4",
         "The CPU drew normal numbers one at a time, so a seed gave others.", [0.661, 0.267]),
+    Row("loader-draws-no-seed", "early_numerics", SILENT, "0.3", "0.4",
+        "A DataLoader with no workers drew no seed for them before it shuffled.", [1, 5, 2, 0, 3, 4]),
     Row("contiguous-in-place", "variables", LOUD, "0.1", "0.4",
         "contiguous() changed the Variable itself.", [1.0, 3.0, 2.0, 4.0]),
     # This follows the losses, whose results it reshapes.

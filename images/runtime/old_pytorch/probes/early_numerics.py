@@ -1,8 +1,9 @@
-"""Arithmetic whose results changed in 0.4."""
+"""Arithmetic and random streams that changed in 0.4."""
 
 import torch
 from torch.autograd import Variable
 from torch.nn import functional
+from torch.utils.data import DataLoader
 
 from ... import MYPY
 
@@ -36,3 +37,9 @@ def normal_stream():
     # type: () -> Any
     torch.manual_seed(1)
     return [round(value, 3) for value in torch.FloatTensor(20).normal_().tolist()[:2]]
+
+
+def loader_draws_no_seed():
+    # type: () -> Any
+    torch.manual_seed(1)
+    return next(iter(DataLoader(list(range(6)), 6, shuffle=True))).tolist()

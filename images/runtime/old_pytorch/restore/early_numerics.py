@@ -1,9 +1,10 @@
-"""Arithmetic whose results changed in 0.4."""
+"""Arithmetic and random streams that changed in 0.4."""
 
 from __future__ import absolute_import
 
 import torch
 from torch.nn import functional
+from torch.utils import data
 
 from ... import MYPY
 from ..wrapping import for_old_code, on_tensors
@@ -87,3 +88,18 @@ def normal_stream(written_for):
     plain = torch.Tensor.normal_
     for_old_layers(torch.Tensor, "normal_", normal)
     for_old_code(torch, "randn", randn)
+
+
+def loader_draws_no_seed(written_for):
+    # type: (Release) -> None
+    def iterate(inner, self):
+        # type: (Any, Any) -> Any
+        # PyTorch's own batch sampler draws nothing before the first batch, so only the seed is taken back.
+        if self.num_workers or type(self.batch_sampler) is not data.BatchSampler:
+            return inner(self)
+        state = torch.get_rng_state()
+        batches = inner(self)
+        torch.set_rng_state(state)
+        return batches
+
+    for_old_layers(data.DataLoader, "__iter__", iterate)
