@@ -19,6 +19,8 @@ _LAYERS = (
     "torch.utils.data.",
     "torchvision.models.",
     "torchvision.ops.",
+    "torchvision.transforms.",
+    "torchvision.utils.",
     __name__.rpartition(".")[0] + ".schedulers.",  # It has the base class's old methods.
 )
 # These may stand between a layer and the code that runs it.
