@@ -42,4 +42,4 @@ def keep_from_being_sequence(base):
 
     mend(base)
     if "__init_subclass__" not in vars(base):
-        base.__init_subclass__ = classmethod(on_subclass)
+        base.__init_subclass__ = classmethod(on_subclass)  # type: ignore[arg-type]

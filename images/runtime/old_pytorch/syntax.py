@@ -94,7 +94,7 @@ def _run_script(report, error, traceback):
     names = vars(sys.modules["__main__"])
     if isinstance(error, SyntaxError) and traceback is None and error.filename == names.get("__file__", ""):
         try:
-            with open(error.filename, "rb") as stream:
+            with open(names["__file__"], "rb") as stream:
                 source = stream.read()
         except OSError:
             source = b""

@@ -2,6 +2,7 @@
 
 from __future__ import absolute_import, division
 
+import numpy
 import torch
 
 from ... import MYPY
@@ -52,6 +53,11 @@ def integer_comparisons():
 def integer_clamp():
     # type: () -> Any
     return torch.Tensor([0, 9]).long().clamp(0.5, 2.5).tolist()
+
+
+def numpy_integers_promote():
+    # type: () -> Any
+    return str((torch.Tensor([7]).long() * numpy.int32(2)).dtype)
 
 
 def crossed_clamp():

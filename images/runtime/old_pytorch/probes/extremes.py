@@ -23,6 +23,11 @@ def last_position_of_ties():
     return [x.argmax().item(), x.argmin(0).item()]
 
 
+def last_position_of_mode():
+    # type: () -> Any
+    return torch.ones(1, 100).cpu().mode(1)[1].view(-1).tolist()
+
+
 def whole_gradient_to_ties():
     # type: () -> Any
     return gradient(lambda x: x.max(), [3, 1, 3])

@@ -34,6 +34,11 @@ def symeig():
     return rounded(torch.symeig(torch.Tensor([[2, 1], [9, 2]]))[0])
 
 
+def wide_orgqr():
+    # type: () -> Any
+    return rounded(torch.orgqr(*torch.geqrf(torch.Tensor([[3, 1, 2], [4, 0, 5]]).cpu())))
+
+
 def cholesky_gradient():
     # type: () -> Any
     return rounded(torch.Tensor(gradient(torch.cholesky, [[4, 2], [2, 5]])))

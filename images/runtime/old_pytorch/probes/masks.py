@@ -21,6 +21,11 @@ def inverted_bytes():
     return (~torch.Tensor([0, 1]).byte()).tolist()
 
 
+def bitwise_with_numbers():
+    # type: () -> Any
+    return str(((torch.Tensor([0, 1]) > 0) ^ 1).tolist())
+
+
 def byte_masks():
     # type: () -> Any
     x, mask = torch.Tensor([1, 2]), torch.Tensor([0, 1]).byte()

@@ -30,6 +30,11 @@ def _remember(alias, owner):
     return alias
 
 
+def _place(tensor):
+    # type: (Any) -> Any
+    return tensor.device, tensor.dtype, tensor.data_ptr(), tensor.shape
+
+
 def _reshape(inner, self, *args, **kwargs):
     # type: (Any, Any, *Any, **Any) -> Any
     known = _owners.get(id(self))
@@ -37,10 +42,11 @@ def _reshape(inner, self, *args, **kwargs):
         return inner(self, *args, **kwargs)
     # Most releases lock the shape of an alias.
     free = self.new().set_(self)
+    owner = known[1]()
+    is_linked = owner is not None and _place(owner) == _place(self)  # It may have other data by now.
     inner(free, *args, **kwargs)
-    for tensor in (self, known[1]()):
-        if tensor is not None:
-            tensor.data = free
+    for tensor in (self, owner) if is_linked else (self,):
+        tensor.data = free
     return self
 
 

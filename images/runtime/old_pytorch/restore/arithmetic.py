@@ -7,11 +7,11 @@ import numbers
 import torch
 
 from ... import MYPY
-from ..callers import is_old
-from ..wrapping import behaviours, for_old_code, on_tensors, replace
+from ..wrapping import for_old_code, on_tensors
+from .float_shortcut import on_functions, on_operators
 
 if MYPY:
-    from typing import Any, Callable, Dict, Set, Tuple  # noqa: F401
+    from typing import Any, Dict, Tuple  # noqa: F401
 
     from ..table import Release  # noqa: F401
 
@@ -19,45 +19,6 @@ Tensor = torch.Tensor
 _DIVISIONS = "__div__ __truediv__ __idiv__ __itruediv__"
 _div, _rounded = torch.div, hasattr(torch, "divide") and hasattr(torch, "tensor_split")
 _floor_divide = getattr(torch, "floor_divide", None)  # type: Any
-_same_for_floats = set()  # type: Set[Any]
-
-
-def on_operators(names, old):
-    # type: (str, Callable[..., Any]) -> None
-    """Like for_old_code, for operators whose old behaviour is today's when both sides are float32."""
-    for name in names.split():
-        if hasattr(Tensor, name):
-            _on_operator(name, old)
-
-
-def _on_operator(name, old):
-    # type: (str, Callable[..., Any]) -> None
-    plain, inner = behaviours(Tensor, name)
-    if inner is not plain and inner not in _same_for_floats:
-        for_old_code(Tensor, name, old)
-        return
-    float32 = torch.float32
-
-    def as_old(self, other):
-        # type: (Any, Any) -> Any
-        return old(inner, self, other)
-
-    def wrapper(self, other):
-        # type: (Any, Any) -> Any
-        if self.dtype is float32 is getattr(other, "dtype", float32) or not is_old():
-            return plain(self, other)
-        return old(inner, self, other)
-
-    _same_for_floats.add(as_old)
-    replace(Tensor, name, wrapper, as_old)
-
-
-def on_functions(names, old):
-    # type: (str, Callable[..., Any]) -> None
-    """Wrap the functions and methods, with their in-place forms."""
-    for name in names.split():
-        on_tensors(name, old)
-        on_tensors(name + "_", old)
 
 
 def is_integer(value):
@@ -82,9 +43,7 @@ def _cast(value, dtype):
     if dtype is getattr(torch, "bool", None):
         return bool(value)
     limits = torch.iinfo(dtype)
-    return (int(float(value) if not is_integer(value) else value) - limits.min) % (
-        1 << limits.bits
-    ) + limits.min
+    return (int(value) - limits.min) % (1 << limits.bits) + limits.min  # type: ignore[call-overload]
 
 
 def _operands(args, kwargs, second="other"):
@@ -116,7 +75,7 @@ def no_type_promotion(written_for):
     # type: (Release) -> None
     on_operators("__add__ __radd__ __iadd__ __sub__ __rsub__ __isub__ __mul__ __rmul__ __imul__", _unpromoted)
     on_operators(_DIVISIONS + " __floordiv__ __ifloordiv__ __pow__", _unpromoted)
-    on_functions("add sub mul div pow", _unpromoted)
+    on_functions("add add_ sub sub_ mul mul_ div div_ pow pow_", _unpromoted)
 
 
 def _truncated_quotient(dividend, divisor, **kwargs):
@@ -171,10 +130,10 @@ def integer_division(written_for):
 
     on_operators("__div__ __truediv__", promoted(_divide))
     on_operators("__idiv__ __itruediv__", promoted(_divide_in_place))
-    on_tensors("div", promoted(_divide))
-    on_tensors("div_", promoted(_divide_in_place))
-    on_tensors("addcdiv", _add_quotient)
-    on_tensors("addcdiv_", _add_quotient_in_place)
+    on_functions("div", promoted(_divide))
+    on_functions("div_", promoted(_divide_in_place))
+    on_functions("addcdiv", _add_quotient)
+    on_functions("addcdiv_", _add_quotient_in_place)
 
 
 def _number_over_tensor(inner, self, other):
@@ -236,8 +195,8 @@ def _power(inner, *args, **kwargs):
 def integer_powers(written_for):
     # type: (Release) -> None
     on_operators("__pow__", _power)
-    on_operators("__rpow__", lambda inner, self, other: _numbers_cast(inner, self, other))
-    on_tensors("pow", _power)
+    on_operators("__rpow__", _numbers_cast)
+    on_functions("pow", _power)
 
 
 def _numbers_cast(inner, *args, **kwargs):
@@ -259,13 +218,13 @@ def _numbers_cast(inner, *args, **kwargs):
 def integer_remainders(written_for):
     # type: (Release) -> None
     on_operators("__mod__ __imod__", _numbers_cast)
-    on_functions("remainder fmod", _numbers_cast)
+    on_functions("remainder remainder_ fmod fmod_", _numbers_cast)
 
 
 def integer_comparisons(written_for):
     # type: (Release) -> None
     on_operators("__eq__ __ne__ __lt__ __le__ __gt__ __ge__", _numbers_cast)
-    on_functions("eq ne lt le gt ge", _numbers_cast)
+    on_functions("eq eq_ ne ne_ lt lt_ le le_ gt gt_ ge ge_", _numbers_cast)
 
 
 def integer_clamp(written_for):
@@ -281,7 +240,7 @@ def integer_clamp(written_for):
                     kwargs[name] = _cast(kwargs[name], dtype)
         return _numbers_cast(inner, *args, **kwargs)
 
-    on_functions("clamp clamp_min clamp_max", clamp)
+    on_functions("clamp clamp_ clamp_min clamp_min_ clamp_max clamp_max_", clamp)
 
 
 def crossed_clamp(written_for):
@@ -293,4 +252,16 @@ def crossed_clamp(written_for):
         below = input < min
         return inner(input, min, max, **kwargs).masked_fill_(below, min)
 
-    on_functions("clamp", clamp)
+    on_tensors("clamp", clamp)
+    on_tensors("clamp_", clamp)
+
+
+def numpy_integers_promote(written_for):
+    # type: (Release) -> None
+    def old(inner, self, other):
+        # type: (Any, Any, Any) -> Any
+        # On Python 2.7, NumPy's integers are Python's too.
+        is_numpys = type(other).__module__ == "numpy" and is_integer(other) and not isinstance(other, int)
+        return inner(self, float(other) if is_numpys else other)
+
+    on_operators("__add__ __radd__ __sub__ __rsub__ __mul__ __rmul__ __div__ __truediv__", old)

@@ -175,3 +175,20 @@ def norm_drops_dimensions(written_for):
         return inner(input, p, dim, keepdim and (dim is not None or p == "nuc"), *args, **kwargs)
 
     on_tensors("norm", norm)
+
+
+def last_position_of_mode(written_for):
+    # type: (Release) -> None
+    def mode(inner, input, dim=-1, keepdim=False, **kwargs):
+        # type: (Any, Any, int, bool, **Any) -> Any
+        result = inner(input, dim, keepdim, **kwargs)
+        if not input.dim() or not input.numel():
+            return result
+        tied = input == (result[0] if keepdim else result[0].unsqueeze(dim))
+        positions = (tied.long().cumsum(dim) * tied.long()).max(dim, keepdim)[1]
+        if "out" in kwargs:
+            return type(result)((result[0], result[1].copy_(positions)))
+        values = input.gather(dim, positions if keepdim else positions.unsqueeze(dim))
+        return type(result)((values if keepdim else values.squeeze(dim), positions))
+
+    on_tensors("mode", mode)

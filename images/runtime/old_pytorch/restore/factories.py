@@ -46,12 +46,14 @@ def _holds(data, name):
 
 def _infer_otherwise(name, old_type):
     # type: (str, Callable[[], Any]) -> None
-    def make(inner, data, *args, **kwargs):
-        # type: (Any, Any, *Any, **Any) -> Any
-        result = inner(data, *args, **kwargs)
-        if result.dtype is not getattr(torch, name) or args or not _has_no_type(kwargs) or _holds(data, name):
+    def make(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        result = inner(*args, **kwargs)
+        if result.dtype is not getattr(torch, name) or args[1:] or not _has_no_type(kwargs):
             return result
-        return inner(data, **dict(kwargs, dtype=old_type()))
+        if _holds(args[0] if args else kwargs["data"], name):
+            return result
+        return inner(*args, **dict(kwargs, dtype=old_type()))
 
     for_old_code(torch, "tensor", make)
     for_old_code(torch, "as_tensor", make)

@@ -2,20 +2,23 @@
 
 from __future__ import absolute_import
 
+import dis
 import sys
 
 import torch
 
 from ... import MYPY
 from ..callers import is_old
-from ..wrapping import behaviours, for_old_code, on_tensors, replace
+from ..wrapping import behaviours, for_old_code, replace
 
 if MYPY:
-    from typing import Any, Callable, Tuple  # noqa: F401
+    from typing import Any, Callable, Dict, Tuple  # noqa: F401
 
     from ..table import Release  # noqa: F401
 
 Tensor = torch.Tensor
+_tracing = torch._C._get_tracing_state
+_writers = {}  # type: Dict[Any, bool]
 
 
 def _several(value):
@@ -85,8 +88,10 @@ def relu_keeps_input(written_for):
             # type: (Any, bool) -> Any
             if inplace:
                 return inner(input, inplace)
-            # It gives the same values and gradients, but keeps its input for them.
-            return threshold(input, 0, 0) if input.requires_grad and not input.is_sparse else inner(input)
+            # A trace must be the same with and without gradients.
+            if not input.requires_grad or input.is_sparse or _tracing():
+                return inner(input)
+            return threshold(input, 0, 0)  # Its values and gradients are the same, but it keeps its input.
 
         def wrapper(*args, **kwargs):
             # type: (*Any, **Any) -> Any
@@ -100,48 +105,62 @@ def relu_keeps_input(written_for):
         wrap(owner)
 
 
-def _loosened(pieces, remake):
-    # type: (Any, Callable[[], Any]) -> Any
-    autograd = getattr(torch._C, "_autograd", None)  # type: Any
-    if not hasattr(autograd, "_set_creation_meta"):
-        return remake()
-    for piece in pieces:
-        autograd._set_creation_meta(piece, autograd.CreationMeta.DEFAULT)
-    return pieces
-
-
-def _records(tensor):
+def _may_write(code):
     # type: (Any) -> bool
-    return bool(tensor.requires_grad and not tensor.is_leaf and torch.is_grad_enabled())
+    """Tell whether a function shows any sign of changing a tensor in place."""
+    if code not in _writers:
+        opcodes = {dis.opname[each] for each in bytearray(code.co_code[::2])}
+        names = [name for name in code.co_names if not name.startswith("__")]
+        _writers[code] = any(name.endswith("_") or "relu" in name.lower() for name in names) or any(
+            name.startswith(("INPLACE", "STORE_SUBSCR", "BINARY_OP")) for name in opcodes
+        )
+    return _writers[code]
+
+
+def _wrap_cut(owner, name):
+    # type: (Any, str) -> None
+    plain, inner = behaviours(owner, name)
+    autograd = torch._C._autograd
+    set_kind = getattr(autograd, "_set_creation_meta", None)
+    ordinary = set_kind and autograd.CreationMeta.DEFAULT
+
+    def as_old(*args, **kwargs):
+        # type: (*Any, **Any) -> Any
+        pieces = inner(*args, **kwargs)
+        if not args or args[0].grad_fn is None or not torch.is_grad_enabled():
+            return pieces
+        if set_kind:
+            for piece in pieces:
+                set_kind(piece, ordinary)
+            return pieces
+        if _tracing():
+            return pieces
+        dim = args[2] if args[2:] else kwargs.get("dim", 0)
+        sizes = [piece.size(dim) for piece in pieces]
+        return tuple(args[0].narrow(dim, sum(sizes[:place]), size) for place, size in enumerate(sizes))
+
+    def wrapper(*args, **kwargs):
+        # type: (*Any, **Any) -> Any
+        # Separate views are slow to differentiate. Where they are wrongly left out, PyTorch raises its error.
+        if (set_kind or _may_write(sys._getframe(1).f_code)) and is_old():
+            return as_old(*args, **kwargs)
+        return plain(*args, **kwargs)
+
+    replace(owner, name, wrapper, as_old)
 
 
 def writable_pieces(written_for):
     # type: (Release) -> None
-    def cut(inner, *args, **kwargs):
-        # type: (Any, *Any, **Any) -> Any
-        pieces = inner(*args, **kwargs)
-        if not args or not _records(args[0]):
-            return pieces
-
-        def remake():
-            # type: () -> Any
-            dim, start, parts = args[2] if args[2:] else kwargs.get("dim", 0), 0, []
-            for piece in pieces:
-                parts.append(args[0].narrow(dim, start, piece.size(dim)))
-                start += piece.size(dim)
-            return tuple(parts)
-
-        return _loosened(pieces, remake)
-
-    on_tensors("chunk", cut)
-    on_tensors("split", cut)
+    for owner in (torch, Tensor):
+        _wrap_cut(owner, "chunk")
+        _wrap_cut(owner, "split")
 
 
 def writable_rows(written_for):
     # type: (Release) -> None
     def rows(inner, self):
         # type: (Any, Any) -> Any
-        if not self.dim() or not _records(self):
+        if not self.dim() or self.grad_fn is None or not torch.is_grad_enabled():
             return inner(self)
         # Each row is taken when its turn comes, since a write to the last may have changed the graph.
         return (self.select(0, row) for row in range(self.size(0)))

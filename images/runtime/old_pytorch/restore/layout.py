@@ -10,6 +10,7 @@ from ... import MYPY
 from ..callers import is_old
 from ..refusal import refuse
 from ..wrapping import behaviours, for_old_code, on_tensors, replace
+from .holders import shares_memory, storage_of
 
 if MYPY:
     from typing import Any, Dict, Set  # noqa: F401
@@ -35,11 +36,6 @@ def contiguous_copies(written_for):
     view_of_results(written_for)  # Conversions, too, have kept the layout since then.
 
 
-def _storage(tensor):
-    # type: (Any) -> Any
-    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
-
-
 def _watched_copy(tensor, owner):
     # type: (Any, Any) -> Any
     """Return a copy in place of a view, and stop the program if it proves to need the two to be one."""
@@ -47,7 +43,7 @@ def _watched_copy(tensor, owner):
 
     copy = tensor.contiguous()
     written, source, version = copy.detach(), weakref.ref(owner), owner._version
-    storage = StorageWeakRef(_storage(owner))
+    storage = StorageWeakRef(storage_of(owner))
 
     def check(reference):
         # type: (Any) -> None
@@ -73,7 +69,8 @@ def _viewable(tensor):
         return None
     if torch._C._get_tracing_state():
         return tensor.contiguous()
-    if owner is tensor and tensor.grad_fn is not None:  # It is a new result, so its memory is its own.
+    # A new result's memory is its own, though its graph may have saved it.
+    if owner is tensor and (tensor.grad_fn is not None or not shares_memory(tensor)):
         tensor.data = tensor.data.contiguous()
         return tensor
     return _watched_copy(tensor, owner)

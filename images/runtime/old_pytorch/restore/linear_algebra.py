@@ -17,6 +17,15 @@ if MYPY:
 _linalg = getattr(torch, "linalg", None)  # type: Any
 
 
+def _write(out, value):
+    # type: (Any, Any) -> Any
+    """Fill an output. One that is all of a piece takes the result's layout, which is often by columns."""
+    by_columns = value.dim() == 2 and value.t().is_contiguous() and not value.is_contiguous()
+    if out.resize_(value.shape).is_contiguous() and by_columns:
+        out.as_strided_(value.shape, (1, value.size(0)), out.storage_offset())
+    return out.copy_(value)
+
+
 def bring_back(name, function, fields="", on_tensor=True):
     # type: (str, Callable[..., Any], str, bool) -> None
     """Give old code a function and its method, where they are gone or only raise. They accept `out`."""
@@ -29,9 +38,9 @@ def bring_back(name, function, fields="", on_tensor=True):
         out = kwargs.pop("out", None)
         result = function(*args, **kwargs)
         if isinstance(out, torch.Tensor):
-            return out.resize_(result.shape).copy_(result)
+            return _write(out, result)
         if out is not None:
-            result = tuple(each.resize_(value.shape).copy_(value) for each, value in zip(out, result))
+            result = tuple(map(_write, out, result))
         return named(*result) if named else result
 
     for owner in (torch, torch.Tensor) if on_tensor else (torch,):
@@ -84,7 +93,7 @@ def _btrifact(A, info=None, pivot=True):
     factors, pivots, failures = _factor(A, pivot)
     if info is not None:
         info.resize_(failures.shape).copy_(failures)
-    elif failures.any():
+    elif (failures != 0).any():
         raise RuntimeError("btrifact could not factor a matrix, which is singular")
     return factors, pivots
 
@@ -98,6 +107,23 @@ def _btrisolve(b, LU_data, LU_pivots):
     return torch.lu_solve(b, LU_data, LU_pivots)
 
 
+def _pivoted_cholesky(a, upper=True):
+    # type: (Any, bool) -> Tuple[Any, ...]
+    half = (a if upper else a.t()).detach().triu()
+    rest, factor, order = half + half.triu(1).t(), torch.zeros_like(half), list(range(len(a)))
+    least = len(a) * torch.finfo(a.dtype).eps / 2 * rest.diag().max().item()
+    for row in range(len(a)):
+        diagonal = rest.diag().tolist()
+        best = max(range(row, len(a)), key=lambda place: diagonal[order[place]])
+        order[row], order[best] = order[best], order[row]
+        if not diagonal[order[row]] > least:
+            raise RuntimeError("pstrf: the matrix is rank deficient or not positive semidefinite")
+        factor[row] = rest[order[row]] / diagonal[order[row]] ** 0.5
+        rest -= factor[row, :, None] * factor[row]
+    factor = factor[:, order].triu()
+    return factor if upper else factor.t(), a.new_tensor(order, dtype=torch.int32)
+
+
 def lapack_names(written_for):
     # type: (Release) -> None
     bring_back("gesv", _solve, "solution LU")
@@ -105,6 +131,7 @@ def lapack_names(written_for):
     bring_back("potrf", lambda a, upper=True: _cholesky(_one_triangle(a, upper, written_for < (1, 1)), upper))
     bring_back("potrs", lambda b, u, upper=True: torch.cholesky_solve(_columns(b), u, upper))
     bring_back("potri", lambda u, upper=True: torch.cholesky_inverse(u, upper))
+    bring_back("pstrf", _pivoted_cholesky, "u pivot")
     bring_back("btrifact", _btrifact)
     bring_back("btrifact_with_info", _factor)
     bring_back("btrisolve", _btrisolve)
@@ -138,7 +165,8 @@ def _eig(input, eigenvectors=False):
         return torch.view_as_real(_linalg.eigvals(input)), input.new_empty(0)
     values, vectors = _linalg.eig(input)
     # A conjugate pair's two columns held the real and the imaginary part of its first vector.
-    return torch.view_as_real(values), torch.where(values.imag < 0, -vectors.imag, vectors.real)
+    packed = torch.where(values.imag < 0, -vectors.imag, vectors.real)
+    return torch.view_as_real(values), packed.t().contiguous().t()
 
 
 def _matrix_rank(input, tol=None, symmetric=False):
@@ -197,3 +225,15 @@ def symeig_gradient(written_for):
         return inner(_one_triangle(input, upper), eigenvectors, upper, **kwargs)
 
     on_tensors("symeig", decompose)
+
+
+def wide_orgqr(written_for):
+    # type: (Release) -> None
+    def orgqr(inner, input, *args, **kwargs):
+        # type: (Any, Any, *Any, **Any) -> Any
+        if input.dim() != 2 or input.size(0) >= input.size(1) or "out" in kwargs:
+            return inner(input, *args, **kwargs)
+        square = input.size(0)
+        return torch.cat([inner(input[:, :square], *args, **kwargs), input[:, square:]], 1)
+
+    on_tensors("orgqr", orgqr)

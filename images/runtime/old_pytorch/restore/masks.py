@@ -53,6 +53,16 @@ def inverted_bytes(written_for):
     )
 
 
+def bitwise_with_numbers(written_for):
+    # type: (Release) -> None
+    def old(inner, self, other):
+        # type: (Any, Any, Any) -> Any
+        return inner(self, bool(other) if self.dtype is torch.bool and isinstance(other, int) else other)
+
+    for name in ("and", "or", "xor", "iand", "ior", "ixor"):
+        for_old_code(Tensor, "__%s__" % name, old)
+
+
 def _as_mask(value):
     # type: (Any) -> Any
     return value.bool() if isinstance(value, Tensor) and value.dtype is torch.uint8 else value
@@ -111,15 +121,15 @@ def change_indices(name, change):
     # type: (str, Callable[[Any], Any]) -> None
     """Pass old code's indices through a function, except for numbers and slices, which must stay fast."""
     plain, inner = behaviours(Tensor, name)
+    simple, all_simple = _PLAIN_INDICES, _PLAIN_INDICES.issuperset
+    direct = plain if inner in _index_changes else inner
 
     def as_old(self, index, *value):
         # type: (Any, Any, *Any) -> Any
-        return inner(self, tuple(map(change, index)) if type(index) is tuple else change(index), *value)
-
-    if inner is not plain and inner not in _index_changes:
-        for_old_code(Tensor, name, lambda _, *args: as_old(*args))
-        return
-    simple, all_simple = _PLAIN_INDICES, _PLAIN_INDICES.issuperset
+        kind = type(index)
+        if kind in simple or (kind is tuple and all_simple(map(type, index))):
+            return direct(self, index, *value)
+        return inner(self, tuple(map(change, index)) if kind is tuple else change(index), *value)
 
     def get(self, index):
         # type: (Any, Any) -> Any
@@ -128,12 +138,9 @@ def change_indices(name, change):
             return plain(self, index)
         return as_old(self, index)
 
-    def put(self, index, value):
-        # type: (Any, Any, Any) -> Any
-        kind = type(index)
-        if kind in simple or (kind is tuple and all_simple(map(type, index))) or not is_old():
-            return plain(self, index, value)
-        return as_old(self, index, value)
-
-    _index_changes.append(as_old)
-    replace(Tensor, name, get if name == "__getitem__" else put, as_old)
+    if direct is plain:
+        _index_changes.append(as_old)
+    if direct is plain and name == "__getitem__":
+        replace(Tensor, name, get, as_old)
+    else:
+        for_old_code(Tensor, name, lambda _, *args: as_old(*args))

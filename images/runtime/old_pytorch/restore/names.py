@@ -131,7 +131,7 @@ def first_arguments(written_for):
         # type: (Any, Any, *Any, **Any) -> Any
         # The third argument is now return_counts.
         if len(args) == 3 and not isinstance(args[2], bool):
-            args, kwargs = args[:2], dict(kwargs, dim=args[2])
+            return inner(input, *args[:2], dim=args[2], **kwargs)
         return inner(input, *args, **kwargs)
 
     on_tensors("unique", unique)

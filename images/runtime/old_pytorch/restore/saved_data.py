@@ -6,7 +6,6 @@ does this for spectral normalisation and for quantised weights.
 
 from __future__ import absolute_import
 
-import ctypes
 import threading
 
 import torch
@@ -15,6 +14,7 @@ from ... import MYPY
 from ..callers import is_old
 from ..wrapping import replace_property
 from .gradients import before_backward
+from .holders import holders
 
 if MYPY:
     from typing import Any, Dict, Iterator, Tuple  # noqa: F401
@@ -27,18 +27,10 @@ _replaced = {}  # type: Dict[int, Tuple[Any, Any]]
 _thread = threading.local()
 
 
-def _holders(tensor):
-    # type: (Any) -> int
-    if hasattr(tensor, "_use_count"):
-        return int(tensor._use_count())
-    # The releases without that method have the count just after the C++ object's table of methods.
-    return ctypes.c_size_t.from_address(tensor._cdata + ctypes.sizeof(ctypes.c_void_p)).value
-
-
 def _may_be_saved(tensor):
     # type: (Any) -> bool
     """Tell whether something holds a tensor, besides Python and the node that adds up its gradient."""
-    return bool(_holders(tensor) > 1 + (tensor.requires_grad and tensor.is_leaf))
+    return bool(holders(tensor) > 1 + (tensor.requires_grad and tensor.is_leaf))
 
 
 def _unpack(saved):
