@@ -22,9 +22,11 @@ AS_ON_0_3 = [3.0, 66.7, [0, 1, 1], [0, 0, 1]]
 TRAINS = "import torch; torch.nn.Linear(1, 1)(torch.ones(1)).backward(); print('trained')"
 LOGS = """import glob, torch, tensorflow as tf
 writer = tf.summary.FileWriter("/tmp/logs")
-writer.add_summary(tf.Summary(value=[tf.Summary.Value(tag="loss", simple_value=torch.ones(2).sum().item())]), 1)
+value = tf.Summary.Value(tag="loss", simple_value=torch.ones(2).sum().item())
+writer.add_summary(tf.Summary(value=[value]), 1)
 writer.close()
-print([v.simple_value for e in tf.train.summary_iterator(glob.glob("/tmp/logs/*")[0]) for v in e.summary.value])
+events = tf.train.summary_iterator(glob.glob("/tmp/logs/*")[0])
+print([one.simple_value for event in events for one in event.summary.value])
 """
 
 

@@ -81,4 +81,6 @@ def records_of(records: Sequence[build_cache.Record], stages: set[str]) -> list[
 
 def _builders(plan: Plan) -> set[str]:
     """Return the stages on which a project's packages are installed."""
-    return {"python"} if plan.arguments["PACKAGES_BUILDER"] == "python" else {"python", "compiler", "keras"}
+    if plan.arguments["PACKAGES_BUILDER"] == "python":
+        return {"python"}
+    return {"python", "compiler", "keras", "numpy"}

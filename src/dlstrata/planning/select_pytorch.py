@@ -122,6 +122,8 @@ def with_packages(
         pin = exact_pin(asked.specifier)
         if pin and series(pin) != series(version) and chosen.is_real and "torchvision" not in given:
             notes.append(f"{asked.evidence} is overruled: PyTorch {chosen.version} needs {version}.")
+    if (board := packages.get("tensorboard")) and "tensorboard" in needs.signs and "tensorboard" not in given:
+        packages["tensorboard"] = replace(board, specifier=">=1.15")  # PyTorch refuses an earlier one.
     if chosen.version != held:
         packages = {"torch": Declared("torch", f"=={chosen.version}", chosen.origin.evidence)} | packages
     return replace(found, packages=packages, guessed=found.guessed - {"torchvision"}, warnings=notes)

@@ -224,16 +224,8 @@ def _runtime(best: Candidate, gpus: Gpus, forced: bool) -> str:
 
 def _why_no_gpu(best: Candidate, needs: Needs, gpus: Gpus, ranked: ranking.Ranking) -> str:
     reasons = [verdicts.judge(best.file, best.file.lock(), gpus).problem(best.backend)]
-    if best.pytorch and best.backend == "pytorch":
-        python = best.file.stack.python
-        reasons = [
-            f"no PyTorch that it can have on Python {python} serves {gpus.cards[0].name} and its driver"
-        ]
-        if other := ranked.best_on_gpu():
-            lacks = [f"{needs.demands[d][0]} needs {''.join(d)}" for d in other.unmet if d not in best.unmet]
-            reasons.append(
-                f"{other.file.stack.name} does not suit it" + "".join(f", since {t}" for t in lacks[:1])
-            )
+    if best.backend == "pytorch":
+        reasons = [_why_no_gpu_for_pytorch(best, ranked.best_on_gpu(), needs, gpus)]
     elif move := best.moves.get("tensorflow"):
         reasons = [f"{move.evidence} calls for TensorFlow {move.version}, whose CUDA cannot use this card"]
     elif best.backend == "theano" and not compatibility.suits_pygpu(
@@ -244,6 +236,22 @@ def _why_no_gpu(best: Candidate, needs: Needs, gpus: Gpus, ranked: ranking.Ranki
     elif needs.eager and best.backend == "tensorflow" and best.file.stack.has_tensorflow_1:
         reasons.append(f"the bridge does not serve the eager execution of {needs.eager}")
     return f"Only the CPU can run this code correctly here: {', and '.join(filter(None, reasons))}."
+
+
+def _why_no_gpu_for_pytorch(best: Candidate, other: Candidate | None, needs: Needs, gpus: Gpus) -> str:
+    """`other` is the best of the candidates that can use the card."""
+    card = gpus.cards[0].name + (f" with driver {gpus.driver}" if gpus.driver else "")
+    cause = f"no PyTorch that it can have on Python {best.file.stack.python} serves {card}"
+    if other is None:
+        return cause
+    if lacked := [demand for demand in other.unmet if demand not in best.unmet]:
+        return f"{cause}, and {needs.demands[lacked[0]][0]} needs {''.join(lacked[0])}"
+    declared = [one.evidence for one in needs.declared if one.name == "python" and one.specifier]
+    sign = f", going by {declared[0]}" if declared else ""
+    return (
+        f"{cause}, which it was written for{sign}. "
+        f"If it computes the same on Python {other.file.stack.python}, add {other.file.option}"
+    )
 
 
 def _add_extras(choice: Choice, needs: Needs, file: StackFile) -> None:

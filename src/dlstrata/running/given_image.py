@@ -220,7 +220,8 @@ def _check_contents(made: Plan, image: GivenImage, made_for: Description | None)
     if (chosen := selection.pytorch) and chosen.is_too_old:
         raise BadInput(
             f"The code is for PyTorch {chosen.origin.version}, going by {chosen.origin.evidence}, and "
-            f"{image.name} has {chosen.version}. {_EXPORT}\nTo run it anyway, add: --pytorch {chosen.behaves_as}"
+            f"{image.name} has {chosen.version}. {_EXPORT}\n"
+            f"To run it anyway, add: --pytorch {chosen.behaves_as}"
         )
     for extra in {*selection.image.extras, *selection.late_extras} - set(image.extras):
         if extra in selection.late_extras:  # The command itself starts it.

@@ -68,7 +68,8 @@ def test_a_base_replaces_the_cuda_layer():
 
 def render(extras=None, standalone=None):
     image = variant.choose(NINE, None, extras, None)
-    made = dataclasses.replace(plan.make(image, NINE.lock()), sources={"source-0": "a.tar.gz"})
+    sources = {"source-0": "a.tar.gz", "source-1": "b.tar.gz"}
+    made = dataclasses.replace(plan.make(image, NINE.lock()), sources=sources, on_pytorch={"source-1"})
     return dockerfile.render(image, made, standalone)
 
 

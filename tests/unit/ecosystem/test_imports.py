@@ -43,6 +43,9 @@ def generator(monkeypatch):
         ("concurrent.futures", "futures"),
         ("builtins", "future"),
         ("past.utils", "future"),
+        ("torch_geometric.nn", "torch-geometric"),
+        ("ignite.engine", "pytorch-ignite"),
+        ("pyro.infer", "pyro-ppl"),
     ],
 )
 def test_an_import_names_its_package(module, package):
@@ -63,6 +66,7 @@ def test_an_import_names_its_package(module, package):
         "caffe",
         "pylearn2",
         "pil",
+        "apex",
     ],
 )
 def test_a_name_with_no_genuine_package_is_not_guessed(module):
@@ -121,6 +125,7 @@ def test_a_rare_import_names_its_package(module, package):
     [
         *("loader", "dataset", "test_server", "word2vec", "genpy", "utils", "#", "resnet", "unet", "metrics"),
         *("capsule", "inputs", "noise", "bbox", "tsne", "saliency", "focal_loss", "control", "stft"),
+        *("apex", "torchsample", "encoding"),
     ],
 )
 def test_a_module_that_a_project_may_lack_brings_nothing(module):

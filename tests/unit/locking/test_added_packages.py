@@ -12,7 +12,7 @@ from support.conda_channel import record, serve_channel
 from support.mirror import Mirror
 from support.projects import clone_from, wheel, write
 
-from dlstrata.build import plan
+from dlstrata.build import dockerfile, plan
 from dlstrata.errors import BadInput, Failed
 from dlstrata.gpus.cards import Gpus
 from dlstrata.locking import lock
@@ -254,6 +254,29 @@ def test_what_a_source_package_needs_to_build_is_locked_in_order(release, added,
     assert [file.partition("-")[0] for file in packages["src"].built_with] == ["cython", "under", "runner"]
     assert packages["runner"].use == "build"
     assert "runner" not in lockfile.importable(packages.values())
+
+
+@pytest.mark.parametrize(
+    ("script", "parent", "tools"),
+    [
+        ("from torch.utils.cpp_extension import CppExtension", "pytorch-py36", ["torch"]),
+        ("setup(setup_requires=['helper'])", "pytorch-py36", ["torch", "helper"]),
+        ("import numpy", "pytorch-py36", []),
+        ("import torch", "cuda9.2-cudnn7", []),
+    ],
+)
+def test_only_a_build_that_needs_pytorch_sees_the_images_own(release, added, tmp_path, script, parent, tools):
+    release("src", "1", path=source(tmp_path, "src", setup_py=script))
+    release("helper", "1", needs=["torch"])
+    assert "torch" not in added('layers.packages.pypi.src = "*"', parent)
+    file = loader.load(tmp_path / "mine.toml")
+    (built,) = [package for package in file.lock().packages if package.name == "src"]
+    assert [name.partition("-")[0] for name in built.built_with] == tools
+    image = variant.choose(file, None, None, None)
+    made = plan.make(image, file.lock())
+    (stage,) = made.sources
+    assert "torch" not in made.texts[f"files/{stage}/source.json"]
+    assert ("target=/dlstrata-build/stack" in dockerfile.render(image, made)) == bool(tools)
 
 
 def test_a_requirement_that_cannot_be_had_gives_way_with_a_notice(release, tmp_path, monkeypatch):

@@ -243,6 +243,11 @@ def test_a_name_of_an_early_torchvision_gets_that_release_on_any_card(found):
     assert "torchvision==0.2.0" in found(code, "2018-12-25", "RTX 4090")["packages"]
 
 
+def test_pytorchs_own_summaries_get_a_tensorboard_that_it_accepts(found):
+    packages = found(TORCH + "from torch.utils.tensorboard import SummaryWriter", "2019-05-20")["packages"]
+    assert {"tensorboard>=1.15", "pillow", "future"} <= set(packages)
+
+
 def test_code_without_pytorch_gets_none(found):
     result = found({"train.py": KERAS, "requirements.txt": "keras\ntorch==1.0.1"})
     assert (result["backends"], result["packages"], result["pytorch"]) == (["tensorflow"], [], None)
