@@ -1,5 +1,6 @@
 """The keys of a module's state, as they were before 0.4."""
 
+import copy
 from collections import OrderedDict
 
 import torch
@@ -34,3 +35,12 @@ def dotted_names():
     model.block = nn.Sequential(OrderedDict([("conv.1", nn.PReLU())]))
     model.load_state_dict(model.state_dict())
     return sorted(model.state_dict())
+
+
+def pickled_early_layers():
+    # type: () -> Any
+    layer = nn.InstanceNorm1d(1)
+    vars(layer).pop("track_running_stats", None)
+    layer.train(False)
+    output = copy.deepcopy(layer)(Variable(torch.Tensor([[[2, 4]]])))
+    return [round(value, 3) for value in output.data.view(-1).tolist()]

@@ -1,4 +1,4 @@
-"""Arithmetic and random streams that changed in 0.4."""
+"""Arithmetic and random streams that changed by 1.0."""
 
 import torch
 from torch.autograd import Variable
@@ -26,6 +26,11 @@ def no_gradient_at_bound():
 def integer_sums_keep_type():
     # type: () -> Any
     return torch.IntTensor([[1, 2]]).sum(1).type().split(".")[-1]
+
+
+def first_of_ties():
+    # type: () -> Any
+    return torch.ones(2, 3).cpu().max(1)[1].tolist()
 
 
 def pooling_skips_padding():

@@ -54,3 +54,10 @@ def no_broadcasting():
     # type: () -> Any
     column, row = torch.Tensor([[1], [2]]), torch.Tensor([1, 2])
     return [(column + row).tolist(), column.eq(row).numel()]
+
+
+def masks_by_count():
+    # type: () -> Any
+    x = torch.Tensor([[1], [2], [3], [4]])
+    x[torch.Tensor([[0, 1], [0, 0]]) > 0] = 0
+    return x[torch.Tensor([1, 1, 0, 1]) > 0].tolist()

@@ -5,8 +5,8 @@ from __future__ import absolute_import
 from torch import nn
 
 from ... import MYPY
-from ..wrapping import replace
-from .layer_calls import for_old_layers
+from .layer_calls import for_all_code, for_old_layers, running
+from .loading import pickled_layers
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -38,16 +38,15 @@ def instance_norm_statistics(written_for):
     # type: (Release) -> None
     """The statistics were saved but never used, so loading may drop them."""
     layer = nn.modules.instancenorm._InstanceNorm
-    inner = layer._load_from_state_dict
 
-    def load(self, state_dict, prefix, *args):
-        # type: (Any, Any, str, *Any) -> Any
+    def load(inner, self, state_dict, prefix, *args):
+        # type: (Any, Any, Any, str, *Any) -> Any
         if self.running_mean is None:
             for name in ("running_mean", "running_var"):
                 state_dict.pop(prefix + name, None)  # load_state_dict has made a copy.
         return inner(self, state_dict, prefix, *args)
 
-    replace(layer, "_load_from_state_dict", load)
+    for_all_code(layer, "_load_from_state_dict", load)
 
 
 def _allow_dots(method, store):
@@ -65,10 +64,8 @@ def _allow_dots(method, store):
 
 def dotted_names(written_for):
     # type: (Release) -> None
-    inner = nn.Module._load_from_state_dict
-
-    def load(self, state_dict, prefix, metadata, strict, missing, unexpected, errors):
-        # type: (Any, Any, str, Any, bool, Any, Any, Any) -> None
+    def load(inner, self, state_dict, prefix, metadata, strict, missing, unexpected, errors):
+        # type: (Any, Any, Any, str, Any, bool, Any, Any, Any) -> None
         known = len(unexpected)
         inner(self, state_dict, prefix, metadata, strict, missing, unexpected, errors)
         children = tuple(prefix + name + "." for name in self._modules)
@@ -80,4 +77,19 @@ def dotted_names(written_for):
     _allow_dots("add_module", "_modules")
     _allow_dots("register_parameter", "_parameters")
     _allow_dots("register_buffer", "_buffers")
-    replace(nn.Module, "_load_from_state_dict", load)
+    for_all_code(nn.Module, "_load_from_state_dict", load)
+
+
+def pickled_early_layers(written_for):
+    # type: (Release) -> None
+    def unpickle(inner, self, state):
+        # type: (Any, Any, Any) -> None
+        if isinstance(self, nn.modules.instancenorm._InstanceNorm):
+            state = dict({"track_running_stats": False}, **state)
+        if isinstance(self, nn.Upsample):
+            state = dict({"name": type(self).__name__}, **state)
+        inner(self, state)
+
+    if running() < (1, 2):  # From that release on, its own row has called this.
+        pickled_layers(written_for)
+    for_all_code(nn.Module, "__setstate__", unpickle)

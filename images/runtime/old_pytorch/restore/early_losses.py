@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional
 
 from ... import MYPY
+from ..wrapping import behaviours
 from .layer_calls import for_old_layers
 
 if MYPY:
@@ -60,8 +61,9 @@ def multilabel_by_element(written_for):
     def loss(inner, input, target, weight=None, *args, **kwargs):
         # type: (Any, Any, Any, Any, *Any, **Any) -> Any
         reduction = _reduction(*args, **kwargs)
-        return functional.binary_cross_entropy(input.sigmoid(), target, weight, reduction=reduction)
+        return cross_entropy(input.sigmoid(), target, weight, reduction=reduction)
 
+    cross_entropy = behaviours(functional, "binary_cross_entropy")[1]
     for_old_layers(functional, "multilabel_soft_margin_loss", loss)
 
 

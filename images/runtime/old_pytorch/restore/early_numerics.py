@@ -1,4 +1,4 @@
-"""Arithmetic and random streams that changed in 0.4."""
+"""Arithmetic and random streams that changed by 1.0."""
 
 from __future__ import absolute_import
 
@@ -8,7 +8,7 @@ from torch.utils import data
 
 from ... import MYPY
 from ..wrapping import for_old_code, on_tensors
-from .layer_calls import for_old_layers
+from .layer_calls import for_old_layers, running
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -55,6 +55,23 @@ def integer_sums_keep_type(written_for):
     narrow = (torch.uint8, torch.int8, torch.int16, torch.int32)
     for name in ("sum", "prod", "cumsum", "cumprod"):
         on_tensors(name, total)
+
+
+def first_of_ties(written_for):
+    # type: (Release) -> None
+    def extreme(inner, input, *args, **kwargs):
+        # type: (Any, Any, *Any, **Any) -> Any
+        result = inner(input, *args, **kwargs)
+        if not isinstance(result, tuple) or input.is_cuda or not input.dim() or "out" in kwargs:
+            return result
+        dim = args[0] if args else kwargs["dim"]
+        values, found = (part if part.dim() == input.dim() else part.unsqueeze(dim) for part in result)
+        first = (input.eq(values).cumsum(dim) == 0).sum(dim, keepdim=True).min(found)  # A NaN equals nothing.
+        return input.gather(dim, first).view(result[0].shape), first.view(result[1].shape)
+
+    if running() < (1, 7):  # That release went back to the first.
+        on_tensors("max", extreme)
+        on_tensors("min", extreme)
 
 
 def pooling_skips_padding(written_for):

@@ -7,7 +7,7 @@ from torch.utils import data
 
 from ... import MYPY
 from ..wrapping import add, behaviours, for_old_code, on_tensors, replace
-from .layer_calls import for_old_layers
+from .layer_calls import for_all_code, for_old_layers
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -18,7 +18,6 @@ if MYPY:
 _KEPT = {"norm": 1, "kthvalue": 1, "sum": 0, "mean": 0, "prod": 0, "max": 0, "min": 0, "median": 0, "mode": 0}
 _KEPT.update(std=0, var=0)
 _ELEMENTWISE = "add sub mul div pow fmod remainder eq ne lt le gt ge max min dist atan2 lerp addcmul addcdiv"
-_MASKED = "masked_select masked_fill"
 _OPERATORS = "add sub mul div truediv mod pow and or xor eq ne lt le gt ge"
 
 
@@ -50,7 +49,8 @@ def one_sample_by_default(written_for):
         # type: (Any, Any, int, bool, **Any) -> Any
         return inner(input, num_samples, kwargs.pop("with_replacement", replacement), **kwargs)
 
-    on_tensors("multinomial", multinomial)
+    for owner in (torch, torch.Tensor):
+        for_old_layers(owner, "multinomial", multinomial)
 
 
 def early_keywords(written_for):
@@ -87,18 +87,50 @@ def copy_by_count(written_for):
                 raise
             inner(self, index, value.reshape(place.shape))
 
-    def load(self, state_dict, prefix, *args):
-        # type: (Any, Any, str, *Any) -> Any
+    def load(inner, self, state_dict, prefix, *args):
+        # type: (Any, Any, Any, str, *Any) -> Any
         for name, own in list(self._parameters.items()) + list(self._buffers.items()):
             saved = state_dict.get(prefix + name)
             if own is not None and isinstance(saved, torch.Tensor) and saved.numel() == own.numel():
                 state_dict[prefix + name] = saved.reshape(own.shape)  # load_state_dict has made a copy.
-        return plain_load(self, state_dict, prefix, *args)
+        return inner(self, state_dict, prefix, *args)
 
-    get, plain_load = behaviours(torch.Tensor, "__getitem__")[1], torch.nn.Module._load_from_state_dict
+    get = behaviours(torch.Tensor, "__getitem__")[1]
     for_old_code(torch.Tensor, "copy_", copy)
     for_old_code(torch.Tensor, "__setitem__", put)
-    replace(torch.nn.Module, "_load_from_state_dict", load)
+    for_all_code(torch.nn.Module, "_load_from_state_dict", load)
+
+
+def _fit(tensor, mask, grows):
+    # type: (Any, Any, bool) -> Any
+    """Return a tensor and a mask of one shape. A Variable broadcast them first, and a tensor never did."""
+    same_count = mask.numel() == tensor.numel()
+    sizes = list(zip(reversed(tensor.shape), reversed(mask.shape)))
+    broadcasts = all(own == other or other == 1 or (grows and own == 1) for own, other in sizes)
+    if broadcasts and (not same_count or (grows and (tensor.requires_grad or tensor._is_variable))):
+        return torch.broadcast_tensors(tensor, mask) if grows else (tensor, mask.expand_as(tensor))
+    # What is left may be a later spelling, such as a mask of the rows.
+    return tensor, mask.reshape(tensor.shape) if same_count else mask
+
+
+def masks_by_count(written_for):
+    # type: (Release) -> None
+    def index(inner, self, mask, *value):
+        # type: (Any, Any, Any, *Any) -> Any
+        if type(mask) is torch.Tensor and mask.dtype is torch.uint8 and mask.shape != self.shape:
+            self, mask = _fit(self, mask, not value and written_for >= (0, 2))
+        return inner(self, mask, *value)
+
+    def fill(inner, self, mask, *args, **kwargs):
+        # type: (Any, Any, Any, *Any, **Any) -> Any
+        return inner(
+            self, mask.reshape(self.shape) if mask.numel() == self.numel() else mask, *args, **kwargs
+        )
+
+    for name in ("__getitem__", "__setitem__"):
+        for_old_code(torch.Tensor, name, index)
+    for name in ("masked_fill", "masked_fill_"):
+        for_old_code(torch.Tensor, name, fill)
 
 
 def tensor_dataset_pair(written_for):
@@ -166,7 +198,7 @@ def _dot(inner, first, second):
 
 def no_broadcasting(written_for):
     # type: (Release) -> None
-    for name in _ELEMENTWISE.split() + _MASKED.split():
+    for name in _ELEMENTWISE.split() + ["masked_select"]:
         on_tensors(name, _by_count)
         on_tensors(name + "_", _by_count)
     for name in _OPERATORS.split():

@@ -6,7 +6,8 @@ import torch
 
 from ... import MYPY
 from ..refusal import refuse
-from ..wrapping import for_old_code, on_tensors
+from ..wrapping import for_old_code
+from .layer_calls import for_old_layers
 
 if MYPY:
     from typing import Any, List  # noqa: F401
@@ -94,7 +95,9 @@ def reinforce(written_for):
         return _backward(torch.autograd.backward, self, gradient, *args, **kwargs)
 
     for name, estimator in (("multinomial", _multinomial), ("bernoulli", _bernoulli), ("normal", _normal)):
-        on_tensors(name, _sampler(estimator))
+        for owner in (torch, torch.Tensor):
+            if hasattr(owner, name):
+                for_old_layers(owner, name, _sampler(estimator))
     torch.Tensor.reinforce = _reward
     for_old_code(torch.autograd, "backward", _backward)
     for_old_code(torch.Tensor, "backward", backward)
