@@ -1,12 +1,16 @@
-"""Builds the wheel of one source package, with the build needs that its lock gives."""
+"""source.py FOLDER [STACK]: builds the wheel of one source package, with the build needs that its lock gives.
+
+STACK is where the image's Python prefix is mounted, for a package that is built on its PyTorch.
+"""
 
 import json
 import os
 import sys
 import tempfile
-from typing import Dict
+from typing import Dict, Optional
 
 from ..common import tree
+from ..common.layer import PREFIX, site_packages
 from ..common.shell import fail, run
 
 WHEEL = "/dlstrata-build/wheel"
@@ -52,7 +56,13 @@ def _build(source: str, env: Dict[str, str]) -> None:
         run(*command, env=dict(env, PATH="/usr/bin:" + env["PATH"], CPPFLAGS="", LIBRARY_PATH=""))
 
 
-def main(folder: str) -> None:
+def _borrow(stack: str) -> None:
+    """Let Python find the stack's packages after its own. With no nvcc, an extension is for the CPU."""
+    folder = os.path.join(stack, os.path.relpath(site_packages(), PREFIX))
+    tree.write(site_packages() + "/dlstrata-stack.pth", folder + "\n")
+
+
+def main(folder: str, stack: Optional[str] = None) -> None:
     with open(folder + "/source.json", encoding="utf-8") as stream:
         plan = json.load(stream)
     env = _environment()
@@ -61,6 +71,8 @@ def main(folder: str) -> None:
     try:
         for file in plan["built_with"]:
             run(tree.PYTHON, "-m", "pip", "install", *_OFFLINE, os.path.join(folder, file), env=env)
+        if stack:  # Any earlier, pip would try to replace the mounted packages.
+            _borrow(stack)
         source = os.path.join(folder, plan["file"])
         _build(source, env)
     except SystemExit:
@@ -70,4 +82,4 @@ def main(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -40,6 +40,7 @@ def render(variant: Variant, plan: Plan, standalone: Standalone | None = None) -
         arguments={**parents, **plan.arguments, **(standalone.arguments if standalone else {})},
         other_layers=other_layers,
         sources=plan.sources,
+        on_pytorch=plan.on_pytorch,
         labels=plan.labels,
         standalone=standalone,
     )

@@ -31,6 +31,7 @@ class Plan:
     arguments: dict[str, str]
     labels: dict[str, str]
     sources: dict[str, str]  # stage -> the file of the source package whose wheel it builds
+    on_pytorch: frozenset[str] = frozenset()  # Those of these stages that see the image's PyTorch.
 
 
 def make(variant: Variant, lock: Lock) -> Plan:
@@ -71,10 +72,13 @@ def make(variant: Variant, lock: Lock) -> Plan:
         needs_driver = name in FRAMEWORKS and FRAMEWORKS[name].has_cpu_build and not variant.cpu_only
         texts[f"{folder}/layer.json"] = _dumps(_layer_plan(name, stack, members, needs_driver))
     sources = {_source_stage(p): p for p in assigned.get("packages", []) if p.is_source}
+    lent = {package.file for package in shipped if package.name == "torch"}
     for stage, source in sources.items():
         tools = [package for package in for_building if package.file in source.built_with]
         packages.update({f"files/{stage}/{package.file}": package for package in (source, *tools)})
-        texts[f"files/{stage}/source.json"] = _dumps(source.model_dump(include={"file", "built_with"}))
+        texts[f"files/{stage}/source.json"] = _dumps(
+            {"file": source.file, "built_with": [file for file in source.built_with if file not in lent]}
+        )
     texts["files/runtime/checked.json"] = _dumps(_listed_by_hand(stack, shipped))
     texts["files/runtime/manifest.json"] = _dumps(_manifest(variant, stack, lock, shipped))
     # This one holds no more than warming needs, so that stacks can share the compiled modules.
@@ -126,7 +130,13 @@ def make(variant: Variant, lock: Lock) -> Plan:
             f"The lock {variant.file.lock_path} is incomplete. Run: invoke lock {variant.file.option}"
         )
     return Plan(
-        packages, texts, installer, arguments, labels, {stage: p.file for stage, p in sources.items()}
+        packages,
+        texts,
+        installer,
+        arguments,
+        labels,
+        {stage: p.file for stage, p in sources.items()},
+        frozenset(stage for stage, p in sources.items() if lent.intersection(p.built_with)),
     )
 
 

@@ -24,7 +24,7 @@ from dlstrata.stacks.schema import Stack
 _IN_THE_BUILDER = {"python", "keras", "numpy"}  # The layers under the stage that builds a wheel.
 _IMPORT = re.compile(r"^[ \t]*(?:from|import)[ \t]+([\w.]+)", re.MULTILINE)
 _NOT_FOR_BUILDING = {"pypandoc", "sphinx", "pytest", "nose", "ipython", "keras", *BY_PACKAGE}
-_NOT_FOR_BUILDING |= FROM_CONDA_FORGE
+_NOT_FOR_BUILDING = (_NOT_FOR_BUILDING | FROM_CONDA_FORGE) - {"torch"}
 _OLD_SETUPTOOLS = "setuptools==44.1.1"  # Later ones dropped `Feature` and `use_2to3`.
 
 
@@ -33,13 +33,15 @@ def add(
 ) -> list[Package]:
     """Return the added packages, each source package with its `built_with`, and then those build needs."""
     present = importable(p for p in pinned if _IN_THE_BUILDER.intersection(p.layers))
+    # The image lends its own PyTorch to a build, since an extension loads with no other.
+    present |= importable(p for p in pinned if p.name == "torch" and "pytorch" in p.layers)
     chosen = {package.name: package for package in added}
     tools: dict[str, Package] = {}
     for source in (package for package in added if package.is_source):
         others = {name: package for name, package in chosen.items() if package is not source}
         needed = _resolve(stack, python, source, present, others, store)
         chosen[source.name] = source.model_copy(update={"built_with": [p.file for p in needed]})
-        tools |= {p.file: p for p in needed}
+        tools |= {p.file: p for p in needed if p is not present.get("torch")}
     build = {"use": "build", "layers": ["packages"], "needs": [], "built_with": []}
     return [*chosen.values(), *(tools[file].model_copy(update=build) for file in sorted(tools))]
 
@@ -52,9 +54,11 @@ def _resolve(
     added: dict[str, Package],
     store: Store,
 ) -> list[Package]:
-    """Return what to install before the build, each after what it needs."""
+    """Return what the build must have, each after what it needs."""
     wanted, pinned = [], {name: package for name, package in present.items() if name not in added}
     for need in _needs(store.path(source), source, python):
+        if need.name == "torch" and "torch" not in pinned:
+            continue
         held = added.get(need.name) or pinned.get(need.name)
         if held and not compatibility.fits(held.version, str(need.specifier)):
             if need.name in ("setuptools", "wheel", "cython"):
@@ -75,7 +79,9 @@ def _resolve(
         )
     except CycleError:
         order = sorted(found)
-    return [found[name][0] for name in order if name in found]
+    used = {*order, *(need.name for need in wanted)}
+    lent = [pinned["torch"]] if "torch" in used and "torch" in pinned else []
+    return lent + [found[name][0] for name in order if name in found]
 
 
 def _needs(archive: Path, source: Package, python: str) -> Iterator[Requirement]:
