@@ -9,12 +9,13 @@ from pathlib import Path
 from dlstrata import files
 from dlstrata.doctor.explanation import Context, Failure
 from dlstrata.doctor.log_errors import Error
-from dlstrata.doctor.rules import options
+from dlstrata.doctor.rules import options, pytorch
 
 _TABLES = (
     "installation",
     "docker",
     "cluster",
+    "pytorch",
     "gpu",
     "machine",
     "saved_files",
@@ -104,6 +105,7 @@ def _applies(rule: Message, error: Error, context: Context) -> bool:
         or not re.search(rule.near, error.whole)
         or (rule.unless and re.search(rule.unless, error.whole))
         or (rule.works and (is_absent or options.has(rule.package, rule.works, context)))
+        or (rule.package == "torch" and not _option(rule, context))
         or (rule.before and context.day and context.day >= rule.before)
     )
 
@@ -111,4 +113,6 @@ def _applies(rule: Message, error: Error, context: Context) -> bool:
 def _option(rule: Message, context: Context) -> str | None:
     if rule.package == "python":
         return options.for_python(rule.version, context)
+    if rule.package == "torch" and rule.works.startswith("<"):
+        return pytorch.up_to(rule.version, context)
     return options.for_package(rule.package, rule.version, context) if rule.version else None

@@ -5,7 +5,7 @@ from itertools import groupby
 from packaging.version import Version
 
 from dlstrata.doctor.explanation import Context, Failure, derived
-from dlstrata.doctor.rules import options
+from dlstrata.doctor.rules import options, pytorch
 from dlstrata.ecosystem import api
 from dlstrata.ecosystem.api import Span
 
@@ -52,7 +52,9 @@ def _best_first(package: str, versions: list[str], was_added: bool, context: Con
     """Order the versions by how near they are to the installed one, or else to the code's day."""
     surveyed = api.releases(package)
     place = {version: index for index, (version, _) in enumerate(surveyed)}
-    if now := options.installed(package, context):
+    if imitated := pytorch.imitated(package, context):
+        here = sum(Version(version) < Version(imitated) for version in place)
+    elif now := options.installed(package, context):
         here = sum(Version(version) < now for version in place)
     elif context.day:
         here = sum(day <= context.day for _, day in surveyed) - 1

@@ -6,11 +6,13 @@ from dlstrata.ecosystem import api
 
 # What nearly all code calls these modules.
 _ALIASES = {
+    "F": "torch.nn.functional",
     "Image": "PIL.Image",
     "K": "keras.backend",
     "T": "theano.tensor",
     "az": "arviz",
     "mpl": "matplotlib",
+    "nn": "torch.nn",
     "np": "numpy",
     "nx": "networkx",
     "pd": "pandas",
