@@ -33,6 +33,11 @@ def whole_gradient_to_ties():
     return gradient(lambda x: x.max(), [3, 1, 3])
 
 
+def gradient_to_first_tie():
+    # type: () -> Any
+    return gradient(lambda x: x.max(), [3, 1, 3])
+
+
 def whole_gradient_to_largest():
     # type: () -> Any
     return gradient(lambda x: x.norm(float("inf")), [3, 1, -3])

@@ -29,3 +29,10 @@ def legacy_functions():
             return given * self.saved_tensors[0] * -self.factor
 
     return gradient(Scale(3), [1, 2])
+
+
+def none_as_zeros():
+    # type: () -> Any
+    methods = {"forward": staticmethod(lambda _, x: x * 2), "backward": staticmethod(lambda _, given: None)}
+    stop = type("Stop", (torch.autograd.Function,), dict(methods, __module__=__name__))  # type: Any
+    return gradient(stop.apply, [1])

@@ -23,6 +23,11 @@ def gels():
     return rounded(torch.gels(torch.Tensor([[1], [3]]), torch.ones(2, 1))[0].abs())
 
 
+def solve():
+    # type: () -> Any
+    return rounded(torch.solve(torch.Tensor([[8], [12]]), torch.Tensor([[4, 2], [2, 5]]))[0])
+
+
 def solvers():
     # type: () -> Any
     a = torch.Tensor([[1, -2], [2, 1]])

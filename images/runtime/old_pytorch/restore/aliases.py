@@ -23,6 +23,8 @@ _owners = {}  # type: Dict[int, Tuple[Any, Any]]
 
 def _remember(alias, owner):
     # type: (Any, Any) -> Any
+    if owner.is_sparse and not owner.requires_grad:
+        return owner  # A write to a sparse alias replaces only its own values, so grad.data.zero_() is lost.
     key, forget = id(alias), _owners.pop
     known = _owners.get(id(owner))
     first = known[1] if known and known[1]() is not None else weakref.ref(owner)

@@ -71,6 +71,8 @@ def last_position_of_ties(written_for):
             keepdim = args[1] if args[1:] else kwargs.get("keepdim", False)
             if dim is None:
                 values, dim, keepdim = values.reshape(-1), 0, False
+            if written_for >= (1, 3):  # From then on, the layout made no difference.
+                values = values.contiguous()
             if not _took_last(values) or "out" in kwargs:
                 return inner(input, *args, **kwargs)
             best, positions = extreme(_flipped(values, dim), dim, keepdim)
@@ -114,6 +116,18 @@ def whole_gradient_to_ties(written_for):
         if args or kwargs or not _needs_gradient(input):
             return inner(input, *args, **kwargs)
         return _ToEveryTie.apply(input, inner(input.detach()))
+
+    on_tensors("max", extreme)
+    on_tensors("min", extreme)
+
+
+def gradient_to_first_tie(written_for):
+    # type: (Release) -> None
+    def extreme(inner, input, *args, **kwargs):
+        # type: (Any, Any, *Any, **Any) -> Any
+        if args or kwargs or not _needs_gradient(input):
+            return inner(input, *args, **kwargs)
+        return inner(input.reshape(-1), 0)[0]
 
     on_tensors("max", extreme)
     on_tensors("min", extreme)

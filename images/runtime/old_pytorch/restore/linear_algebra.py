@@ -64,7 +64,7 @@ def _factor(A, pivot=True):
 
 def _solve(input, A):
     # type: (Any, Any) -> Tuple[Any, ...]
-    if not hasattr(_linalg, "solve_ex"):
+    if not hasattr(_linalg, "lu_factor_ex"):
         return tuple(torch.solve(_columns(input), A))
     b = _columns(input)
     batch = torch.broadcast_shapes(b.shape[:-2], A.shape[:-2])
@@ -154,9 +154,7 @@ def _least_squares(input, A):
 
 def gels(written_for):
     # type: (Release) -> None
-    bring_back("gels", lambda input, A: tuple(torch.lstsq(_columns(input), A)), "solution QR")
-    if hasattr(_linalg, "solve_ex"):
-        bring_back("gels", _least_squares, "solution QR")
+    bring_back("gels", _least_squares, "solution QR")
 
 
 def _eig(input, eigenvectors=False):
@@ -178,9 +176,13 @@ def _matrix_rank(input, tol=None, symmetric=False):
     return _linalg.matrix_rank(input, atol=tol, rtol=None if tol is None else 0.0, hermitian=symmetric)
 
 
-def solvers(written_for):
+def solve(written_for):
     # type: (Release) -> None
     bring_back("solve", _solve, "solution LU")
+
+
+def solvers(written_for):
+    # type: (Release) -> None
     bring_back("lstsq", _least_squares, "solution QR")
     bring_back("eig", _eig, "eigenvalues eigenvectors")
     bring_back("matrix_rank", _matrix_rank, on_tensor=False)
