@@ -43,6 +43,7 @@ def test_it_verifies_and_holds_no_keras(containers, build, name):
     assert {"gradients", "sgd-step", "old-behaviours", "wheel", "libraries"} <= names(report, status="passed")
     assert {row["status"] for row in rows(report, mode="pytorch-gpu")} == {"skipped"}
     containers.run(image, "python", "-c", "import keras").expect(1, "keras")
+    assert containers.run(image, "stty", "size").expect(0).out == "24 80\n"
 
 
 @pytest.mark.parametrize("name", each(STACKS))
@@ -78,6 +79,9 @@ def test_code_for_a_gpu_computes_on_the_cpu_as_it_would_there(containers, build,
         "after": [[0.5, 0]],
         "pixels": [8],
         "type": "torch.LongTensor",
+        "best": [[0.5, 0]],
+        "parameters": 2,
+        "queue": [5],
         "loaded": [3],
     }
 
@@ -127,7 +131,8 @@ def test_a_project_gets_its_real_release_and_keeps_it_when_saved(run_anywhere, t
 def test_code_for_0_3_runs_on_the_nearest_release_and_its_record_says_so(run_anywhere, tmp_path):
     done = run_anywhere(write(tmp_path, {"train.py": FOR_0_3}), "--", "python", "train.py")
     assert done.expect(0, "PyTorch 1.0.1 computes").json == AS_ON_0_3
-    assert "old-pytorch" in invoke("runs", "--project", tmp_path, "--show", "last", "--json").expect(0).out
+    (run,) = invoke("runs", "--project", tmp_path, "--json").expect(0).json["runs"]
+    invoke("runs", "--show", run["id"]).expect(0, "ran with these behaviours of 0.3")
 
 
 @pytest.mark.parametrize("name", each(["pytorch-py36", "pytorch-py39"]))

@@ -37,6 +37,8 @@ def main(folder: str) -> None:
         compilers = [PREFIX + "/bin/" + name for name in ("cc", "gcc", "c++", "g++")]
         compilers.append(os.path.realpath("/usr/local/cuda") + "/bin/nvcc")
         _install_script("compiler", compilers)
+    if "pytorch" in manifest["backends"]:
+        _install_script("stty", ["/usr/local/bin/stty"])
     for path in _WRITABLE:
         os.makedirs(path, exist_ok=True)
         os.chmod(path, 0o1777)

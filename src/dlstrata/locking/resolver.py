@@ -246,7 +246,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, str]):
         return [
             Requirement(name + range_)
             for name, range_ in known
-            if name in self._pinned and name not in self._overrides
+            # No override makes a package load with a PyTorch that it was not compiled for.
+            if name in self._pinned and (name == "torch" or name not in self._overrides)
         ]
 
     def package(self, name: str, version: str) -> Package:

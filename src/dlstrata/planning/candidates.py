@@ -133,7 +133,7 @@ def _candidate(
         if "tensorflow" not in stack.layers and (helper := tensorflow_helper.choose(needs, stack.python)):
             held["tensorflow"] = helper.behaves_as
     if chosen and backend == "pytorch":
-        on_gpu = bool(chosen.usable) or not gpus.cards
+        on_gpu = bool(chosen.usable) or cpu_only or not gpus.cards
     else:
         on_gpu = verdicts.judge(file, lock, gpus).problem(backend) is None
     bridged = stack.bridged and backend == "tensorflow"
@@ -185,11 +185,13 @@ def _pytorch(
     given = [one for one in asked.packages if one.name == "torch" and one.specifier]
     is_fixed = "torch" in asked.kept or not (file.shipped or given)
     fixed = lockfile.versions(lock.packages, "pytorch").get("pytorch") if is_fixed else None
+    if given and not fits(origin.version, given[0].specifier):  # --pytorch names an earlier behaviour.
+        fixed = select_pytorch.requested(given[0].specifier, file.stack.python) or fixed
     fixed = asked.held_pytorch or fixed
     chosen = select_pytorch.pick(origin, needs, file.stack.python, fixed, bool(given), gpus, cpu_only)
     # A release that no index has can only be imitated.
-    version = chosen.version if pytorch.wheel(origin.version) else origin.version
-    return chosen, [one for one in given if not fits(version, one.specifier)]
+    served = [chosen.version] if pytorch.wheel(origin.version) else [chosen.version, origin.version]
+    return chosen, [one for one in given if not any(fits(version, one.specifier) for version in served)]
 
 
 def _held(needs: Needs, file: StackFile, lock: Lock, backend: str) -> dict[str, str]:

@@ -40,10 +40,10 @@ def find(facts: Facts, needs: Needs, given: Sequence[Declared], usual: Origin | 
     for signs in _signs(needs, given, usual):
         misses = {one: sum(one not in fitting for fitting, _ in signs) for one in releases}
         kept = [one for one in releases if misses[one] == min(misses.values())]
-        if (of_the_day := _of_the_day(releases, facts.day)) not in kept or len(kept) == 1 < len(releases):
-            reasons = [at for fitting, at in signs if kept[0] in fitting and not set(releases) <= fitting]
-            reasons = [at for fitting, at in signs if at in reasons and of_the_day not in fitting] or reasons
-            evidence = reasons[0] if reasons else evidence
+        # The evidence is a sign that rules out what the date would have given, or else any other release.
+        ruled_out = [one for one in (_of_the_day(releases, facts.day), *releases) if one not in kept]
+        if ruled_out and (len(kept) == 1 or _of_the_day(releases, facts.day) not in kept):
+            evidence = next(at for fitting, at in signs if kept[0] in fitting and ruled_out[0] not in fitting)
         releases = kept
     version = _of_the_day(releases, facts.day)
     pins = [pin for one in given if one.name == "torch" and (pin := exact_pin(one.specifier))]
@@ -100,14 +100,23 @@ def _signs(needs: Needs, given: Sequence[Declared], usual: Origin | None) -> Ite
         for place in places
     ]
     order = list(pytorch.DAYS)
-    yield [(set(order[min(map(order.index, fitting)) :]), at) for fitting, at in names if fitting]
+    firsts = [(min(map(order.index, fitting)), at) for fitting, at in names if fitting]
+    yield [(set(order[first:]), at) for first, at in firsts]
     declared = list(version_distance.to_weigh(filter(_is_ours, needs.declared)))
     for is_hint in (False, True):
         for name in ("torch", "torchvision"):
-            yield [_declared(one) for one in declared if (one.name, one.only_if_used) == (name, is_hint)]
+            pins = [_declared(one) for one in declared if (one.name, one.only_if_used) == (name, is_hint)]
+            yield [_raised(pin, firsts) for pin in pins]
     yield names
     if usual:
         yield [(_fitting("torch", f"=={pytorch.short(usual.version)}.*"), usual.evidence)]
+
+
+def _raised(pin: _Sign, firsts: Sequence[tuple[int, Evidence]]) -> _Sign:
+    """A pin that is too early for a name in use stands for the first release that has the name."""
+    order = list(pytorch.DAYS)
+    first, at = max(firsts, key=lambda one: one[0], default=(0, pin[1]))
+    return ({order[first]}, at) if pin[0] and pin[0].isdisjoint(order[first:]) else pin
 
 
 def _is_ours(one: Declared) -> bool:

@@ -66,6 +66,14 @@ def is_supplied(given: Sequence[Declared]) -> bool:
     return any(one.name == "torch" and (one.origin or not is_known(one)) for one in given)
 
 
+def requested(specifier: str, python: str) -> str | None:
+    """Return the first release for this Python that meets a requirement."""
+    pin = exact_pin(specifier)
+    here = [one.version for one in pytorch.WHEELS if python in one.pythons]
+    options = [pin if pin and series(pin) == series(one) else one for one in here]
+    return next((one for one in options if fits(one, specifier)), None)
+
+
 def pick(
     origin: Origin, needs: Needs, python: str, fixed: str | None, is_asked: bool, gpus: Gpus, cpu_only: bool
 ) -> Pick:
@@ -91,7 +99,8 @@ def _usable(version: str, needs: Needs, gpus: Gpus) -> tuple[int, ...]:
 def describe(chosen: Pick, gpus: Gpus, cpu_only: bool) -> str:
     """Say in one line which release computes, and which behaviours are restored."""
     device = gpus.cards[chosen.usable[0]].name if chosen.usable and not cpu_only else "the CPU"
-    why = f"The code is taken to be for {pytorch.short(chosen.origin.version)}, going by {chosen.origin.evidence}."
+    origin = chosen.origin
+    why = f"The code is taken to be for {pytorch.short(origin.version)}, going by {origin.evidence}."
     if not (names := chosen.restored):
         return f"PyTorch {chosen.version} itself computes, on {device}. {why}"
     more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""

@@ -64,6 +64,14 @@ def chosen(result):
         ({"a.py": TORCH, "README.md": "```\ntqdm              4.28.1\ntorch             1.1.0\n```"}, "2020-12-01", "1.1"),
         ({"a.py": TORCH, "README.md": "This code was written with PyTorch<0.4, long ago."}, "2019-12-01", "0.3"),
         ({"a.py": TORCH, "README.md": "Python >= 3.5.5, PyTorch == 0.3.1, torchvision == 0.2.0"}, "2019-12-01", "0.3"),
+        ({"a.py": TORCH, "README.md": "- PyTorch 0.4 or 1.0"}, "2020-12-01", "1.0"),
+        ({"a.py": TORCH, "README.md": "Tested with PyTorch 1.1. Other versions may not work."}, "2020-12-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "* torch 1.1.0 (will not work with 1.2)"}, "2020-12-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "* PyTorch 1.1 (not supported)"}, "2020-12-01", "1.7"),
+        ({"a.py": TORCH, "README.md": "- PyTorch (tested on 1.1.0)"}, "2020-12-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "It is tested with pytorch-1.0."}, "2020-12-01", "1.0"),
+        ({"a.py": TORCH, "environment.yml": "dependencies:\n- pytorch-cpu=1.1.0"}, "2020-12-01", "1.1"),
+        ({"a.py": TORCH + "import torch.utils.tensorboard", "README.md": "- PyTorch 1.0"}, "2020-12-01", "1.1"),
     ],
 )  # fmt: skip
 def test_the_release_that_code_was_written_for(found, files, day, release):
@@ -109,6 +117,11 @@ def test_an_fft_is_kept_from_the_release_that_fails_on_ada(found):
 
 def test_a_mode_for_the_cpu_gets_the_real_release(found):
     assert chosen(found(TORCH, gpu="H100", mode="pytorch-cpu")) == ("pytorch-py36", "1.0.1", "1.0")
+    assert chosen(found(TORCH, gpu="T4", mode="pytorch-cpu", pytorch="0.3")) == (
+        "pytorch-py36",
+        "1.0.1",
+        "0.3",
+    )
 
 
 @pytest.mark.parametrize(
@@ -170,6 +183,7 @@ def test_a_file_that_the_project_has_outlived_does_not_decide(found):
         ({"packages": ("torch==1.3.0",)}, ("pytorch-py36", "1.3.0", "1.3")),
         ({"packages": ("torch==0.3.1",)}, ("pytorch-py39", "2.8.0", "0.3")),
         ({"environment": ("DLSTRATA_PYTORCH_AS=1.5",)}, ("pytorch-py39", "2.8.0", "1.5")),
+        ({"pytorch": "1.0", "packages": ("torch==1.1.0",)}, ("pytorch-py36", "1.1.0", "1.0")),
         ({"pytorch": "0.3.1"}, ("pytorch-py39", "2.8.0", "0.3")),
         ({"stack": catalog.by_name("pytorch-py36"), "held_pytorch": "1.4.0"}, ("pytorch-py36", "1.4.0", "1.0")),
         ({"stack": catalog.by_name("pytorch-py37")}, ("pytorch-py37", "1.0.1", "1.0")),

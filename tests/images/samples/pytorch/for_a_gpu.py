@@ -5,6 +5,7 @@ import json
 
 import numpy as np
 import torch
+import torch.utils.data
 from torch import nn
 
 assert torch.cuda.is_available(), "This needs a GPU."
@@ -26,10 +27,28 @@ torch.cuda.synchronize()
 found["before"], found["after"] = before.tolist(), model.module.weight.tolist()
 
 pixels = np.full(1, 8, "float32")
-for move in (lambda x: x.cuda(), lambda x: x.to(device), lambda x: torch.as_tensor(x, device=0)):
+for move in (
+    lambda x: x.cuda(),
+    lambda x: x.to(device),
+    lambda x: x.to(model.module.weight.device),
+    lambda x: torch.as_tensor(x, device=0),
+    lambda x: x.type(torch.cuda.FloatTensor),
+    lambda x: x.type_as(model.module.weight),
+    lambda x: torch.cuda.FloatTensor(x.numpy()),
+):
     move(torch.from_numpy(pixels)).div_(2)
 found["pixels"] = pixels.tolist()
 found["type"] = torch.ones(1).type("torch.cuda.LongTensor").type()
+
+best = model.cpu().state_dict()
+model.cuda().module.weight.data.zero_()
+found["best"] = best["module.weight"].tolist()
+model.gain = nn.Parameter(torch.ones(1, device=device)).cuda()
+found["parameters"] = len(list(model.parameters()))
+with torch.cuda.stream(torch.cuda.Stream()):
+    queue = torch.zeros(1).cuda()
+queue.to(device)[0] = 5
+found["queue"] = queue.tolist()
 
 stream = io.BytesIO()
 torch.serialization.register_package(1, lambda _: "cuda:1", lambda *_: None)
