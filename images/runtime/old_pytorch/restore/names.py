@@ -12,7 +12,7 @@ import torch
 
 from ... import MYPY
 from .. import syntax
-from ..wrapping import add, add_module, on_tensors
+from ..wrapping import add, add_module, for_old_code, on_tensors
 
 if MYPY:
     from typing import Any, Callable, Iterator  # noqa: F401
@@ -104,7 +104,9 @@ def testing_helpers(written_for):
     # type: (Release) -> None
     names = ["uint8", "int8", "int16", "int32", "int64", "float16", "float32", "float64"]
     testing = add_module("torch.testing", make_non_contiguous=_non_contiguous)
-    add(testing, "get_all_dtypes", lambda: [getattr(torch, name) for name in names])
+    if written_for < (1, 1):  # Each later release had more.
+        add(testing, "get_all_dtypes", lambda: [])
+        for_old_code(testing, "get_all_dtypes", lambda inner: [getattr(torch, name) for name in names])
     for name in ("rand_like", "randn_like"):
         vars(testing).setdefault(name, getattr(torch, name))
 
