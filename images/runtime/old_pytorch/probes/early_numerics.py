@@ -30,7 +30,7 @@ def integer_sums_keep_type():
 
 def first_of_ties():
     # type: () -> Any
-    return torch.ones(2, 3).cpu().max(1)[1].tolist()
+    return torch.ones(2, 3).cpu().max(1)[1].view(-1).tolist()
 
 
 def pooling_skips_padding():
