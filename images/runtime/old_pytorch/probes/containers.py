@@ -21,3 +21,12 @@ def sequential_names():
 def train_with_number():
     # type: () -> Any
     return bool(nn.ReLU().train(0).training)
+
+
+def parameter_dict_keys():
+    # type: () -> Any
+    parameters = nn.ParameterDict()
+    try:
+        parameters[1] = None
+    except TypeError:
+        return len(parameters)

@@ -36,3 +36,8 @@ def conv1d_on_images():
 def oversized_pooling():
     # type: () -> Any
     return numbers(nn.AvgPool2d(7)(ramp(1, 1, 2, 2)))
+
+
+def pooling_ratio():
+    # type: () -> Any
+    return list(nn.functional.fractional_max_pool2d(ramp(1, 1, 4, 4), 2, output_ratio=0.5).shape)

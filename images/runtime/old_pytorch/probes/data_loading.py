@@ -82,3 +82,9 @@ class _Doubled(data.Subset):  # type: ignore[misc]
 def subset_subclasses():
     # type: () -> Any
     return next(iter(data.DataLoader(_Doubled([1, 2], [1])))).tolist()
+
+
+def boolean_batches():
+    # type: () -> Any
+    batch = next(iter(data.DataLoader([True])))
+    return (batch + batch).tolist()

@@ -22,7 +22,7 @@ def load_objects():
 def _unpickled(layer, *later):
     # type: (Any, *Any) -> Any
     """Return a layer as it comes from the pickle of a release that lacked these attributes."""
-    copy = type(layer).__new__(type(layer))
+    copy = object.__new__(type(layer))  # type: Any
     copy.__setstate__({name: value for name, value in vars(layer).items() if name not in later})
     return copy
 

@@ -56,3 +56,13 @@ def cosine_epsilon():
     # type: () -> Any
     small = torch.tensor([[1e-5]])
     return numbers(nn.CosineSimilarity()(small, small))
+
+
+def margin_loss_of_one():
+    # type: () -> Any
+    return list(nn.MultiLabelMarginLoss(reduction="none")(ramp(2), torch.tensor([0, -1])).shape)
+
+
+def triplet_margin():
+    # type: () -> Any
+    return numbers(nn.TripletMarginLoss(0.0)(torch.zeros(1, 1), torch.ones(1, 1), torch.zeros(1, 1)))

@@ -75,9 +75,15 @@ def optimizer_state_copy():
 class _Lookahead(optim.Optimizer):  # type: ignore[misc]
     def __init__(self, optimizer):
         # type: (Any, Any) -> None
-        self.param_groups, self.state = optimizer.param_groups, {}
+        self.param_groups, self.state = optimizer.param_groups, optimizer.state
 
 
 def optimizer_wrappers():
     # type: () -> Any
     return sorted(_Lookahead(optim.SGD([weight(1.0)], 0.1)).state_dict())
+
+
+def nadam_correction():
+    # type: () -> Any
+    parameter = weight(1.0)
+    return _stepped(optim.NAdam([parameter], 1.0), parameter)

@@ -31,10 +31,8 @@ def unbatched_dropout():
 
 def dropout_order():
     # type: () -> Any
-    masks = [
-        functional.dropout(make(), 0.5, True) for make in (lambda: _seeded(8, 8), lambda: _seeded(8, 8).t())
-    ]
-    return numbers(masks[0]) == numbers(masks[1])
+    plain = functional.dropout(_seeded(8, 8), 0.5, True)
+    return numbers(plain) == numbers(functional.dropout(_seeded(8, 8).t(), 0.5, True))
 
 
 def random_like_order():
@@ -60,3 +58,8 @@ def categorical_stream():
 def unchecked_distributions():
     # type: () -> Any
     return numbers(torch.distributions.Bernoulli(torch.tensor([0.5])).log_prob(torch.tensor([0.3])))
+
+
+def random_bounds():
+    # type: () -> Any
+    return torch.zeros(1, dtype=torch.uint8).random_(-2, -1).tolist()

@@ -75,3 +75,9 @@ def scheduler_base_class():
     # type: () -> Any
     schedulers = lr_scheduler.StepLR(_optimizer(), 1), lr_scheduler.ReduceLROnPlateau(_optimizer())
     return [isinstance(one, lr_scheduler._LRScheduler) for one in schedulers]
+
+
+def cyclic_resume():
+    # type: () -> Any
+    optimizer = _optimizer(initial_lr=0.1, momentum=0.5)
+    return lr_scheduler.CyclicLR(optimizer, 0.1, 1.0, last_epoch=1).base_momentums

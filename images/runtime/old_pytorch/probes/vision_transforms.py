@@ -69,3 +69,10 @@ def image_grids():
     from torchvision import utils
 
     return numbers(utils.make_grid(torch.tensor([[0, 1e-5]]), normalize=True)[0])
+
+
+def float_images():
+    # type: () -> Any
+    from torchvision import transforms
+
+    return transforms.ToPILImage()(ramp(2, 2, 1).cpu().numpy()).mode

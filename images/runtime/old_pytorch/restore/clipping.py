@@ -67,7 +67,7 @@ def _as_number(inner, parameters, max_norm, norm_type=2, *args, **kwargs):
     # Reading the norm waits for the GPU, and most callers drop it.
     if float(norm_type) == float("inf") or instruction(outside_frame(), after=True)[0] == "POP_TOP":
         return total
-    return total.item()
+    return float(total)
 
 
 def gradient_norm_as_number(written_for):

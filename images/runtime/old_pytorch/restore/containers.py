@@ -42,3 +42,15 @@ def sequential_names(written_for):
 def train_with_number(written_for):
     # type: (Release) -> None
     for_all_code(nn.Module, "train", lambda inner, self, mode=True: inner(self, bool(mode)))
+
+
+def _set_parameter(inner, self, key, value):
+    # type: (Any, Any, Any, Any) -> None
+    if not isinstance(key, str):
+        raise TypeError("A ParameterDict's key must be a string, and not %s." % type(key).__name__)
+    inner(self, key, value)
+
+
+def parameter_dict_keys(written_for):
+    # type: (Release) -> None
+    for_all_code(nn.ParameterDict, "__setitem__", _set_parameter)

@@ -29,7 +29,7 @@ def convolution_base_class(written_for):
     for_old_layers(_ConvNd, "__init__", _no_padding_mode)
 
 
-def _halve_padding(layer):
+def halve_padding(layer):
     # type: (Any) -> None
     # A circular padding of 1 padded nothing, so code that gives it was written for the later rule.
     if layer.padding_mode == "circular" and 1 not in layer.padding:
@@ -46,7 +46,7 @@ def padding_modes(written_for):
         elif kwargs.get("padding_mode") != "circular":
             kwargs["padding_mode"] = "zeros"
         inner(self, *args, **kwargs)
-        _halve_padding(self)
+        halve_padding(self)
 
     for_old_layers(_ConvNd, "__init__", start)
 
@@ -106,3 +106,15 @@ def oversized_pooling(written_for):
     for count in (1, 2, 3):
         for kind in ("avg", "max"):
             for_old_layers(functional, "%s_pool%dd" % (kind, count), _shrink_window(count))
+
+
+def _fractional_pool(inner, input, kernel_size, output_size=None, output_ratio=None, *args, **kwargs):
+    # type: (Any, Any, Any, Any, Any, *Any, **Any) -> Any
+    if isinstance(output_ratio, float):
+        output_ratio = (output_ratio, output_ratio)
+    return inner(input, kernel_size, output_size, output_ratio, *args, **kwargs)
+
+
+def pooling_ratio(written_for):
+    # type: (Release) -> None
+    for_old_layers(functional, "fractional_max_pool2d", _fractional_pool)

@@ -11,7 +11,7 @@ from torch.utils.data import dataloader
 
 from ... import MYPY
 from ..wrapping import add
-from .layer_calls import for_old_layers
+from .layer_calls import for_old_layers, running
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -104,7 +104,7 @@ def _wrap_collate(old):
             owner.default_collate = collate.default_collate
 
 
-def plain_batches(written_for):
+def _collate_as(written_for):
     # type: (Release) -> None
     def collate(inner, batch):
         # type: (Any, Any) -> Any
@@ -123,6 +123,17 @@ def plain_batches(written_for):
         return inner(batch)
 
     _wrap_collate(collate)
+
+
+def plain_batches(written_for):
+    # type: (Release) -> None
+    _collate_as(written_for)
+
+
+def boolean_batches(written_for):
+    # type: (Release) -> None
+    if running() < (1, 11):  # From there, plain_batches has done it.
+        _collate_as(written_for)
 
 
 def _set_attribute(inner, self, name, value):

@@ -27,6 +27,7 @@ _LAYERS = (
 _BETWEEN = ("torch.", "torchvision.", __name__.rsplit(".", 2)[0] + ".")
 _OLD, _NEW, _LAYER, _PASSING = range(4)
 _kinds = {}  # type: Dict[Any, int]
+_scripted = {}  # type: Dict[Any, Any]
 
 
 def _kind(name):
@@ -75,7 +76,10 @@ def for_old_layers(owner, name, old):
             return old(inner, *args, **kwargs)
         return plain(*args, **kwargs)
 
+    scripted = _scripted.get(getattr(owner, name)) if isinstance(owner, types.ModuleType) else None
     replace(owner, name, wrapper, as_old)
+    if scripted:
+        script_as(wrapper, scripted)
 
 
 def for_all_code(owner, name, changed):
@@ -98,6 +102,8 @@ def script_as(wrapper, function):
     # type: (Any, Any) -> None
     """Make TorchScript, which never runs a wrapper, compile this function in its place."""
     if isinstance(wrapper.__wrapped__, types.FunctionType):
+        _scripted[wrapper] = function
+        getattr(sys.modules.get("torch.jit._builtins"), "_builtin_table", {}).pop(id(wrapper), None)
         wrapper.__prepare_scriptable__ = lambda: function
         setattr(wrapper, "__original_fn", function)
 

@@ -9,6 +9,7 @@ from torch import nn
 
 from ... import MYPY
 from ..wrapping import add, for_old_code
+from .convolutions import halve_padding
 from .layer_calls import for_all_code, for_old_layers, running
 from .losses import reduction_of
 
@@ -44,6 +45,10 @@ def _mend(layer):
     state = vars(layer)
     if isinstance(layer, nn.modules.loss._Loss) and "reduction" not in state:
         layer.reduction = reduction_of(state.get("size_average"), state.get("reduce"), "mean")
+    if isinstance(layer, nn.BCEWithLogitsLoss) and not hasattr(layer, "pos_weight"):
+        layer._buffers["pos_weight"] = None
+    if isinstance(layer, nn.EmbeddingBag):
+        state.setdefault("sparse", False)
     if isinstance(layer, nn.modules.batchnorm._BatchNorm) and "num_batches_tracked" not in layer._buffers:
         layer.track_running_stats = state.get("track_running_stats", True)
         if layer.track_running_stats:
@@ -67,11 +72,18 @@ def _unpickle(inner, self, state):
     _mend(self)
 
 
+def _with_defaults(inner, self, state):
+    # type: (Any, Any, Any) -> None
+    vars(self).setdefault("defaults", {})
+    inner(self, state)
+
+
 def pickled_layers(written_for):
     # type: (Release) -> None
     _default("AvgPool2d AvgPool3d", divisor_override=None)
     _default("Conv1d Conv2d Conv3d ConvTranspose1d ConvTranspose2d ConvTranspose3d", padding_mode="zeros")
     _default("CTCLoss", zero_infinity=False)
+    for_all_code(torch.optim.Optimizer, "__setstate__", _with_defaults)
     _default("Softmax LogSoftmax Softmin", dim=None)
     for_all_code(nn.Module, "__setstate__", _unpickle)
 
@@ -94,8 +106,19 @@ def pickled_options(written_for):
     _default("TransformerEncoderLayer TransformerDecoderLayer", norm_first=False)
     _default("TransformerEncoderLayer", activation_relu_or_gelu=0)
     _default("TransformerEncoder", enable_nested_tensor=False, mask_check=True)
+    for_all_code(nn.modules.conv._ConvNd, "__setstate__", _early_padding)
     for cls in (nn.ParameterList, nn.ParameterDict):
         for_all_code(cls, "__setstate__", _index_parameters)
+
+
+def _early_padding(inner, self, state):
+    # type: (Any, Any, Any) -> None
+    inner(self, state)
+    if "_reversed_padding_repeated_twice" not in state:  # See padding_modes for the rule of that time.
+        if self.padding_mode == "circular":
+            halve_padding(self)
+        else:
+            self.padding_mode = "zeros"
 
 
 def _index_parameters(inner, self, state):

@@ -5,6 +5,7 @@ from __future__ import absolute_import, division
 import math
 
 import torch
+from torch import nn
 from torch.nn import functional
 
 from ... import MYPY
@@ -34,17 +35,9 @@ def reduced(loss, reduction):
 
 
 def _zero_if_all_ignored(
-    inner,
-    input,
-    target,
-    weight=None,
-    size_average=None,
-    ignore_index=-100,
-    reduce=None,
-    reduction="mean",
-    *args,
-    **kwargs,
-):
+    inner, input, target, weight=None, size_average=None, ignore_index=-100, reduce=None, reduction="mean",
+    *args, **kwargs
+):  # fmt: skip
     # type: (Any, Any, Any, Any, Any, Any, Any, Any, *Any, **Any) -> Any
     reduction = reduction_of(size_average, reduce, reduction)
     loss = inner(input, target, weight, None, ignore_index, None, reduction, *args, **kwargs)
@@ -207,3 +200,52 @@ def cosine_epsilon(written_for):
 
     for owner in (torch, functional):
         for_old_layers(owner, "cosine_similarity", similarity)
+
+
+def _one_sample(shape):
+    # type: (Any) -> Any
+    def loss(inner, input, *args, **kwargs):
+        # type: (Any, Any, *Any, **Any) -> Any
+        result = inner(input, *args, **kwargs)
+        names = ("p", "margin", "weight") if shape == () else ()
+        options = dict(zip(("target",) + names + ("size_average", "reduce", "reduction"), args), **kwargs)
+        reduction = reduction_of(options.get("size_average"), options.get("reduce"), options.get("reduction"))
+        return result.reshape(shape) if input.dim() == 1 and reduction == "none" else result
+
+    return loss
+
+
+def margin_loss_of_one(written_for):
+    # type: (Release) -> None
+    for_old_layers(functional, "multi_margin_loss", _one_sample(()))
+    for_old_layers(functional, "multilabel_margin_loss", _one_sample((1,)))
+
+
+def _no_margin(inner, self, margin=1.0, *args, **kwargs):
+    # type: (Any, Any, Any, *Any, **Any) -> None
+    inner(self, 1.0, *args, **kwargs)
+    self.margin = margin
+
+
+def _any_margin(
+    inner,
+    anchor,
+    positive,
+    negative,
+    margin=1.0,
+    p=2,
+    eps=1e-6,
+    swap=False,
+    size_average=None,
+    reduce=None,
+    reduction="mean",
+):
+    # type: (Any, Any, Any, Any, Any, Any, Any, Any, Any, Any, Any) -> Any
+    each = torch.triplet_margin_loss(anchor, positive, negative, margin, p, eps, swap, 0)
+    return reduced(each, reduction_of(size_average, reduce, reduction))
+
+
+def triplet_margin(written_for):
+    # type: (Release) -> None
+    for_old_layers(nn.TripletMarginLoss, "__init__", _no_margin)
+    for_old_layers(functional, "triplet_margin_loss", _any_margin)

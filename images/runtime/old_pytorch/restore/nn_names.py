@@ -49,8 +49,8 @@ def loader_internals(written_for):
         ExceptionWrapper=helpers.ExceptionWrapper,
         ManagerWatchdog=helpers.worker.ManagerWatchdog,
         _use_shared_memory=False,
-        **_TYPES,
     )
+    add_module("torch.utils.data.dataloader", **_TYPES)
     add_module("torch.utils.model_zoo", _download_url_to_file=_download, HASH_REGEX=hub.HASH_REGEX)
 
 

@@ -3,7 +3,9 @@
 from __future__ import absolute_import, division
 
 import copy
+import inspect
 import math
+import sys
 from collections import OrderedDict
 
 import torch
@@ -69,7 +71,8 @@ def _rewrite(cls, rewrite):
 
     def step(inner, self, closure=None):
         # type: (Any, Any, Any) -> Any
-        if hasattr(self, "found_inf") or self.defaults.get("differentiable"):  # Only later code sets these.
+        # Only later code sets these.
+        if "found_inf" in vars(self) or vars(self).get("defaults", {}).get("differentiable"):
             return inner(self, closure)
         loss = None if closure is None else closure()
         stand_in = object.__new__(type(self))  # type: Any
@@ -152,7 +155,8 @@ def backward_after_step(written_for):
 
 def _count_in_tensors(inner, self, *args, **kwargs):
     # type: (Any, Any, *Any, **Any) -> Any
-    if not (self.defaults.get("capturable") or self.defaults.get("fused")):
+    defaults = vars(self).get("defaults", {})  # An optimiser that 1.0 pickled has none.
+    if not (defaults.get("capturable") or defaults.get("fused")):
         for state in self.state.values():
             step = state.get("step") if isinstance(state, dict) else None
             # Old code moves every tensor of a loaded state to the GPU, which once left the count alone.
@@ -203,3 +207,26 @@ def _missing(self, name):
 def optimizer_wrappers(written_for):
     # type: (Release) -> None
     add(optim.Optimizer, "__getattr__", _missing)
+
+
+def _nadam_step(inner, self, closure=None):
+    # type: (Any, Any, Any) -> Any
+    loss = inner(self, closure)
+    for group in self.param_groups:
+        (first, second), decay = group["betas"], group["momentum_decay"]
+        for parameter in (one for one in group["params"] if one.grad is not None):
+            state = self.state[parameter]
+            step, product = float(state["step"]), float(state["mu_product"])
+            now, then = (first * (1 - 0.96 ** (at * decay) / 2) for at in (step, step + 1))
+            # The bias correction counted this step's momentum twice, and this makes up the difference.
+            excess = 1 / (1 - product * now * then) - 1 / (1 - product * then)
+            deviation = (state["exp_avg_sq"] / (1 - second**step)).sqrt_().add_(group["eps"])
+            parameter.data.addcdiv_(state["exp_avg"], deviation, value=-group["lr"] * then * excess)
+    return loss
+
+
+def nadam_correction(written_for):
+    # type: (Release) -> None
+    # Which release from 2.0 mended it was not measured.
+    if "mu_product * mu * mu_next" not in inspect.getsource(sys.modules[optim.NAdam.__module__]):
+        for_old_layers(optim.NAdam, "step", _nadam_step)

@@ -42,6 +42,13 @@ def resize(inner, image, size, resample=None, *args, **kwargs):
     return inner(image, size, resample, *args, **kwargs)
 
 
+def _transform(inner, self, *args, **kwargs):
+    # type: (Any, Any, *Any, **Any) -> Any
+    if self.mode not in ("LA", "RGBA"):
+        return inner(self, *args, **kwargs)
+    return inner(self.convert(self.mode[:-1] + "a"), *args, **kwargs).convert(self.mode)
+
+
 def _thumbnail(inner, self, size, resample=_BICUBIC, *args, **kwargs):
     # type: (Any, Any, Any, Any, *Any, **Any) -> Any
     if args or kwargs:
@@ -75,6 +82,7 @@ def pillow_resize(written_for):
         # type: (Any) -> None
         for_old_code(module.Image, "resize", resize)
         for_old_code(module.Image, "thumbnail", _thumbnail)
+        for_old_layers(module.Image, "transform", _transform)
 
     def change_operations(module):
         # type: (Any) -> None
@@ -121,6 +129,10 @@ def pillow_rounding(written_for):
 
 def pillow_names(written_for):
     # type: (Release) -> None
+    def add_version(package):
+        # type: (Any) -> None
+        vars(package).setdefault("PILLOW_VERSION", package.__version__)
+
     def change(module):
         # type: (Any) -> None
         package = sys.modules["PIL"]
@@ -133,5 +145,5 @@ def pillow_names(written_for):
         for name, value in names.items():
             vars(module).setdefault(name, value)
 
-    when_imported("PIL", lambda package: vars(package).setdefault("PILLOW_VERSION", package.__version__))
+    when_imported("PIL", add_version)
     when_imported("PIL.Image", change)

@@ -139,3 +139,18 @@ def categorical_stream(written_for):
 def unchecked_distributions(written_for):
     # type: (Release) -> None
     torch.distributions.Distribution.set_default_validate_args(False)
+
+
+def _wrapping_around(inner, self, *args, **kwargs):
+    # type: (Any, Any, *Any, **Any) -> Any
+    try:
+        return inner(self, *args, **kwargs)
+    except RuntimeError:
+        if not args or self.is_floating_point():
+            raise
+    return self.copy_(inner(self.new_empty(self.shape, dtype=torch.int64), *args, **kwargs))
+
+
+def random_bounds(written_for):
+    # type: (Release) -> None
+    for_old_code(torch.Tensor, "random_", _wrapping_around)

@@ -8,7 +8,8 @@ import torch
 from torch.nn import functional
 
 from ... import MYPY
-from .layer_calls import for_old_layers, is_tracing, script_as
+from ..wrapping import behaviours
+from .layer_calls import for_old_layers, is_tracing, running, script_as
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -69,10 +70,7 @@ def _thin_grid(inner, theta, size, *args, **kwargs):
 
 def thin_grids(written_for):
     # type: (Release) -> None
-    scripted = getattr(functional.affine_grid, "__original_fn", None)
     for_old_layers(functional, "affine_grid", _thin_grid)
-    if scripted:
-        script_as(functional.affine_grid, scripted)
 
 
 def _for_each_side(input, value):
@@ -80,26 +78,25 @@ def _for_each_side(input, value):
     return list(value) if isinstance(value, (list, tuple)) else [value] * (input.dim() - 2)
 
 
-def _scale_from_sizes(
-    inner,
-    input,
-    size=None,
-    scale_factor=None,
-    mode="nearest",
-    align_corners=None,
-    recompute_scale_factor=None,
-    *args,
-    **kwargs,
-):
-    # type: (Any, Any, Any, Any, Any, Any, Any, *Any, **Any) -> Any
-    if scale_factor is not None and size is None and recompute_scale_factor is None:
-        recompute_scale_factor = True
-    return inner(input, size, scale_factor, mode, align_corners, recompute_scale_factor, *args, **kwargs)
+def _scale_from_sizes(inner, input, size=None, scale_factor=None, *args, **kwargs):
+    # type: (Any, Any, Any, Any, *Any, **Any) -> Any
+    if scale_factor is not None and size is None:
+        options = dict(zip(("mode", "align_corners", "recompute_scale_factor", "antialias"), args), **kwargs)
+        if options.get("recompute_scale_factor") is None:
+            return inner(input, None, scale_factor, **dict(options, recompute_scale_factor=True))
+    return inner(input, size, scale_factor, *args, **kwargs)
 
 
 def fractional_scale(written_for):
     # type: (Release) -> None
     for_old_layers(functional, "interpolate", _scale_from_sizes)
+    overloads = getattr(torch._jit_internal, "_overloaded_fns", {})
+    if running() >= (1, 11) and "torch.nn.functional.interpolate" in overloads:
+        from . import scripted
+
+        vars(scripted)["_interpolate"] = behaviours(functional, "interpolate")[0]
+        overloads[scripted.__name__ + ".interpolate"] = list(overloads["torch.nn.functional.interpolate"])
+        script_as(functional.interpolate, scripted.interpolate)
 
 
 def _one_pixel(

@@ -179,6 +179,7 @@ def scheduler_resume(written_for):
     # type: (Release) -> None
     for name in ("ExponentialLR", "MultiplicativeLR", "LinearLR"):
         for_old_layers(getattr(lr_scheduler, name), "get_lr", _resume_with_a_step)
+    for_old_layers(lr_scheduler.CosineAnnealingWarmRestarts, "step", _one_restart)
 
 
 def _plateau_arguments(inner, self, *args, **kwargs):
@@ -250,3 +251,31 @@ class _AnyScheduler(abc.ABCMeta):
 def scheduler_base_class(written_for):
     # type: (Release) -> None
     lr_scheduler._LRScheduler = _AnyScheduler("_LRScheduler", (_Base,), {"__module__": lr_scheduler.__name__})
+
+
+def _resume_cycle(inner, self, optimizer, *args, **kwargs):
+    # type: (Any, Any, Any, *Any, **Any) -> None
+    momenta = [group.get("momentum") for group in optimizer.param_groups]
+    inner(self, optimizer, *args, **kwargs)
+    resumed = (args[11] if len(args) > 11 else kwargs.get("last_epoch", -1)) != -1
+    if resumed and self.cycle_momentum and None not in momenta:
+        self.base_momentums = momenta
+        self.get_lr()  # It sets the momentum.
+
+
+def cyclic_resume(written_for):
+    # type: (Release) -> None
+    for_old_layers(lr_scheduler.CyclicLR, "__init__", _resume_cycle)
+
+
+def _one_restart(inner, self, epoch=None):
+    # type: (Any, Any, Any) -> None
+    overdue = epoch is None and self.last_epoch >= 0 and self.T_cur + 1 >= 2 * self.T_i
+    if overdue:  # The later remainder would skip more than one period.
+        self.T_cur, self.T_i = self.T_cur + 1 - self.T_i, self.T_i * self.T_mult
+        self.last_epoch += 1
+        self._last_lr = self.get_lr()
+        for group, rate in zip(self.optimizer.param_groups, self._last_lr):
+            group["lr"] = rate
+    else:
+        inner(self, epoch)

@@ -121,10 +121,7 @@ def imresize(arr, size, interp="bilinear", mode=None):
 
 def imrotate(arr, angle, interp="bilinear"):
     # type: (Any, Any, Any) -> Any
-    image = toimage(arr)
-    if image.mode == "RGBA" and angle % 180:  # The colours were multiplied by alpha, whatever the filter.
-        return fromimage(image.convert("RGBa").rotate(angle, _FILTERS[interp]).convert("RGBA"))
-    return fromimage(image.rotate(angle, _FILTERS[interp]))
+    return fromimage(toimage(arr).rotate(angle, _FILTERS[interp]))
 
 
 def imfilter(arr, ftype):

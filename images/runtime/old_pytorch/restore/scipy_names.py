@@ -15,7 +15,7 @@ if MYPY:
 
 
 _IMAGES = ("bytescale", "fromimage", "imfilter", "imread", "imresize", "imrotate", "imsave", "toimage")
-_SPECIAL = ("comb", "factorial", "factorial2", "factorialk", "logsumexp")
+_SPECIAL = ("comb", "factorial", "logsumexp")
 
 
 def _export(module, name, value):

@@ -5,7 +5,7 @@ import torch
 from ... import MYPY
 
 if MYPY:
-    from typing import List, Optional  # noqa: F401
+    from typing import Any, List, Optional  # noqa: F401
 
     from torch import Tensor  # noqa: F401
 
@@ -26,3 +26,22 @@ def affine_grid(theta, size, align_corners=None):
     if align_corners is not None:
         corners = align_corners
     return torch.affine_grid_generator(theta, size, corners)
+
+
+_interpolate = None  # type: Any
+
+
+def interpolate(
+    input,
+    size=None,
+    scale_factor=None,
+    mode="nearest",
+    align_corners=None,
+    recompute_scale_factor=None,
+    antialias=False,
+):
+    # type: (Tensor, Optional[int], Optional[float], str, Optional[bool], Optional[bool], bool) -> Any
+    recompute = recompute_scale_factor
+    if recompute is None and scale_factor is not None:
+        recompute = True
+    return _interpolate(input, size, scale_factor, mode, align_corners, recompute, antialias)

@@ -51,7 +51,7 @@ def center_crop(written_for):
 
     def crop(inner, img, output_size):
         # type: (Any, Any, Any) -> Any
-        sizes = [int(output_size)] if isinstance(output_size, numbers.Real) else list(output_size)
+        sizes = list(output_size) if hasattr(output_size, "__len__") else [int(output_size)]
         (width, height), high, wide = image_size(img), sizes[0], sizes[-1]
         if torch.is_tensor(img) and (high > height or wide > width):
             return inner(img, output_size)
@@ -108,7 +108,7 @@ def image_warps(written_for):
         if torch.is_tensor(img) or getattr(self, "center", None) is not None:
             return inner(self, img)
         drawn = self.get_params(self.degrees, self.translate, self.scale, self.shear, img.size)
-        return affine(None, img, *drawn, interpolation=self.interpolation, fill=self.fill)
+        return affine(None, img, *(tuple(drawn) + (self.interpolation, self.fill)))
 
     def rotate(inner, img, angle, *args, **kwargs):
         # type: (Any, Any, Any, *Any, **Any) -> Any
@@ -214,3 +214,17 @@ def image_grids(written_for):
         for_old_layers(torchvision.utils, "save_image", _save_image)
 
     from_torchvision(9, change)
+
+
+def _float_image(inner, pic, mode=None):
+    # type: (Any, Any, Any) -> Any
+    if getattr(pic, "dtype", None) == "float32" and mode is None and (pic.ndim == 2 or pic.shape[2] == 1):
+        mode = "F"
+    return inner(pic, mode)
+
+
+def float_images(written_for):
+    # type: (Release) -> None
+    from_torchvision(
+        15, lambda vision: for_old_layers(vision.transforms.functional, "to_pil_image", _float_image)
+    )
