@@ -124,6 +124,8 @@ def quartiles(values):
 
 def compare(options):
     sides = [PLAIN] + options.releases
+    # Otherwise chance decides whether a process returns its memory at each step, which costs a quarter.
+    os.environ.update(MALLOC_TRIM_THRESHOLD_=str(1 << 30), MALLOC_MMAP_THRESHOLD_=str(1 << 25))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "universal_newlines": True}
     processes = {
         side: subprocess.Popen([sys.executable, __file__, "--side", side] + sys.argv[1:], **pipes)

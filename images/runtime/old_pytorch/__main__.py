@@ -23,6 +23,8 @@ if MYPY:
 
 _WRITTEN_FOR = "DLSTRATA_PYTORCH_AS"
 _RELEASE = re.compile(r"(0\.[1-4]|1\.([0-9]|1[0-3])|2\.[0-9]{1,2})(\.\w+)*$")
+# The packages beside PyTorch that some rows are about.
+_ABSENT = re.compile(r"No module named '?(torchvision|PIL|scipy|skimage|numpy)'?$")
 
 
 def _options(arguments):
@@ -85,6 +87,9 @@ def _probe(row):
             got = json.loads(json.dumps(install.function("probes", row)()))
         passed = got == row.gives
     except Exception as error:
+        absent = _ABSENT.match(str(error)) if isinstance(error, ImportError) else None
+        if absent:
+            return {"name": row.name, "needs": absent.group(1)}
         got = "%s: %s" % (type(error).__name__, error)
         passed = row.kind == REFUSED and isinstance(error, Refusal)
     return {"name": row.name, "kind": row.kind, "passed": passed, "got": got, "expected": row.gives}
@@ -97,7 +102,8 @@ def _check(options, torch):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.set_default_tensor_type("torch.cuda.FloatTensor")
-    probes = [_probe(row) for row in table.of(table.release(options.release))]
+    results = [_probe(row) for row in table.of(table.release(options.release))]
+    probes, skipped = [one for one in results if "passed" in one], [one for one in results if "needs" in one]
     wrong = [probe for probe in probes if not probe["passed"]]
     if options.json:
         facts = {
@@ -105,9 +111,10 @@ def _check(options, torch):
             "running": str(torch.__version__),
             "hooks": not options.plain,
         }
-        lines = [json.dumps(dict(facts, device=device, probes=probes), sort_keys=True)]
+        lines = [json.dumps(dict(facts, device=device, probes=probes, skipped=skipped), sort_keys=True)]
     else:
         lines = ["%(name)s gives %(got)r, and not %(expected)r" % probe for probe in wrong]
+        lines += ["%(name)s is skipped, since %(needs)s is not installed" % probe for probe in skipped]
         counts = (
             torch.__version__,
             "GPU" if device == "cuda" else "CPU",
