@@ -1,7 +1,8 @@
 """The rows of torch.nn, torch.optim, data loading, checkpoints, and the packages around PyTorch.
 
 Rows that wrap one function come innermost first. Nothing between 1.13 and 2.7 was run, so "2.0" stands for
-any of those releases. The rows of Pillow, SciPy and NumPy name the PyTorch release after their change.
+any of those releases. The rows of Pillow, SciPy, NumPy and scikit-image name PyTorch releases only
+to date the code, and do nothing where the installed package still has the behaviour.
 """
 
 from .row import LOUD, SILENT, Row
@@ -97,12 +98,12 @@ ROWS = [
     Row("bce-target-shape", "binary_cross_entropy", LOUD, "0.1", "1.7",
         "Binary cross-entropy took a target of any shape with as many elements.",
         [1.04]),
-    Row("all-targets-ignored", "losses", SILENT, "0.1", "1.11",
-        "The mean cross-entropy was 0, and not NaN, when every target was ignored.",
-        "[[0.0], [0.0]]"),
     Row("class-weight-shape", "losses", LOUD, "0.1", "1.10",
         "Cross-entropy took class weights of any shape.",
         [-1.0]),
+    Row("all-targets-ignored", "losses", SILENT, "0.1", "1.11",
+        "The mean cross-entropy was 0, and not NaN, when every target was ignored.",
+        "[[0.0], [0.0]]"),
     Row("kl-div-targets", "losses", SILENT, "0.1", "1.13",
         "kl_div skipped the targets that were not positive, and did not give NaN.",
         "[1.0]"),
@@ -392,4 +393,7 @@ ROWS = [
     Row("numpy-pickles", "scipy_names", LOUD, "0.1", "1.4",
         "numpy.load read pickled objects by default.",
         {"rate": 1}),
+    Row("image-metrics", "image_metrics", LOUD, "0.1", "1.13",
+        "skimage.measure had compare_psnr, compare_ssim, compare_mse and compare_nrmse.",
+        [14.738, 0.887]),
 ]  # fmt: skip

@@ -54,8 +54,6 @@ def _compare_ssim(
     options.update(
         win_size=win_size, gradient=gradient, data_range=span, gaussian_weights=gaussian_weights, full=full
     )
-    if gaussian_weights and win_size is None:
-        options["win_size"] = 11  # It did not depend on sigma.
     first, second, compare = (
         X.astype(numpy.float64),
         Y.astype(numpy.float64),

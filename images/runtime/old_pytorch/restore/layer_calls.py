@@ -103,7 +103,6 @@ def script_as(wrapper, function):
     """Make TorchScript, which never runs a wrapper, compile this function in its place."""
     if isinstance(wrapper.__wrapped__, types.FunctionType):
         _scripted[wrapper] = function
-        getattr(sys.modules.get("torch.jit._builtins"), "_builtin_table", {}).pop(id(wrapper), None)
         wrapper.__prepare_scriptable__ = lambda: function
         setattr(wrapper, "__original_fn", function)
 
@@ -115,4 +114,4 @@ def running():
 
 def is_tracing():
     # type: () -> bool
-    return bool(sys.modules["torch"]._C._get_tracing_state())
+    return sys.modules["torch"]._C._get_tracing_state() is not None

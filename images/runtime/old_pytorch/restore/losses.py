@@ -9,7 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 from ... import MYPY
-from .layer_calls import for_old_layers, is_tracing
+from ..wrapping import behaviours, replace
+from .layer_calls import acts_for_old_code, for_old_layers, is_tracing
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -34,30 +35,59 @@ def reduced(loss, reduction):
     return loss if reduction == "none" else getattr(loss, reduction)()
 
 
-def _zero_if_all_ignored(
-    inner, input, target, weight=None, size_average=None, ignore_index=-100, reduce=None, reduction="mean",
-    *args, **kwargs
-):  # fmt: skip
-    # type: (Any, Any, Any, Any, Any, Any, Any, Any, *Any, **Any) -> Any
-    reduction = reduction_of(size_average, reduce, reduction)
-    loss = inner(input, target, weight, None, ignore_index, None, reduction, *args, **kwargs)
-    # On the CPU it costs nothing to look at the result.
-    if reduction != "mean" or not (loss.is_cuda or is_tracing() or math.isnan(loss.item())):
-        return loss
-    if target.is_floating_point() or not target.numel():
+def _ignoring(size_average=None, ignore_index=-100, reduce=None, reduction="mean", label_smoothing=0.0):
+    # type: (Any, Any, Any, Any, Any) -> Any
+    return (
+        ignore_index,
+        reduction_of(size_average, reduce, reduction),
+        [label_smoothing] if label_smoothing else [],
+    )
+
+
+def _zero_if_all_ignored(loss, inner, input, target, weight, args, kwargs):
+    # type: (Any, Any, Any, Any, Any, Any, Any) -> Any
+    ignore_index, reduction, later = _ignoring(*args, **kwargs)
+    if reduction != "mean" or target.is_floating_point() or not target.numel():
         return loss
     ignored = target == ignore_index
-    if weight is None:
+    if weight is not None:
+        total = weight.reshape(-1)[target.long().masked_fill(ignored, 0)].masked_fill(ignored, 0).sum()
+        loss = inner(input, target, weight, None, ignore_index, None, "sum", *later)
+        return loss / total.masked_fill(total == 0, 1)
+    if is_tracing():
         return loss.masked_fill(ignored.all(), 0)
-    total = weight[target.long().masked_fill(ignored, 0)].masked_fill(ignored, 0).sum()
-    loss = inner(input, target, weight, None, ignore_index, None, "sum", *args, **kwargs)
-    return loss / total.masked_fill(total == 0, 1)
+    loss.data.masked_fill_(ignored.all(), 0)  # The gradient is zero already.
+    return loss
+
+
+def _keep_from_nan(name):
+    # type: (str) -> None
+    """A recurrent network may call this at every step, so it asks who calls only when that matters."""
+    plain, inner = behaviours(functional, name)
+
+    def as_old(input, target, weight=None, *args, **kwargs):
+        # type: (Any, Any, Any, *Any, **Any) -> Any
+        loss = inner(input, target, weight, *args, **kwargs)
+        if loss.is_cuda or is_tracing() or (not loss.dim() and math.isnan(loss.item())):
+            return _zero_if_all_ignored(loss, inner, input, target, weight, args, kwargs)
+        return loss
+
+    def wrapper(input, target, weight=None, *args, **kwargs):
+        # type: (Any, Any, Any, *Any, **Any) -> Any
+        if weight is not None or not isinstance(input, torch.Tensor) or input.is_cuda or is_tracing():
+            return (as_old if acts_for_old_code() else plain)(input, target, weight, *args, **kwargs)
+        loss = plain(input, target, None, *args, **kwargs)
+        if loss.dim() or not math.isnan(loss.item()) or not acts_for_old_code():
+            return loss
+        return _zero_if_all_ignored(loss, inner, input, target, None, args, kwargs)
+
+    replace(functional, name, wrapper, as_old)
 
 
 def all_targets_ignored(written_for):
     # type: (Release) -> None
-    for name in ("nll_loss", "cross_entropy"):
-        for_old_layers(functional, name, _zero_if_all_ignored)
+    _keep_from_nan("nll_loss")
+    _keep_from_nan("cross_entropy")
 
 
 def _flat_weights(inner, input, target, weight=None, *args, **kwargs):

@@ -95,6 +95,8 @@ def pillow_resize(written_for):
 
 def _convert(inner, self, mode=None, matrix=None, *args, **kwargs):
     # type: (Any, Any, Any, Any, *Any, **Any) -> Any
+    if mode == "I" and matrix is None and self.mode in ("RGB", "RGBA"):
+        return inner(_convert(inner, self, "L"), "I")
     if (
         mode != "L"
         or matrix is not None

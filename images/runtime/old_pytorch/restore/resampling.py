@@ -91,11 +91,12 @@ def fractional_scale(written_for):
     # type: (Release) -> None
     for_old_layers(functional, "interpolate", _scale_from_sizes)
     overloads = getattr(torch._jit_internal, "_overloaded_fns", {})
-    if running() >= (1, 11) and "torch.nn.functional.interpolate" in overloads:
+    declared = overloads.get("__torch__.torch.nn.functional.interpolate")
+    if running() >= (1, 11) and declared:
         from . import scripted
 
         vars(scripted)["_interpolate"] = behaviours(functional, "interpolate")[0]
-        overloads[scripted.__name__ + ".interpolate"] = list(overloads["torch.nn.functional.interpolate"])
+        overloads["__torch__.%s.interpolate" % scripted.__name__] = list(declared)
         script_as(functional.interpolate, scripted.interpolate)
 
 

@@ -13,7 +13,7 @@ if MYPY:
 
 def version_of(package):
     # type: (Any) -> Any
-    return tuple(int(part) for part in re.findall(r"\d+", package.__version__)[:2])
+    return tuple(int(part) for part in re.findall(r"\d+", getattr(package, "__version__", "0.1"))[:2])
 
 
 def from_torchvision(minor, change):
