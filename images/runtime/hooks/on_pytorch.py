@@ -61,7 +61,7 @@ def _restore_behaviours():
     # type: () -> None
     running, version = versions.series("torch"), sys.modules["torch"].__version__.partition("+")[0]
     release = written_for() or running
-    short = "%d.%d" % release
+    short = os.environ.get(WRITTEN_FOR, "").strip()
     if release > running:
         message = "%s is %s, and this image has the earlier PyTorch %s. Unset it, or use a later image."
         raise Refusal(USAGE, message % (WRITTEN_FOR, short, version))

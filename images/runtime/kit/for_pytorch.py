@@ -11,7 +11,7 @@ import tempfile
 import zipfile
 from typing import Any, Dict, List
 
-_RELEASES = ("0.1", "0.2", "0.3", "0.4", "1.0", "1.2", "1.4", "1.7", "1.12")
+_RELEASES = ("0.1", "0.2", "0.3", "0.4.0", "0.4", "1.0", "1.2", "1.4", "1.7", "1.12")
 _STEPS = ("probes", "benchmark")
 _FACTS = """import json, torch
 card = torch.cuda.get_device_name(0) if torch.cuda.is_available() else None

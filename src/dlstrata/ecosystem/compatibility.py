@@ -10,6 +10,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
 from dlstrata import files
+from dlstrata.versions import exact_pin
 
 TABLE = Path(__file__).with_suffix(".toml")
 _DATA = files.parse_toml(TABLE.read_text(encoding="utf-8"))
@@ -65,6 +66,13 @@ def _listed(table: str, name: str, version: str) -> list[str]:
         if release.startswith((f"{name}<", f"{name}>")) and fits(version, release.removeprefix(name))
         for text in texts
     ]
+
+
+def installable(name: str, specifier: str, python: str) -> str:
+    """Return a requirement's range, or a later pin where this Python cannot have the pinned release."""
+    first = _DATA["first_on_python_39"].get(name) if series(python) >= (3, 9) else None
+    pin = exact_pin(specifier)
+    return f"=={first}" if first and pin and fits(pin, f"<{first}") else specifier
 
 
 def tensorflow_cuda(version: str) -> str | None:

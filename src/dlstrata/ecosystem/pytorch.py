@@ -64,7 +64,8 @@ def wheel(version: str) -> Wheel | None:
 
 
 def short(version: str) -> str:
-    return "{}.{}".format(*series(version))
+    """Return the name of a release's behaviour."""
+    return version if version == "0.4.0" else "{}.{}".format(*series(version))
 
 
 def torchvisions(version: str) -> list[str]:
@@ -77,7 +78,9 @@ def torchvisions(version: str) -> list[str]:
 
 def restored(written_for: str, running: str) -> list[str]:
     """Return the behaviours that the hooks restore. Those that would change numbers in silence come first."""
-    rows = [row for row in _table().lost(series(written_for), series(running)) if row.kind != "refused"]
+    rows = [
+        row for row in _table().lost(*map(_table().release, (written_for, running))) if row.kind != "refused"
+    ]
     return [row.name for row in sorted(rows, key=lambda row: row.kind != "silent")]
 
 

@@ -219,7 +219,8 @@ class _Provider(resolvelib.AbstractProvider[Requirement, _Candidate, str]):
             if need and any(requirements.applies(need, self._python, e) for e in candidate.extras or [""]):
                 name = canonicalize_name(need.name)
                 need.name, need.marker = self._aliases.get(name, name), None
-                need.specifier = SpecifierSet(self._overrides.get(need.name, str(need.specifier)))
+                range_ = compatibility.installable(need.name, str(need.specifier), self._python)
+                need.specifier = SpecifierSet(self._overrides.get(need.name, range_))
                 # Keras up to 2.0.5 requires Theano, whichever backend it is to use.
                 is_needless = (candidate.name, name) == ("keras", "theano")
                 if not (is_needless or compatibility.is_built_in(name, self._python)):

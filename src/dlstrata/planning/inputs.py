@@ -148,7 +148,7 @@ def _given_pytorch(request: Request, forced: StackFile | None) -> tuple[str, Evi
     if not source:
         return None
     known = {pytorch.short(version): version for version in pytorch.DAYS}
-    if (version := known.get(".".join(text.split(".")[:2]))) is None:
+    if (version := known.get(text) or known.get(".".join(text.split(".")[:2]))) is None:
         raise BadInput(f"{source} names PyTorch {text[:40]!r}. Choose from: {', '.join(known)}.")
     return version, Evidence(source, 0, f"PyTorch {text}")
 

@@ -23,6 +23,10 @@ _SENSITIVE = (
     (re.compile(r"\b(?:grid_sample|affine_grid)\("), "1.3"),
     (re.compile(r"""\b[uU]psample\([^\n]{0,200}['"](?:bi|tri)?linear"""), "0.4"),
 )
+_ASKS_FOR_THE_CLASS = re.compile(
+    r"\btype\([\w.]{1,80}\) {0,4}(?:[=!]=|is |in )[^\n]{0,80}(?:Float|Double|Long|Int|Byte|Half)Tensor"
+    r"|\btype\([\w.]{1,80}\) is (?:not )?[\w.]{0,40}Variable|\.type\(type\(|\btype\([\w.]{1,80}\.data\)\("
+)
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,13 @@ def is_a_leftover(origin: Origin, facts: Facts, main: Needs) -> bool:
 
 
 def doubts(facts: Facts, needs: Needs, origin: Origin) -> Iterator[str]:
-    """Yield a message for each place whose numbers rest on a date that is only an estimate."""
+    """Yield a message for each place whose numbers could be wrong in silence."""
+    if fits(origin.version, "<0.4") and not facts.pytorch and (at := needs.find(_ASKS_FOR_THE_CLASS)):
+        yield (
+            f"{at} tells tensors apart by their class, which no hook can restore: from PyTorch 0.4 on they "
+            "all have one. If that line does not matter to this run, add: "
+            f"--pytorch {pytorch.short(origin.version)}"
+        )
     if not facts.may_be_older:
         return
     possible = [one for one in origin.alternatives if not facts.day or pytorch.DAYS[one] <= facts.day]
@@ -109,7 +119,7 @@ def _signs(needs: Needs, given: Sequence[Declared], usual: Origin | None) -> Ite
             yield [_raised(pin, firsts) for pin in pins]
     yield names
     if usual:
-        yield [(_fitting("torch", f"=={pytorch.short(usual.version)}.*"), usual.evidence)]
+        yield [({one for one in order if pytorch.short(one) == pytorch.short(usual.version)}, usual.evidence)]
 
 
 def _raised(pin: _Sign, firsts: Sequence[tuple[int, Evidence]]) -> _Sign:
@@ -134,7 +144,7 @@ def _declared(one: Declared) -> _Sign:
         for bound in SpecifierSet(one.specifier)
         if bound.operator != "==="
     ]
-    exact = _fitting(one.name, one.specifier) if one.name == "torchvision" else None
+    exact = _fitting(one.name, one.specifier) if exact_pin(one.specifier) else None
     fitting = exact or _fitting(one.name, ",".join(bounds))
     if one.name == "torchvision" and fitting & {"1.0.1"} and not fitting & {"1.1.0"}:
         fitting = set(pytorch.DAYS)  # These releases run on any PyTorch, so people kept them.

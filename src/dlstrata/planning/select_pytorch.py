@@ -146,7 +146,7 @@ def _torchvision(chosen: Pick, asked: Declared, needs: Needs, day: date | None) 
     if not is_pinned and series(chosen.behaves_as) > (1, 0):
         return chosen.torchvision
     # Code for a release before 1.0 did not meet 0.2.2, which refuses three means for a grey image.
-    latest = min(day or date.max, date.max if day and chosen.behaves_as >= "1" else _BEFORE_0_2_2)
+    latest = min(day or date.max, date.max if day and series(chosen.behaves_as) >= (1, 0) else _BEFORE_0_2_2)
 
     def cost(version: str) -> tuple[int, bool, bool, int]:
         came = pytorch.PURE_TORCHVISION[version]
@@ -156,4 +156,4 @@ def _torchvision(chosen: Pick, asked: Declared, needs: Needs, day: date | None) 
 
     best = min(pytorch.PURE_TORCHVISION, key=cost)
     misses = sum(not fits(chosen.torchvision, range_) for range_ in ranges)
-    return chosen.torchvision if chosen.behaves_as > "1.0" and misses < cost(best)[0] else best
+    return chosen.torchvision if series(chosen.behaves_as) > (1, 0) and misses < cost(best)[0] else best

@@ -160,7 +160,8 @@ class Stack(Model):
     setup: list[str] = []  # The shell commands that `run` executes once, on top of the image.
     as_of: date | None = None
     channels: Literal["first", "last"] | None = None  # Where Keras has an image's channels under `run`.
-    pytorch: ShortVersion | None = None  # The release whose behaviour PyTorch has under `run`.
+    # The release whose behaviour PyTorch has under `run`.
+    pytorch: Annotated[str, matching(r"\d(\.\d\d?){1,2}", 'a release such as "0.4"')] | None = None
     layers: dict[str, Layer]
 
     @field_validator("layers")

@@ -3,7 +3,7 @@
 import pytest
 from support.projects import write
 
-from dlstrata.ecosystem import pytorch
+from dlstrata.ecosystem import compatibility, pytorch
 from dlstrata.errors import BadInput
 from dlstrata.gpus import support
 from dlstrata.gpus.cards import Gpus, card_named
@@ -41,13 +41,15 @@ def chosen(result):
     [
         ({"a.py": TORCH}, None, "1.0"),
         ({"a.py": TORCH}, "2017-09-01", "0.2"),
-        ({"a.py": TORCH}, "2018-06-01", "0.4"),
+        ({"a.py": TORCH}, "2018-06-01", "0.4.0"),
+        ({"a.py": TORCH}, "2018-09-01", "0.4"),
+        ({"a.py": TORCH, "requirements.txt": "torch==0.4.0"}, "2019-09-01", "0.4.0"),
         ({"a.py": TORCH}, "2019-09-01", "1.2"),
         ({"a.py": TORCH}, "2020-12-01", "1.7"),
         ({"a.py": TORCH + "print(loss.data[0])"}, "2020-01-01", "0.4"),
         ({"a.py": TORCH + "x = Variable(x, volatile=True)"}, "2019-06-01", "0.3"),
         ({"a.py": TORCH + "x = Variable(x, volatile=True)\ntorch.no_grad()"}, "2019-06-01", "1.1"),
-        ({"a.py": TORCH + "torch.no_grad()"}, "2017-09-01", "0.4"),
+        ({"a.py": TORCH + "torch.no_grad()"}, "2017-09-01", "0.4.0"),
         ({"a.py": TORCH + "torch.nn.Flatten()", "requirements.txt": "torch==1.0.1"}, "2019-02-01", "1.2"),
         ({"a.py": TORCH + "print(loss.data[0])", "requirements.txt": "torch==1.4.0"}, None, "1.4"),
         ({"a.py": TORCH, "requirements.txt": "torch==1.3.0+cu100"}, "2020-12-01", "1.3"),
@@ -82,7 +84,7 @@ def test_the_release_that_code_was_written_for(found, files, day, release):
     ("day", "gpu", "expected"),
     [
         ("2019-02-01", None, ("pytorch-py36", "1.0.1", "1.0")),
-        ("2018-06-01", None, ("pytorch-py36", "1.0.1", "0.4")),
+        ("2018-09-01", None, ("pytorch-py36", "1.0.1", "0.4")),
         ("2022-08-01", None, ("pytorch-py37", "1.12.1", "1.12")),
         ("2019-02-01", "GTX 1080", ("pytorch-py36", "1.0.1", "1.0")),
         ("2019-02-01", "T4", ("pytorch-py36", "1.4.0", "1.0")),
@@ -90,7 +92,7 @@ def test_the_release_that_code_was_written_for(found, files, day, release):
         ("2019-02-01", "A100", ("pytorch-py37", "1.13.1", "1.0")),
         ("2019-02-01", "RTX 4090", ("pytorch-py37", "1.13.1", "1.0")),
         ("2019-02-01", "H100", ("pytorch-py39", "2.8.0", "1.0")),
-        ("2018-06-01", "RTX 5090", ("pytorch-py39", "2.8.0", "0.4")),
+        ("2018-09-01", "RTX 5090", ("pytorch-py39", "2.8.0", "0.4")),
     ],
 )
 def test_the_real_release_runs_where_the_card_is_safe_for_it(found, day, gpu, expected):
@@ -262,6 +264,17 @@ def test_pytorchs_own_summaries_get_a_tensorboard_that_it_accepts(found):
     assert {"tensorboard>=1.15", "pillow", "future"} <= set(packages)
 
 
+def test_code_that_asks_a_tensor_for_its_class_is_refused_by_name(found):
+    code = TORCH + "if type(x) == torch.LongTensor: pass"
+    assert "train.py:3" in found(code, "2018-01-01")["warnings"][-1]
+    assert found(code, pytorch="0.3")["warnings"] == found(code, pytorch="0.4")["warnings"] == []
+
+
+@pytest.mark.parametrize(("python", "range_"), [("3.7.12", "==0.8.1rc1"), ("3.9.19", "==0.9.4")])
+def test_a_tokenizer_that_needs_rust_gives_way(python, range_):
+    assert compatibility.installable("tokenizers", "==0.8.1rc1", python) == range_
+
+
 def test_code_without_pytorch_gets_none(found):
     result = found({"train.py": KERAS, "requirements.txt": "keras\ntorch==1.0.1"})
     assert (result["backends"], result["packages"], result["pytorch"]) == (["tensorflow"], [], None)
@@ -276,7 +289,7 @@ def test_other_frameworks_are_refused_by_name_unless_the_user_brings_them(found,
 
 
 def test_the_behaviour_goes_into_an_exported_image(read):
-    plan = planner.make(read(TORCH, "2018-06-01"))
+    plan = planner.make(read(TORCH, "2018-09-01"))
     assert plan.container.portable_environment["DLSTRATA_PYTORCH_AS"] == "0.4"
 
 
