@@ -26,7 +26,7 @@ def relu_keeps_input():
 
 def writable_pieces():
     # type: () -> Any
-    return gradient(lambda x: (x * 1).chunk(2)[0].mul_(3), [1, 2])
+    return gradient(lambda x: sum(piece.mul_(3) for piece in (x * 1).chunk(2)), [1, 2])
 
 
 def writable_rows():

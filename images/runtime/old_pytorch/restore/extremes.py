@@ -2,12 +2,13 @@
 
 from __future__ import absolute_import
 
+import math
 import numbers
 
 import torch
 
 from ... import MYPY
-from ..wrapping import on_tensors
+from ..wrapping import behaviours, on_tensors
 
 if MYPY:
     from typing import Any, Callable, Dict, Tuple  # noqa: F401
@@ -15,6 +16,7 @@ if MYPY:
     from ..table import Release  # noqa: F401
 
 Tensor = torch.Tensor
+_largest = behaviours(torch, "max")[0]
 
 
 def _dimension(args, kwargs):
@@ -33,7 +35,7 @@ def _flipped(tensor, dim):
 def _has_nan(tensor):
     # type: (Any) -> bool
     """The first NaN has always won."""
-    return tensor.dtype.is_floating_point and bool((tensor != tensor).any())
+    return tensor.dtype.is_floating_point and math.isnan(_largest(tensor).item())
 
 
 def _took_last(tensor):
@@ -52,7 +54,7 @@ def last_of_ties(written_for):
         result = inner(_flipped(input, dim), *args, **kwargs)
         if _has_nan(result[0]):
             return inner(input, *args, **kwargs)
-        positions = input.size(dim) - 1 - result[1]
+        positions = torch.rsub(result[1], input.size(dim) - 1)
         if kwargs.get("out") is not None:
             positions = result[1].copy_(positions)
         return type(result)((result[0], positions))
@@ -78,7 +80,7 @@ def last_position_of_ties(written_for):
             best, positions = extreme(_flipped(values, dim), dim, keepdim)
             if _has_nan(best):
                 return extreme(values, dim, keepdim)[1]
-            return values.size(dim) - 1 - positions
+            return torch.rsub(positions, values.size(dim) - 1)
 
         return old
 

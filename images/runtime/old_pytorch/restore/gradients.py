@@ -2,7 +2,6 @@
 
 from __future__ import absolute_import
 
-import dis
 import sys
 
 import torch
@@ -12,13 +11,16 @@ from ..callers import is_old
 from ..wrapping import behaviours, for_old_code, replace
 
 if MYPY:
-    from typing import Any, Callable, Dict, Tuple  # noqa: F401
+    from typing import Any, Callable, Dict, Set, Tuple  # noqa: F401
 
     from ..table import Release  # noqa: F401
 
 Tensor = torch.Tensor
 _tracing = torch._C._get_tracing_state
-_writers = {}  # type: Dict[Any, bool]
+_CALLS_TO_WATCH = 300
+# Both go by the id of a function's code, since its hash is slow. The first keeps the code alive.
+_watched = {}  # type: Dict[int, Any]
+_readers = set()  # type: Set[int]
 
 
 def _several(value):
@@ -105,46 +107,48 @@ def relu_keeps_input(written_for):
         wrap(owner)
 
 
-def _may_write(code):
+def _is_recorded(tensor):
     # type: (Any) -> bool
-    """Tell whether a function shows any sign of changing a tensor in place."""
-    if code not in _writers:
-        opcodes = {dis.opname[each] for each in bytearray(code.co_code[::2])}
-        names = [name for name in code.co_names if not name.startswith("__")]
-        _writers[code] = any(name.endswith("_") or "relu" in name.lower() for name in names) or any(
-            name.startswith(("INPLACE", "STORE_SUBSCR", "BINARY_OP")) for name in opcodes
-        )
-    return _writers[code]
+    return tensor.grad_fn is not None and torch.is_grad_enabled() and not _tracing()
+
+
+def _watch(code, tensor):
+    # type: (Any, Any) -> None
+    """Learn whether what a function cuts is ever written to, since allowing that slows a small step."""
+    watched = _watched.setdefault(id(code), (code, []))[1]
+    if watched is None:
+        return
+    counter = tensor.detach()
+    counter.data = tensor.new_empty(0)  # It still counts the tensor's writes, and keeps no memory.
+    watched.append((counter, counter._version))
+    if len(watched) >= _CALLS_TO_WATCH:
+        _watched[id(code)] = (code, None)
+        if all(each._version == version for each, version in watched):
+            _readers.add(id(code))  # If it does write one day, PyTorch raises its error.
 
 
 def _wrap_cut(owner, name):
     # type: (Any, str) -> None
     plain, inner = behaviours(owner, name)
-    autograd = torch._C._autograd
-    set_kind = getattr(autograd, "_set_creation_meta", None)
-    ordinary = set_kind and autograd.CreationMeta.DEFAULT
 
     def as_old(*args, **kwargs):
         # type: (*Any, **Any) -> Any
         pieces = inner(*args, **kwargs)
-        if not args or args[0].grad_fn is None or not torch.is_grad_enabled():
+        if not args or not _is_recorded(args[0]):
             return pieces
-        if set_kind:
-            for piece in pieces:
-                set_kind(piece, ordinary)
-            return pieces
-        if _tracing():
-            return pieces
+        # Only views that are made one by one may be written to.
         dim = args[2] if args[2:] else kwargs.get("dim", 0)
         sizes = [piece.size(dim) for piece in pieces]
         return tuple(args[0].narrow(dim, sum(sizes[:place]), size) for place, size in enumerate(sizes))
 
     def wrapper(*args, **kwargs):
         # type: (*Any, **Any) -> Any
-        # Separate views are slow to differentiate. Where they are wrongly left out, PyTorch raises its error.
-        if (set_kind or _may_write(sys._getframe(1).f_code)) and is_old():
-            return as_old(*args, **kwargs)
-        return plain(*args, **kwargs)
+        code = sys._getframe(1).f_code
+        if id(code) in _readers or not is_old():
+            return plain(*args, **kwargs)
+        if args and _is_recorded(args[0]):
+            _watch(code, args[0])
+        return as_old(*args, **kwargs)
 
     replace(owner, name, wrapper, as_old)
 
@@ -160,7 +164,7 @@ def writable_rows(written_for):
     # type: (Release) -> None
     def rows(inner, self):
         # type: (Any, Any) -> Any
-        if not self.dim() or self.grad_fn is None or not torch.is_grad_enabled():
+        if not self.dim() or not _is_recorded(self):
             return inner(self)
         # Each row is taken when its turn comes, since a write to the last may have changed the graph.
         return (self.select(0, row) for row in range(self.size(0)))
