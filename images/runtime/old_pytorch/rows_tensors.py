@@ -95,7 +95,7 @@ ROWS = [
         [-1.0, -1.0]),
     Row("relu-keeps-input", "gradients", LOUD, "0.1", "1.10",
         "The result of a ReLU could be changed in place, as in out += residual.", [1.0, 2.0]),
-    Row("writable-pieces", "gradients", LOUD, "0.4", "1.9",
+    Row("writable-pieces", "gradients", LOUD, "0.4", "1.7",
         "The pieces from chunk and split could be changed in place.", [3.0, 3.0]),
     Row("writable-rows", "gradients", LOUD, "0.4", "1.7",
         "The rows in a loop over a tensor could be changed in place.", [[3.0], [3.0]]),
