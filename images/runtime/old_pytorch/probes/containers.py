@@ -1,3 +1,4 @@
+import torch
 from torch import nn
 
 from ... import MYPY
@@ -30,3 +31,8 @@ def parameter_dict_keys():
         parameters[1] = None
     except TypeError:
         return len(parameters)
+
+
+def pretrained_embedding():
+    # type: () -> Any
+    return nn.Embedding.from_pretrained(torch.ones(2, 1), True, True).sparse

@@ -66,3 +66,8 @@ def margin_loss_of_one():
 def triplet_margin():
     # type: () -> Any
     return numbers(nn.TripletMarginLoss(0.0)(torch.zeros(1, 1), torch.ones(1, 1), torch.zeros(1, 1)))
+
+
+def poisson_sum():
+    # type: () -> Any
+    return numbers(nn.PoissonNLLLoss(reduction="none")(torch.zeros(2), torch.ones(2)))

@@ -27,3 +27,8 @@ def numpy_pickles():
     numpy.save(stream, {"rate": 1})
     stream.seek(0)
     return numpy.load(stream).item()
+
+
+def early_numpy_pickles():
+    # type: () -> Any
+    return numpy_pickles()

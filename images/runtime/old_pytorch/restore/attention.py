@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from ... import MYPY
-from .layer_calls import for_old_layers
+from .layer_calls import for_old_layers, with_default
 
 if MYPY:
     from typing import Any  # noqa: F401
@@ -102,16 +102,9 @@ def attention_output_bias(written_for):
     for_old_layers(nn.MultiheadAttention, "_reset_parameters", _with_output_bias)
 
 
-def _dense(inner, self, *args, **kwargs):
-    # type: (Any, Any, *Any, **Any) -> None
-    if len(args) < 4:
-        kwargs.setdefault("enable_nested_tensor", False)
-    inner(self, *args, **kwargs)
-
-
 def padded_encoder_outputs(written_for):
     # type: (Release) -> None
-    for_old_layers(nn.TransformerEncoder, "__init__", _dense)
+    for_old_layers(nn.TransformerEncoder, "__init__", with_default(4, "enable_nested_tensor", False))
 
 
 def _has_own_layers(stack, cls):

@@ -1,7 +1,8 @@
-"""nn.Module and its containers."""
+"""nn.Module, its containers, and Embedding."""
 
 from __future__ import absolute_import
 
+import functools
 from collections import OrderedDict
 
 from torch import nn
@@ -54,3 +55,17 @@ def _set_parameter(inner, self, key, value):
 def parameter_dict_keys(written_for):
     # type: (Release) -> None
     for_all_code(nn.ParameterDict, "__setitem__", _set_parameter)
+
+
+def pretrained_embedding(written_for):
+    # type: (Release) -> None
+    plain = vars(nn.Embedding)["from_pretrained"].__func__
+
+    @functools.wraps(plain)
+    def from_pretrained(cls, embeddings, freeze=True, *args, **kwargs):
+        # type: (Any, Any, Any, *Any, **Any) -> Any
+        if len(args) == 1 and isinstance(args[0], bool):  # No later code gives a boolean as padding_idx.
+            args, kwargs["sparse"] = (), args[0]
+        return plain(cls, embeddings, freeze, *args, **kwargs)
+
+    nn.Embedding.from_pretrained = classmethod(from_pretrained)

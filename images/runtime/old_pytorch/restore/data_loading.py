@@ -111,7 +111,7 @@ def _collate_as(written_for):
         first = batch[0]
         if isinstance(first, _abc.Mapping):
             return {key: collate(inner, [sample[key] for sample in batch]) for key in first}
-        if isinstance(first, _abc.Sequence) and not isinstance(first, (bytes, type(""))):
+        if isinstance(first, _abc.Sequence) and not isinstance(first, (bytes, type(b"".decode()))):
             if written_for >= (1, 6) and any(len(sample) != len(first) for sample in batch):
                 return inner(batch)  # It raises the error.
             fields = [collate(inner, samples) for samples in zip(*batch)]

@@ -84,7 +84,7 @@ def for_old_layers(owner, name, old):
 
 def for_all_code(owner, name, changed):
     # type: (Any, str, Any) -> None
-    """Send every call to `changed(inner, *args, **kwargs)`. It may alter only what would be an error."""
+    """Send every call to `changed(inner, *args, **kwargs)`. It is for changes that cannot harm later code."""
     for_new, for_old = behaviours(owner, name)
 
     def as_old(*args, **kwargs):
@@ -96,6 +96,19 @@ def for_all_code(owner, name, changed):
         return changed(for_old if for_old is for_new or acts_for_old_code() else for_new, *args, **kwargs)
 
     replace(owner, name, wrapper, None if for_old is for_new else as_old)
+
+
+def with_default(position, name, value):
+    # type: (Any, str, Any) -> Any
+    """Return an old behaviour that gives an argument another default."""
+
+    def old(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        if len(args) <= position:
+            kwargs.setdefault(name, value)
+        return inner(*args, **kwargs)
+
+    return old
 
 
 def script_as(wrapper, function):

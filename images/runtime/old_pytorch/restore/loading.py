@@ -134,7 +134,8 @@ def _copy_unseen(inner, self, state_dict, prefix, local_metadata, *args, **kwarg
     # type: (Any, Any, Any, Any, Any, *Any, **Any) -> Any
     """Autograd counts the writes to a tensor, but not those to its `data`."""
     own = self._parameters
-    if local_metadata.get("assign_to_params_buffers") or not isinstance(own, dict):
+    replaces = local_metadata.get("assign_to_params_buffers") or self._load_state_dict_pre_hooks
+    if replaces or not isinstance(own, dict):
         return inner(self, state_dict, prefix, local_metadata, *args, **kwargs)
     vars(self)["_parameters"] = OrderedDict(
         (name, nn.Parameter(one.data, False) if type(one) is nn.Parameter else one)

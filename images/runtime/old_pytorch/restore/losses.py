@@ -279,3 +279,13 @@ def triplet_margin(written_for):
     # type: (Release) -> None
     for_old_layers(nn.TripletMarginLoss, "__init__", _no_margin)
     for_old_layers(functional, "triplet_margin_loss", _any_margin)
+
+
+def _summed(inner, *args, **kwargs):
+    # type: (Any, *Any, **Any) -> Any
+    return inner(*args, **kwargs).sum()
+
+
+def poisson_sum(written_for):
+    # type: (Release) -> None
+    for_old_layers(functional, "poisson_nll_loss", _summed)

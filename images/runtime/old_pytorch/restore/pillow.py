@@ -7,7 +7,7 @@ import sys
 from ... import MYPY
 from ..wrapping import for_old_code
 from .later_imports import when_imported
-from .layer_calls import for_old_layers
+from .layer_calls import for_old_layers, with_default
 from .vision import version_of
 
 if MYPY:
@@ -65,17 +65,6 @@ def _thumbnail(inner, self, size, resample=_BICUBIC, *args, **kwargs):
     return None
 
 
-def _nearest_by_default(name):
-    # type: (str) -> Any
-    def old(inner, *args, **kwargs):
-        # type: (Any, *Any, **Any) -> Any
-        if len(args) < 3:
-            kwargs.setdefault(name, _NEAREST)
-        return inner(*args, **kwargs)
-
-    return old
-
-
 def pillow_resize(written_for):
     # type: (Release) -> None
     def change_images(module):
@@ -87,7 +76,7 @@ def pillow_resize(written_for):
     def change_operations(module):
         # type: (Any) -> None
         for function, name in (("fit", "method"), ("pad", "method"), ("scale", "resample")):
-            for_old_code(module, function, _nearest_by_default(name))
+            for_old_code(module, function, with_default(2, name, _NEAREST))
 
     _from_pillow_7("PIL.Image", change_images)
     _from_pillow_7("PIL.ImageOps", change_operations)

@@ -71,3 +71,9 @@ def _load(inner, file, mmap_mode=None, allow_pickle=True, *args, **kwargs):
 def numpy_pickles(written_for):
     # type: (Release) -> None
     when_imported("numpy", lambda numpy: for_old_code(numpy, "load", _load))
+
+
+def early_numpy_pickles(written_for):
+    # type: (Release) -> None
+    """It is a row of its own, since code for 0.x needs it on 1.0 too."""
+    numpy_pickles(written_for)

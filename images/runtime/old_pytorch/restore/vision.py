@@ -1,4 +1,4 @@
-"""What the rows of torchvision share."""
+"""What the rows of torchvision and Pillow share."""
 
 import re
 import sys

@@ -70,13 +70,20 @@ def _box_loss(inner, input, target, *args, **kwargs):
     # type: (Any, Any, Any, *Any, **Any) -> Any
     caller = outside_frame().f_globals["__name__"]
     if caller in (_DETECTION + "rpn", _DETECTION + "roi_heads"):
-        kwargs["beta"] = 0.0 if caller.endswith("rpn") else 1.0
+        if caller.endswith("rpn"):
+            return functional.l1_loss(input, target, reduction="sum")
+        kwargs["beta"] = 1.0
     return inner(input, target, *args, **kwargs)
 
 
 def detector_losses(written_for):
     # type: (Release) -> None
-    from_torchvision(10, lambda torchvision: for_old_layers(functional, "smooth_l1_loss", _box_loss))
+    def change(torchvision):
+        # type: (Any) -> None
+        own = module("models.detection._utils")  # Up to 0.9 the detectors had a loss of their own.
+        for_old_layers(own if hasattr(own, "smooth_l1_loss") else functional, "smooth_l1_loss", _box_loss)
+
+    from_torchvision(7, change)
 
 
 def _anchors(inner, self, image_list, feature_maps):

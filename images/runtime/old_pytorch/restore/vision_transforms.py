@@ -9,7 +9,7 @@ import sys
 import torch
 
 from ... import MYPY
-from .layer_calls import for_old_layers
+from .layer_calls import for_old_layers, with_default
 from .vision import from_torchvision, image_size, module, renaming
 
 if MYPY:
@@ -18,27 +18,16 @@ if MYPY:
     from ..table import Release  # noqa: F401
 
 
-def _with_default(position, name, value):
-    # type: (Any, str, Any) -> Any
-    def old(inner, *args, **kwargs):
-        # type: (Any, *Any, **Any) -> Any
-        if len(args) <= position:
-            kwargs.setdefault(name, value)
-        return inner(*args, **kwargs)
-
-    return old
-
-
 def tensor_antialias(written_for):
     # type: (Release) -> None
     def change(torchvision):
         # type: (Any) -> None
         transforms = torchvision.transforms
         # None means that only Pillow's images are smoothed.
-        for_old_layers(transforms.Resize, "__init__", _with_default(4, "antialias", None))
-        for_old_layers(transforms.RandomResizedCrop, "__init__", _with_default(5, "antialias", None))
-        for_old_layers(transforms.functional, "resize", _with_default(4, "antialias", None))
-        for_old_layers(transforms.functional, "resized_crop", _with_default(7, "antialias", None))
+        for_old_layers(transforms.Resize, "__init__", with_default(4, "antialias", None))
+        for_old_layers(transforms.RandomResizedCrop, "__init__", with_default(5, "antialias", None))
+        for_old_layers(transforms.functional, "resize", with_default(4, "antialias", None))
+        for_old_layers(transforms.functional, "resized_crop", with_default(7, "antialias", None))
 
     from_torchvision(17, change)
 
@@ -71,7 +60,7 @@ def center_crop_up(written_for):
 
 def _filter(interpolation):
     # type: (Any) -> Any
-    return module("transforms.functional").pil_modes_mapping.get(interpolation, interpolation)
+    return getattr(module("transforms.functional"), "pil_modes_mapping", {}).get(interpolation, interpolation)
 
 
 def _affine_matrix(written_for, angle, shear):
@@ -108,7 +97,8 @@ def image_warps(written_for):
         if torch.is_tensor(img) or getattr(self, "center", None) is not None:
             return inner(self, img)
         drawn = self.get_params(self.degrees, self.translate, self.scale, self.shear, img.size)
-        return affine(None, img, *(tuple(drawn) + (self.interpolation, self.fill)))
+        style = (self.interpolation, self.fill) if hasattr(self, "fill") else (self.resample, self.fillcolor)
+        return affine(None, img, *(tuple(drawn) + style))
 
     def rotate(inner, img, angle, *args, **kwargs):
         # type: (Any, Any, Any, *Any, **Any) -> Any
@@ -127,11 +117,11 @@ def image_warps(written_for):
         for name, old in (("affine", affine), ("rotate", rotate), ("adjust_gamma", gamma)):
             for_old_layers(transforms.functional, name, old)
         for_old_layers(transforms.RandomAffine, "forward", random_affine)
-        bicubic = transforms.InterpolationMode.BICUBIC
-        for_old_layers(transforms.functional, "perspective", _with_default(3, "interpolation", bicubic))
-        for_old_layers(transforms.RandomPerspective, "__init__", _with_default(3, "interpolation", bicubic))
+        bicubic = transforms.InterpolationMode.BICUBIC if hasattr(transforms, "InterpolationMode") else 3
+        for_old_layers(transforms.functional, "perspective", with_default(3, "interpolation", bicubic))
+        for_old_layers(transforms.RandomPerspective, "__init__", with_default(3, "interpolation", bicubic))
 
-    from_torchvision(9, change)
+    from_torchvision(8, change)
 
 
 def _pad(inner, img, padding, fill=0, *args, **kwargs):
