@@ -116,7 +116,8 @@ def test_the_images_never_import_the_host():
 
 @pytest.mark.parametrize("framework", ["theano", "tensorflow", "cntk", "keras", "numpy"])
 def test_only_the_bridge_the_hooks_and_the_selftest_import_frameworks(framework):
-    assert "selftest" in importers(RUNTIME, framework) <= {"bridge", "hooks", "selftest"}
+    allowed = {"bridge", "hooks", "selftest"} | ({"old_pytorch"} if framework == "numpy" else set())
+    assert "selftest" in importers(RUNTIME, framework) <= allowed
 
 
 def test_only_the_console_prints():

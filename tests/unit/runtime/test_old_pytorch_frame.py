@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+from runtime.old_pytorch import table
 
 from dlstrata import paths
 
@@ -103,3 +104,13 @@ def test_the_command_says_what_is_wrong(python, arguments, torch, status, said):
     assert done.returncode == status
     assert said in done.stderr
     assert "Traceback" not in done.stderr
+
+
+def test_0_4_0_has_the_rows_that_0_4_1_changed():
+    def names(version):
+        return {row.name for row in table.lost(table.release(version), (2, 8))}
+
+    assert table.release("0.4.0") == (0, 4)
+    assert names("0.4") == names("0.4.1") < names("0.4.0")
+    assert "float-arange" in (names("0.4.0") & names("0.3")) - names("0.4")
+    assert "volatile" not in names("0.4.0")

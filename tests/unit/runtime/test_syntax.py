@@ -22,3 +22,6 @@ def test_the_formatter_left_nothing_that_python_2_refuses(path):
                 not k.arg for k in node.keywords
             )
             assert not (starred and re.search(r",\s*\)$", ast.get_source_segment(text, node))), node.lineno
+        if isinstance(node, ast.FunctionDef) and (last := node.args.kwarg or node.args.vararg):
+            after = "".join(text.splitlines(keepends=True)[last.end_lineno - 1 :])[last.end_col_offset :]
+            assert after.lstrip().startswith(")"), last.lineno

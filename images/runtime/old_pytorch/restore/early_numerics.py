@@ -37,8 +37,11 @@ def no_gradient_at_bound(written_for):
         # type: (Any, Any, Any, Any, **Any) -> Any
         bounds = {name: bound for name, bound in (("min", min), ("max", max)) if bound is not None}
         result = inner(input, **dict(kwargs, **bounds))
-        if len(bounds) != 1 or not result.requires_grad:
+        # Only 0.4.0 did so with two bounds.
+        if not result.requires_grad or (len(bounds) == 2 and written_for < (0, 4)):
             return result
+        if len(bounds) == 2:
+            return torch.where((input > min) & (input < max), input, result.detach())
         return torch.where(input > min if max is None else input < max, input, result.detach())
 
     on_tensors("clamp", clamp)

@@ -42,14 +42,16 @@ def _watched_copy(tensor, owner):
     from torch.multiprocessing.reductions import StorageWeakRef
 
     copy = tensor.contiguous()
-    written, source, version = copy.detach(), weakref.ref(owner), owner._version
+    written, source = copy.detach(), weakref.ref(owner)
+    fresh, version = copy._version, owner._version  # Some releases count the copying as a write.
     storage = StorageWeakRef(storage_of(owner))
 
     def check(reference):
         # type: (Any) -> None
         del _watches[id(reference)]
         alive = source()
-        if (written._version and not storage.expired()) or (alive is not None and alive._version != version):
+        is_lost = written._version != fresh and not storage.expired()
+        if is_lost or (alive is not None and alive._version != version):
             refuse(
                 "view-of-results",
                 "a view had to be a copy, since this release lays the tensor out otherwise, and then "
