@@ -82,6 +82,12 @@ def test_a_project_on_kept_layers_needs_none_of_the_large_packages(file, stages)
     assert {path.split("/")[1] for path in left.packages} == {"python", "packages", "runtime", *stages}
 
 
+def test_a_source_package_is_built_on_the_numpy_of_a_stack_without_keras():
+    left = kept_layers.remainder(planned(added("added-1.tar.gz"), stack=catalog.by_name("pytorch-py36"))[1])
+    stages = {path.split("/")[1] for path in left.packages}
+    assert "numpy" in stages and "pytorch" not in stages
+
+
 def test_a_stage_goes_with_the_steps_on_top_of_it_and_with_no_other():
     def step(name, parent, text):
         return {"ID": name, "Parents": [parent], "Description": text}

@@ -67,6 +67,13 @@ def test_each_card_gets_its_verdict(with_gpus, driver, cards, expected):
     assert verdicts() == dict(zip(["9.2", "10.0", "10.1", "11.8", "12.9"], expected, strict=True))
 
 
+@pytest.mark.parametrize(
+    ("card", "stack"), [("GTX 1080", "py36"), ("RTX 4090", "py37"), ("RTX 5090", "py39")]
+)
+def test_each_card_gets_a_stack_for_pytorch(card, stack):
+    invoke("doctor", "--gpu", card).expect(0, f"For pytorch: invoke build --stack pytorch-{stack}")
+
+
 def test_one_stack_is_judged_for_another_machine(with_gpus):
     invoke("doctor", "--gpu", "RTX 3090", "--cuda", "10.0").expect(3, "Use: invoke build --cuda 11.8")
     invoke("doctor", "--gpu", "8.6", "--cuda", "11.8").expect(0)

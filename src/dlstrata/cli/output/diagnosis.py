@@ -76,7 +76,13 @@ def show_next_steps(steps: list[str]) -> None:
 def _best_for(backend: str, verdicts: list[Verdict]) -> list[str]:
     having = [verdict for verdict in verdicts if backend in verdict.support]
     best = min(
-        having, key=lambda v: (-len(v.usable(backend)), v.file.stack.needs_base, not v.file.stack.default)
+        having,
+        key=lambda v: (
+            -len(v.usable(backend)),
+            v.file.stack.needs_base,
+            not v.file.stack.default,
+            v.file.stack.python < "3",
+        ),
     )
     use = [f"For {backend}: invoke build {best.file.build_options}"] if best.usable(backend) else []
     return use + best.advice([backend])
