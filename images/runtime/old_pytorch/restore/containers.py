@@ -65,7 +65,7 @@ def pretrained_embedding(written_for):
     def from_pretrained(cls, embeddings, freeze=True, *args, **kwargs):
         # type: (Any, Any, Any, *Any, **Any) -> Any
         if len(args) == 1 and isinstance(args[0], bool):  # No later code gives a boolean as padding_idx.
-            args, kwargs["sparse"] = (), args[0]
+            return plain(cls, embeddings, freeze, sparse=args[0], **kwargs)
         return plain(cls, embeddings, freeze, *args, **kwargs)
 
     nn.Embedding.from_pretrained = classmethod(from_pretrained)
