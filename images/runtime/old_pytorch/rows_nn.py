@@ -405,7 +405,7 @@ ROWS = [
     Row("early-numpy-pickles", "scipy_names", LOUD, "0.1", "1.0",
         "numpy.load read pickled objects by default.",
         {"rate": 1}),
-    Row("numpy-pickles", "scipy_names", LOUD, "1.0", "1.4",
+    Row("numpy-pickles", "scipy_names", LOUD, "1.0", "1.1",
         "numpy.load read pickled objects by default.",
         {"rate": 1}),
     Row("image-metrics", "image_metrics", LOUD, "0.1", "1.13",
