@@ -65,7 +65,9 @@ def test_every_earlier_release_is_restored(containers, build, name):
 def test_no_probe_passes_without_its_hook(containers, build):
     for release in ("0.1", "0.3", "1.0", "1.7"):
         done = containers.run(build("--stack", "pytorch-py39"), *PROBES, "--plain", release).expect(1)
-        assert failed_probes(done) == done.json["probes"]
+        # The first fails only on a card, and PyTorch 2 has the second behaviour again.
+        passed = {probe["name"] for probe in done.json["probes"] if probe["passed"]}
+        assert passed <= {"lengths-on-gpu", "replaced-rnn-weights"}
 
 
 @pytest.mark.parametrize("name", each(STACKS))

@@ -14,12 +14,12 @@ from importlib import import_module
 from .. import MYPY
 from ..errors import UNAVAILABLE, USAGE, Refusal, say
 from . import install, refusal, table
-from .row import REFUSED
+from .table import REFUSED
 
 if MYPY:
     from typing import Any, Dict, List  # noqa: F401
 
-    from .row import Row  # noqa: F401
+    from .table import Row  # noqa: F401
 
 _WRITTEN_FOR = "DLSTRATA_PYTORCH_AS"
 _RELEASE = re.compile(r"(0\.[1-4]|1\.([0-9]|1[0-3])|2\.[0-9]{1,2})(\.\w+)*$")
@@ -102,7 +102,7 @@ def _check(options, torch):
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             torch.set_default_tensor_type("torch.cuda.FloatTensor")
-    results = [_probe(row) for row in table.of(table.release(options.release))]
+    results = [_probe(row) for row in table.probed(*map(table.release, (options.release, torch.__version__)))]
     probes, skipped = [one for one in results if "passed" in one], [one for one in results if "needs" in one]
     wrong = [probe for probe in probes if not probe["passed"]]
     if options.json:

@@ -1,5 +1,6 @@
 """Puts the hooks in place."""
 
+import os
 import sys
 from importlib import import_module
 
@@ -8,8 +9,10 @@ from .. import MYPY
 if MYPY:
     from typing import Any, List, Set  # noqa: F401
 
-    from .row import Row  # noqa: F401
-    from .table import Release  # noqa: F401
+    from .table import (
+        Release,  # noqa: F401
+        Row,  # noqa: F401
+    )
 
 _restored = set()  # type: Set[str]
 
@@ -37,6 +40,8 @@ def after_import(written_for):
 
     callers.set_release(written_for)
     rows = table.lost(written_for, table.release(sys.modules["torch"].__version__))
+    # `run` names the subjects whose package the project has in a later release than its PyTorch suggests.
+    rows = [row for row in rows if row.subject not in os.environ.get("DLSTRATA_PYTORCH_SKIP", "").split()]
     for row in rows:
         if row.name not in _restored:  # Both an image's hook and this package's command may ask.
             _restored.add(row.name)

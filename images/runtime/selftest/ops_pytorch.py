@@ -16,6 +16,7 @@ if MYPY:
 
 # The checks are of the release itself. The old behaviours have a check of their own.
 WRITTEN_FOR = os.environ.pop(on_pytorch.WRITTEN_FOR, "")
+os.environ.pop("DLSTRATA_PYTORCH_SKIP", None)
 torch = import_module("torch")  # type: Any
 nn, functional = torch.nn, torch.nn.functional
 DEVICE = "cuda" if guard.CHOICES["pytorch"].device == "gpu" else "cpu"

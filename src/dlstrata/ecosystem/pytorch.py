@@ -1,6 +1,6 @@
 """PyTorch's releases, and the behaviours that each later one has lost. The facts are in pytorch.toml."""
 
-import sys
+import runpy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -56,6 +56,7 @@ PURE_TORCHVISION = {
     "0.2.1": date(2018, 4, 24),
     "0.2.2.post3": date(2019, 2, 27),
 }
+_BEST_KNOWN = ("integer-division", "byte-comparisons", "grid-corners", "scheduler-order", "zero-grad")
 
 
 def wheel(version: str) -> Wheel | None:
@@ -77,14 +78,13 @@ def torchvisions(version: str) -> list[str]:
 
 
 def restored(written_for: str, running: str) -> list[str]:
-    """Return the behaviours that the hooks restore. Those that would change numbers in silence come first."""
-    rows = [
-        row for row in _table().lost(*map(_table().release, (written_for, running))) if row.kind != "refused"
-    ]
-    return [row.name for row in sorted(rows, key=lambda row: row.kind != "silent")]
+    """Return the behaviours that the hooks restore. The best known come first, and then the silent ones."""
+    table = _table()
+    rows = table["lost"](table["release"](written_for), table["release"](running))
+    rows.sort(key=lambda row: (row.name not in _BEST_KNOWN, row.kind != table["SILENT"]))
+    return [row.name for row in rows if row.kind != table["REFUSED"]]
 
 
 @cache
-def _table() -> Any:
-    sys.path.append(str(paths.IMAGES))
-    return __import__("runtime.old_pytorch.table", fromlist=["table"])
+def _table() -> dict[str, Any]:
+    return runpy.run_path(str(paths.IMAGES / "runtime" / "old_pytorch" / "table.py"))

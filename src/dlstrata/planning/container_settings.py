@@ -84,6 +84,8 @@ def _behaviours(choice: Choice) -> dict[str, str]:
     """Return the variables that name the releases whose behaviour the code is to get."""
     chosen, helper = choice.candidate.pytorch, choice.candidate.helper
     found = {pytorch_origin.VARIABLE: chosen.behaves_as} if chosen else {}
+    if chosen and choice.has_later_pillow and "pillow-resize" in chosen.restored:
+        found["DLSTRATA_PYTORCH_SKIP"] = "pillow"
     return found | ({tensorflow_helper.VARIABLE: "1"} if helper and not helper.is_real else {})
 
 

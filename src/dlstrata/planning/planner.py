@@ -174,6 +174,8 @@ def _choose_packages(
     added = select_packages.with_moves(added, choice.moves, inputs.packages)
     if chosen and not inputs.saved:
         given = {one.name for one in inputs.packages}
+        if not (facts.day or choice.has_later_pillow) and image.file.stack.python != "3.9":
+            added = select_pytorch.with_early_pillow(added)
         return select_pytorch.with_packages(added, chosen, needs, facts.day, held.get("torch"), given)
     return added
 

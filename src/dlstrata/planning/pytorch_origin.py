@@ -20,7 +20,7 @@ _OUTLIVED_AFTER = timedelta(days=365)
 _NO_DATE = Evidence("the lack of a date", 0, "early 2019")
 # Calls whose default changed in silence, each with the first release that computes otherwise.
 _SENSITIVE = (
-    (re.compile(r"\b(?:grid_sample|affine_grid)\("), "1.3"),
+    (re.compile(r"\b(?:grid_sample|affine_grid)\("), "1.4"),
     (re.compile(r"""\b[uU]psample\([^\n]{0,200}['"](?:bi|tri)?linear"""), "0.4"),
 )
 _ASKS_FOR_THE_CLASS = re.compile(

@@ -19,6 +19,7 @@ from dlstrata.versions import exact_pin
 
 _MOST_NAMED = 5
 _BEFORE_0_2_2 = date(2019, 2, 1)
+_PILLOW_7 = date(2020, 1, 2)
 _NO_FFT = ("1.13.1", "8.9")  # The cuFFT of CUDA 11.7 fails on Ada.
 
 
@@ -110,6 +111,16 @@ def describe(chosen: Pick, gpus: Gpus, cpu_only: bool) -> str:
     )
 
 
+def has_later_pillow(chosen: Pick, needs: Needs, day: date | None, given: Sequence[Declared]) -> bool:
+    """Tell whether the code met Pillow 7, from which on resizing is bicubic by default."""
+    ranges = [one.specifier for one in (*given, *needs.declared) if one.name == "pillow" and one.specifier]
+    if ranges and (pin := exact_pin(ranges[0])):
+        return fits(pin, ">=7")
+    if ranges and not fits("6.2.2", ranges[0]):
+        return fits("7.0.0", ranges[0]) or fits("99", ranges[0])
+    return day >= _PILLOW_7 if day else series(chosen.behaves_as) > (1, 3)
+
+
 def warnings(chosen: Pick, needs: Needs, stack: str) -> Iterator[str]:
     origin = chosen.origin
     if chosen.is_too_old:
@@ -136,6 +147,15 @@ def with_packages(
     if chosen.version != held:
         packages = {"torch": Declared("torch", f"=={chosen.version}", chosen.origin.evidence)} | packages
     return replace(found, packages=packages, guessed=found.guessed - {"torchvision"}, warnings=notes)
+
+
+def with_early_pillow(found: Additions) -> Additions:
+    """Keep undated code on the Pillow of its PyTorch's day."""
+    asked = found.packages.get("pillow") or found.packages.get("torchvision")
+    if asked is None or (asked.name == "pillow" and (asked.specifier or asked.origin)):
+        return found
+    packages = found.packages | {"pillow": Declared("pillow", "<7", asked.evidence)}
+    return replace(found, packages=packages, guessed=found.guessed | {"pillow"})
 
 
 def _torchvision(chosen: Pick, asked: Declared, needs: Needs, day: date | None) -> str:

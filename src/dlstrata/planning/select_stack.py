@@ -54,6 +54,7 @@ class Choice:
     evidence: list[Evidence] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     moves: list[Declared] = field(default_factory=list)  # The stack's pins that get another version.
+    has_later_pillow: bool = True  # Whether PyTorch code counts on the defaults of Pillow 7 and later.
     runtime: str | None = None  # What computes, where that is not plain.
 
     @property
@@ -141,6 +142,9 @@ def choose(
     if best.pytorch:
         lines.append(select_pytorch.describe(best.pytorch, gpus, cpu_only))
         choice.evidence += [origin.evidence] if origin.evidence.line else []
+        choice.has_later_pillow = select_pytorch.has_later_pillow(
+            best.pytorch, needs, facts.day, asked.packages
+        )
         choice.doubts += pytorch_origin.doubts(facts, needs, origin)
         choice.warnings += select_pytorch.warnings(best.pytorch, needs, best.file.stack.name)
     if best.helper:

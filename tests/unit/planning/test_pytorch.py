@@ -275,6 +275,19 @@ def test_a_tokenizer_that_needs_rust_gives_way(python, range_):
     assert compatibility.installable("tokenizers", "==0.8.1rc1", python) == range_
 
 
+@pytest.mark.parametrize(
+    ("pins", "day", "skipped"),
+    [("", None, None), ("", "2019-06-01", None), ("", "2020-06-01", "pillow"), ("pillow==7.1.0", None, "pillow"), ("pillow==5.1.0", "2020-06-01", None)],
+)  # fmt: skip
+def test_pillow_resizes_as_the_projects_own_did(read, pins, day, skipped):
+    plan = planner.make(read({"a.py": VISION, "requirements.txt": f"torch==1.1.0\n{pins}"}, day, "H100"))
+    assert plan.container.environment.get("DLSTRATA_PYTORCH_SKIP") == skipped
+
+
+def test_undated_code_gets_the_pillow_of_its_release(found):
+    assert "pillow<7" in found(VISION)["packages"]
+
+
 def test_code_without_pytorch_gets_none(found):
     result = found({"train.py": KERAS, "requirements.txt": "keras\ntorch==1.0.1"})
     assert (result["backends"], result["packages"], result["pytorch"]) == (["tensorflow"], [], None)
