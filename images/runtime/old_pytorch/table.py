@@ -628,6 +628,8 @@ ROWS = [
         "pairwise_distance gave a column, and cosine_similarity was squeezed.", [[2, 1], [2, 1]]),
     Row("multilabel-by-element", "early_losses", SILENT, "0.1", "1.0",
         "The multi-label soft margin loss did not average over the classes before it summed.", 1.386),
+    Row("numbers-as-weights", "early_losses", LOUD, "0.4.1", "1.0",
+        "Binary cross-entropy with logits took a number as its weight or its pos_weight.", 1.386),
     Row("size-average-attribute", "early_losses", LOUD, "0.1", "1.0",
         "A loss layer had the attributes size_average and reduce, up to 0.4.0.", [True, False]),
     Row("halves-round-away", "early_numerics", SILENT, "0.1", "0.4",

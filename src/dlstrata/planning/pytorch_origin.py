@@ -16,6 +16,7 @@ from dlstrata.versions import exact_pin, named_version
 
 VARIABLE = "DLSTRATA_PYTORCH_AS"
 _UNDATED = date(2019, 2, 1)
+_ADOPTED_AFTER = timedelta(days=90)
 _OUTLIVED_AFTER = timedelta(days=365)
 _NO_DATE = Evidence("the lack of a date", 0, "early 2019")
 # Calls whose default changed in silence, each with the first release that computes otherwise.
@@ -160,5 +161,7 @@ def _fitting(package: str, range_: str) -> set[str]:
 
 
 def _of_the_day(releases: Sequence[str], day: date | None) -> str:
-    known = [one for one in releases if pytorch.DAYS[one] <= (day or _UNDATED)]
+    """A change that is made just after a release seldom moves the code to it, so that one must wait."""
+    waits = {one: _ADOPTED_AFTER if series(one) > (1, 0) else timedelta() for one in releases}
+    known = [one for one in releases if pytorch.DAYS[one] + waits[one] <= (day or _UNDATED)]
     return known[-1] if known else releases[0]

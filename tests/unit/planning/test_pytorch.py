@@ -43,37 +43,38 @@ def chosen(result):
         ({"a.py": TORCH}, "2017-09-01", "0.2"),
         ({"a.py": TORCH}, "2018-06-01", "0.4.0"),
         ({"a.py": TORCH}, "2018-09-01", "0.4"),
-        ({"a.py": TORCH, "requirements.txt": "torch==0.4.0"}, "2019-09-01", "0.4.0"),
-        ({"a.py": TORCH}, "2019-09-01", "1.2"),
-        ({"a.py": TORCH}, "2020-12-01", "1.7"),
+        ({"a.py": TORCH, "requirements.txt": "torch==0.4.0"}, "2019-12-01", "0.4.0"),
+        ({"a.py": TORCH}, "2019-12-01", "1.2"),
+        ({"a.py": TORCH}, "2020-05-22", "1.4"),
+        ({"a.py": TORCH}, "2021-02-01", "1.7"),
         ({"a.py": TORCH + "print(loss.data[0])"}, "2020-01-01", "0.4"),
-        ({"a.py": TORCH + "x = Variable(x, volatile=True)"}, "2019-06-01", "0.3"),
-        ({"a.py": TORCH + "x = Variable(x, volatile=True)\ntorch.no_grad()"}, "2019-06-01", "1.1"),
+        ({"a.py": TORCH + "x = Variable(x, volatile=True)"}, "2019-08-15", "0.3"),
+        ({"a.py": TORCH + "x = Variable(x, volatile=True)\ntorch.no_grad()"}, "2019-08-15", "1.1"),
         ({"a.py": TORCH + "torch.no_grad()"}, "2017-09-01", "0.4.0"),
         ({"a.py": TORCH + "torch.nn.Flatten()", "requirements.txt": "torch==1.0.1"}, "2019-02-01", "1.2"),
         ({"a.py": TORCH + "print(loss.data[0])", "requirements.txt": "torch==1.4.0"}, None, "1.4"),
-        ({"a.py": TORCH, "requirements.txt": "torch==1.3.0+cu100"}, "2020-12-01", "1.3"),
-        ({"a.py": TORCH, "requirements.txt": "torch==0.4.1.post2"}, "2020-12-01", "0.4"),
-        ({"a.py": TORCH, "requirements.txt": "torch>=0.4"}, "2019-06-01", "1.1"),
-        ({"a.py": TORCH, "requirements.txt": "torch<=1.2"}, "2020-12-01", "1.2"),
-        ({"a.py": VISION, "requirements.txt": "torchvision==0.4.0"}, "2020-12-01", "1.2"),
-        ({"a.py": VISION, "requirements.txt": "torchvision==0.2.1"}, "2019-09-01", "1.2"),
+        ({"a.py": TORCH, "requirements.txt": "torch==1.3.0+cu100"}, "2021-02-01", "1.3"),
+        ({"a.py": TORCH, "requirements.txt": "torch==0.4.1.post2"}, "2021-02-01", "0.4"),
+        ({"a.py": TORCH, "requirements.txt": "torch>=0.4"}, "2019-08-15", "1.1"),
+        ({"a.py": TORCH, "requirements.txt": "torch<=1.2"}, "2021-02-01", "1.2"),
+        ({"a.py": VISION, "requirements.txt": "torchvision==0.4.0"}, "2021-02-01", "1.2"),
+        ({"a.py": VISION, "requirements.txt": "torchvision==0.2.1"}, "2019-12-01", "1.2"),
         ({"a.py": TORCH, "requirements.txt": "http://download.pytorch.org/whl/cu80/torch-0.3.1-cp36-cp36m-linux_x86_64.whl"}, None, "0.3"),
         ({"a.py": TORCH, "environment.yml": "dependencies:\n- pytorch=0.4.1=py36_cuda9.0"}, None, "0.4"),
         ({"a.py": TORCH, "Dockerfile": "FROM pytorch/pytorch:1.1.0-cuda10.0-cudnn7.5-devel"}, None, "1.1"),
-        ({"a.py": TORCH, "README.md": "## Requirements\n- PyTorch 0.3.1\n"}, "2019-06-01", "0.3"),
+        ({"a.py": TORCH, "README.md": "## Requirements\n- PyTorch 0.3.1\n"}, "2019-08-15", "0.3"),
         ({"a.py": TORCH, "README.md": "This is a PyTorch(0.4.1) implementation of a segmenter."}, "2019-12-01", "0.4"),
-        ({"a.py": TORCH, "README.md": "```\ntqdm              4.28.1\ntorch             1.1.0\n```"}, "2020-12-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "```\ntqdm              4.28.1\ntorch             1.1.0\n```"}, "2021-02-01", "1.1"),
         ({"a.py": TORCH, "README.md": "This code was written with PyTorch<0.4, long ago."}, "2019-12-01", "0.3"),
         ({"a.py": TORCH, "README.md": "Python >= 3.5.5, PyTorch == 0.3.1, torchvision == 0.2.0"}, "2019-12-01", "0.3"),
-        ({"a.py": TORCH, "README.md": "- PyTorch 0.4 or 1.0"}, "2020-12-01", "1.0"),
-        ({"a.py": TORCH, "README.md": "Tested with PyTorch 1.1. Other versions may not work."}, "2020-12-01", "1.1"),
-        ({"a.py": TORCH, "README.md": "* torch 1.1.0 (will not work with 1.2)"}, "2020-12-01", "1.1"),
-        ({"a.py": TORCH, "README.md": "* PyTorch 1.1 (not supported)"}, "2020-12-01", "1.7"),
-        ({"a.py": TORCH, "README.md": "- PyTorch (tested on 1.1.0)"}, "2020-12-01", "1.1"),
-        ({"a.py": TORCH, "README.md": "It is tested with pytorch-1.0."}, "2020-12-01", "1.0"),
-        ({"a.py": TORCH, "environment.yml": "dependencies:\n- pytorch-cpu=1.1.0"}, "2020-12-01", "1.1"),
-        ({"a.py": TORCH + "import torch.utils.tensorboard", "README.md": "- PyTorch 1.0"}, "2020-12-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "- PyTorch 0.4 or 1.0"}, "2021-02-01", "1.0"),
+        ({"a.py": TORCH, "README.md": "Tested with PyTorch 1.1. Other versions may not work."}, "2021-02-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "* torch 1.1.0 (will not work with 1.2)"}, "2021-02-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "* PyTorch 1.1 (not supported)"}, "2021-02-01", "1.7"),
+        ({"a.py": TORCH, "README.md": "- PyTorch (tested on 1.1.0)"}, "2021-02-01", "1.1"),
+        ({"a.py": TORCH, "README.md": "It is tested with pytorch-1.0."}, "2021-02-01", "1.0"),
+        ({"a.py": TORCH, "environment.yml": "dependencies:\n- pytorch-cpu=1.1.0"}, "2021-02-01", "1.1"),
+        ({"a.py": TORCH + "import torch.utils.tensorboard", "README.md": "- PyTorch 1.0"}, "2021-02-01", "1.1"),
     ],
 )  # fmt: skip
 def test_the_release_that_code_was_written_for(found, files, day, release):
@@ -85,10 +86,10 @@ def test_the_release_that_code_was_written_for(found, files, day, release):
     [
         ("2019-02-01", None, ("pytorch-py36", "1.0.1", "1.0")),
         ("2018-09-01", None, ("pytorch-py36", "1.0.1", "0.4")),
-        ("2022-08-01", None, ("pytorch-py37", "1.12.1", "1.12")),
+        ("2022-10-15", None, ("pytorch-py37", "1.12.1", "1.12")),
         ("2019-02-01", "GTX 1080", ("pytorch-py36", "1.0.1", "1.0")),
         ("2019-02-01", "T4", ("pytorch-py36", "1.4.0", "1.0")),
-        ("2020-08-01", "T4", ("pytorch-py36", "1.6.0", "1.6")),
+        ("2020-11-01", "T4", ("pytorch-py36", "1.6.0", "1.6")),
         ("2019-02-01", "A100", ("pytorch-py37", "1.13.1", "1.0")),
         ("2019-02-01", "RTX 4090", ("pytorch-py37", "1.13.1", "1.0")),
         ("2019-02-01", "H100", ("pytorch-py39", "2.8.0", "1.0")),
@@ -151,11 +152,11 @@ def test_the_images_of_scipy_do_not_cost_the_card(found):
     [
         ("", "2018-06-01", None, "0.2.1"),
         ("", "2019-03-15", None, "0.2.2.post3"),
-        ("", "2019-09-01", None, "0.4.0"),
+        ("", "2019-12-01", None, "0.4.0"),
         ("", "2018-06-01", "H100", "0.2.1"),
-        ("", "2019-09-01", "H100", "0.23.0"),
-        ("torchvision==0.2.0", "2019-09-01", "H100", "0.2.0"),
-        ("torchvision==0.4.0", "2019-09-01", "RTX 4090", "0.14.1"),
+        ("", "2019-12-01", "H100", "0.23.0"),
+        ("torchvision==0.2.0", "2019-12-01", "H100", "0.2.0"),
+        ("torchvision==0.4.0", "2019-12-01", "RTX 4090", "0.14.1"),
     ],
 )
 def test_torchvision_fits_the_code_and_the_release(found, pin, day, gpu, version):
@@ -176,7 +177,7 @@ def test_scripts_share_one_behaviour_unless_a_name_forbids_it(found):
 
 def test_a_file_that_the_project_has_outlived_does_not_decide(found):
     files = {"train.py": TORCH, "plot.py": TORCH + "print(loss.data[0])"}
-    assert found(files, "2020-12-01", command=("python", "train.py"))["pytorch"]["behaves_as"] == "1.7"
+    assert found(files, "2021-02-01", command=("python", "train.py"))["pytorch"]["behaves_as"] == "1.7"
 
 
 @pytest.mark.parametrize(
@@ -277,7 +278,7 @@ def test_a_tokenizer_that_needs_rust_gives_way(python, range_):
 
 @pytest.mark.parametrize(
     ("pins", "day", "skipped"),
-    [("", None, None), ("", "2019-06-01", None), ("", "2020-06-01", "pillow"), ("pillow==7.1.0", None, "pillow"), ("pillow==5.1.0", "2020-06-01", None)],
+    [("", None, None), ("", "2019-08-15", None), ("", "2020-06-01", "pillow"), ("pillow==7.1.0", None, "pillow"), ("pillow==5.1.0", "2020-06-01", None)],
 )  # fmt: skip
 def test_pillow_resizes_as_the_projects_own_did(read, pins, day, skipped):
     plan = planner.make(read({"a.py": VISION, "requirements.txt": f"torch==1.1.0\n{pins}"}, day, "H100"))

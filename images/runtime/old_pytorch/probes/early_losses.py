@@ -34,3 +34,9 @@ def multilabel_by_element():
 def size_average_attribute():
     # type: () -> Any
     return [nn.MSELoss().size_average, nn.NLLLoss(size_average=False).size_average]
+
+
+def numbers_as_weights():
+    # type: () -> Any
+    loss = functional.binary_cross_entropy_with_logits(torch.zeros(2), torch.Tensor([1, 0]), pos_weight=3.0)
+    return round(float(loss), 3)

@@ -2,6 +2,8 @@
 
 from __future__ import absolute_import, division
 
+import numbers
+
 import torch
 from torch.nn import functional
 
@@ -102,3 +104,18 @@ def distance_as_column(written_for):
 
     for_old_layers(functional, "pairwise_distance", distance)
     for_old_layers(functional, "cosine_similarity", similarity)
+
+
+def numbers_as_weights(written_for):
+    # type: (Release) -> None
+    def loss(inner, input, target, *args, **kwargs):
+        # type: (Any, Any, Any, *Any, **Any) -> Any
+        def as_tensor(weight):
+            # type: (Any) -> Any
+            return input.new_tensor(float(weight)) if isinstance(weight, numbers.Real) else weight
+
+        named = {name: as_tensor(kwargs[name]) for name in ("weight", "pos_weight") if name in kwargs}
+        args = tuple(map(as_tensor, args[:1])) + args[1:]
+        return inner(input, target, *args, **dict(kwargs, **named))
+
+    for_old_layers(functional, "binary_cross_entropy_with_logits", loss)
