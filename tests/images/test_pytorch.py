@@ -65,9 +65,17 @@ def test_every_earlier_release_is_restored(containers, build, name):
 def test_no_probe_passes_without_its_hook(containers, build):
     for release in ("0.1", "0.3", "1.0", "1.7"):
         done = containers.run(build("--stack", "pytorch-py39"), *PROBES, "--plain", release).expect(1)
-        # The first fails only on a card, and PyTorch 2 has the second behaviour again.
+        # The first fails only on a card, and later releases have gone back to the others.
         passed = {probe["name"] for probe in done.json["probes"] if probe["passed"]}
-        assert passed <= {"lengths-on-gpu", "replaced-rnn-weights"}
+        assert passed <= {"lengths-on-gpu", "replaced-rnn-weights", "first-of-ties"}
+
+
+@pytest.mark.parametrize("name", each(["pytorch-py37", "pytorch-py39"]))
+def test_the_packages_around_pytorch_are_restored_too(run_anywhere, tmp_path, name):
+    project = write(tmp_path, {"a.py": "import scipy, skimage, torch, torchvision"}, "2020-11-01")
+    options = ("--stack", name, "--without", "torch", "--pytorch", "1.2")
+    done = run_anywhere(project, *options, "--", "env", "-u", "DLSTRATA_PYTORCH_SKIP", *PROBES, "1.2")
+    assert (failed_probes(done), done.json["skipped"]) == ([], [])
 
 
 @pytest.mark.parametrize("name", each(STACKS))
@@ -171,15 +179,19 @@ def test_the_kit_runs_on_a_python_that_has_nothing_of_dlstrata(containers, build
 @pytest.mark.parametrize("wheel", pytorch.WHEELS[:-1], ids=lambda wheel: wheel.version)
 def test_the_real_release_has_the_behaviours_that_the_table_gives_it(containers, build, tmp_path, wheel):
     file, store = catalog.by_name("pytorch-py37"), Store(tmp_path / "store", Progress())
-    package = pypi.locked("torch", pypi.releases(file.stack, "torch")[wheel.version].file)
-    store.fetch([package])
-    with zipfile.ZipFile(store.path(package)) as archive:
-        archive.extractall(tmp_path / "wheel")
-    command("chmod", "-R", "a+rx", tmp_path / "wheel").expect(0)
-    mounts = {"/opt/conda/lib/python3.7/site-packages/torch:ro": tmp_path / "wheel/torch"}
+    wanted = {"torch": wheel.version, "torchvision": wheel.torchvision, "pillow": "6.2.2"}
+    for name, version in wanted.items():
+        package = pypi.locked(name, pypi.releases(file.stack, name)[version].file)
+        store.fetch([package])
+        with zipfile.ZipFile(store.path(package)) as archive:
+            archive.extractall(tmp_path / "site")
+    command("chmod", "-R", "a+rx", tmp_path / "site").expect(0)
+    site = "/opt/conda/lib/python3.7/site-packages"
+    folders = [path for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"]
+    options = {"mounts": {f"{site}/{path.name}:ro": path for path in folders}, "read_only": False}
     image = build("--stack", "pytorch-py37")
-    assert failed_probes(containers.run(image, *PROBES, "--plain", wheel.version, mounts=mounts)) == []
+    assert failed_probes(containers.run(image, *PROBES, "--plain", wheel.version, **options)) == []
     checks = "exp,matmul,conv2d,pool,rnn,gradients,fft,cholesky,sgd-step,fused-lstm"
-    containers.run(image, "pytorch-cpu", "verify", "--check", checks, mounts=mounts).expect(0, "10 passed")
-    reported = containers.run(image, "python", "-c", "import torch; print(torch.version.cuda)", mounts=mounts)
+    containers.run(image, "pytorch-cpu", "verify", "--check", checks, **options).expect(0, "10 passed")
+    reported = containers.run(image, "python", "-c", "import torch; print(torch.version.cuda)", **options)
     assert reported.expect(0).out.startswith(wheel.cuda)
