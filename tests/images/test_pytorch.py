@@ -193,5 +193,6 @@ def test_the_real_release_has_the_behaviours_that_the_table_gives_it(containers,
     assert failed_probes(containers.run(image, *PROBES, "--plain", wheel.version, **options)) == []
     checks = "exp,matmul,conv2d,pool,rnn,gradients,fft,cholesky,sgd-step,fused-lstm"
     containers.run(image, "pytorch-cpu", "verify", "--check", checks, **options).expect(0, "10 passed")
+    containers.run(image, "verify", "--check", "libraries", **options).expect(0, "1 passed")
     reported = containers.run(image, "python", "-c", "import torch; print(torch.version.cuda)", **options)
     assert reported.expect(0).out.startswith(wheel.cuda)

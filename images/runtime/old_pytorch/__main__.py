@@ -23,8 +23,8 @@ if MYPY:
 
 _WRITTEN_FOR = "DLSTRATA_PYTORCH_AS"
 _RELEASE = re.compile(r"(0\.[1-4]|1\.([0-9]|1[0-3])|2\.[0-9]{1,2})(\.\w+)*$")
-# The packages beside PyTorch that some rows are about.
-_ABSENT = re.compile(r"No module named '?(torchvision|PIL|scipy|skimage|numpy)'?$")
+# The packages beside PyTorch that some rows are about. Python 2.7 names the whole import, with no quotes.
+_ABSENT = re.compile(r"No module named '?(torchvision|PIL|scipy|skimage|numpy)(\.[\w.]+$|'?$)")
 
 
 def _options(arguments):

@@ -107,6 +107,12 @@ def add_module(name, **contents):
     return sys.modules[name]
 
 
+def is_tuple(result):
+    # type: (Any) -> bool
+    """Tell whether a function gave several results. On Python 2.7, PyTorch's named ones are not tuples."""
+    return isinstance(result, tuple) or type(result).__module__ == "torch.return_types"
+
+
 def _copy(function):
     # type: (Any) -> Any
     """Copy a function, since one may be added under several names."""

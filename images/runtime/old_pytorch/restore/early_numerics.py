@@ -7,7 +7,7 @@ from torch.nn import functional
 from torch.utils import data
 
 from ... import MYPY
-from ..wrapping import for_old_code, on_tensors
+from ..wrapping import for_old_code, is_tuple, on_tensors
 from .layer_calls import for_old_layers, running
 
 if MYPY:
@@ -65,7 +65,7 @@ def first_of_ties(written_for):
     def extreme(inner, input, *args, **kwargs):
         # type: (Any, Any, *Any, **Any) -> Any
         result = inner(input, *args, **kwargs)
-        if not isinstance(result, tuple) or input.is_cuda or not input.dim() or "out" in kwargs:
+        if not is_tuple(result) or input.is_cuda or not input.dim() or "out" in kwargs:
             return result
         dim = args[0] if args else kwargs["dim"]
         values, found = (part if part.dim() == input.dim() else part.unsqueeze(dim) for part in result)

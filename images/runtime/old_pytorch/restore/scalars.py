@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ... import MYPY
 from ..callers import is_old
-from ..wrapping import behaviours, for_old_code, on_tensors, replace
+from ..wrapping import behaviours, for_old_code, is_tuple, on_tensors, replace
 from .layer_calls import for_old_layers
 from .variable_numbers import LOSSES, accept_as_variables, number
 from .variables import copy_marks
@@ -43,7 +43,7 @@ def _at_least_1d(result):
     # type: (Any) -> Any
     if isinstance(result, _Tensor):
         return result if _dim(result) else result.unsqueeze(0)
-    if isinstance(result, tuple) and not _dim(result[0]):
+    if is_tuple(result) and not _dim(result[0]):
         return tuple(part.unsqueeze(0) for part in result)
     return result
 
