@@ -14,9 +14,9 @@ from dlstrata.planning import (
     author_machine,
     container_settings,
     project_stack,
+    pytorch_packages,
     same_versions,
     select_packages,
-    select_pytorch,
     select_system,
     setup_inputs,
 )
@@ -175,8 +175,8 @@ def _choose_packages(
     if chosen and not inputs.saved:
         given = {one.name for one in inputs.packages}
         if not (facts.day or choice.has_later_pillow) and image.file.stack.python != "3.9":
-            added = select_pytorch.with_early_pillow(added)
-        return select_pytorch.with_packages(added, chosen, needs, facts.day, held.get("torch"), given)
+            added = pytorch_packages.with_early_pillow(added)
+        return pytorch_packages.fit(added, chosen, needs, facts.day, held.get("torch"), given)
     return added
 
 

@@ -19,10 +19,12 @@ _UNDATED = date(2019, 2, 1)
 _ADOPTED_AFTER = timedelta(days=90)
 _OUTLIVED_AFTER = timedelta(days=365)
 _NO_DATE = Evidence("the lack of a date", 0, "early 2019")
-# Calls whose default changed in silence, each with the first release that computes otherwise.
+# Code whose result changed in silence, with the first release that computes otherwise, and what settles it.
 _SENSITIVE = (
-    (re.compile(r"\b(?:grid_sample|affine_grid)\("), "1.4"),
-    (re.compile(r"""\b[uU]psample\([^\n]{0,200}['"](?:bi|tri)?linear"""), "0.4"),
+    (re.compile(r"\b(?:grid_sample|affine_grid)\("), "1.4", "align_corners"),
+    (re.compile(r"""\b[uU]psample\([^\n]{0,200}['"](?:bi|tri)?linear"""), "0.4", "align_corners"),
+    (re.compile(r"\b(?:Step|MultiStep|Exponential|Lambda|CosineAnnealing)LR\("), "1.1", None),
+    (re.compile(r"(?:\.eq\(|==)(?:(?!float|double)[^\n]){0,80}\.sum\(\) {0,4}/(?!/)"), "1.6", None),
 )
 _ASKS_FOR_THE_CLASS = re.compile(
     r"\btype\([\w.]{1,80}\) {0,4}(?:[=!]=|is |in )[^\n]{0,80}(?:Float|Double|Long|Int|Byte|Half)Tensor"
@@ -84,9 +86,9 @@ def doubts(facts: Facts, needs: Needs, origin: Origin) -> Iterator[str]:
     if not facts.may_be_older:
         return
     possible = [one for one in origin.alternatives if not facts.day or pytorch.DAYS[one] <= facts.day]
-    for pattern, changed in _SENSITIVE:
+    for pattern, changed, word in _SENSITIVE:
         sides = {fits(one, f">={changed}") for one in (origin.version, *possible)}
-        if len(sides) > 1 and (at := needs.find(pattern)) and not needs.find(re.compile("align_corners")):
+        if len(sides) > 1 and (at := needs.find(pattern)) and not (word and needs.find(re.compile(word))):
             yield (
                 f"{at} computes something else from PyTorch {changed} on, and nothing tells which release "
                 "this code is for. Give the day of its last change, as in --as-of 2019-06-30, or the "
@@ -147,6 +149,10 @@ def _declared(one: Declared) -> _Sign:
     ]
     exact = _fitting(one.name, one.specifier) if exact_pin(one.specifier) else None
     fitting = exact or _fitting(one.name, ",".join(bounds))
+    *_, last = pytorch.DAYS
+    named = [named_version(bound) for bound in SpecifierSet(one.specifier) if bound.operator != "==="]
+    if one.name == "torch" and not fitting and any(fits(version, f">{last}") for version in named):
+        fitting = {last}  # The nearest to a later release.
     if one.name == "torchvision" and fitting & {"1.0.1"} and not fitting & {"1.1.0"}:
         fitting = set(pytorch.DAYS)  # These releases run on any PyTorch, so people kept them.
     return fitting, one.evidence

@@ -17,6 +17,7 @@ from dlstrata.planning import (
     date_doubts,
     named_backend,
     pytorch_origin,
+    pytorch_packages,
     ranking,
     same_versions,
     select_pytorch,
@@ -142,7 +143,7 @@ def choose(
     if best.pytorch:
         lines.append(select_pytorch.describe(best.pytorch, gpus, cpu_only))
         choice.evidence += [origin.evidence] if origin.evidence.line else []
-        choice.has_later_pillow = select_pytorch.has_later_pillow(
+        choice.has_later_pillow = pytorch_packages.has_later_pillow(
             best.pytorch, needs, facts.day, asked.packages
         )
         choice.doubts += pytorch_origin.doubts(facts, needs, origin)

@@ -55,6 +55,7 @@ def chosen(result):
         ({"a.py": TORCH + "print(loss.data[0])", "requirements.txt": "torch==1.4.0"}, None, "1.4"),
         ({"a.py": TORCH, "requirements.txt": "torch==1.3.0+cu100"}, "2021-02-01", "1.3"),
         ({"a.py": TORCH, "requirements.txt": "torch==0.4.1.post2"}, "2021-02-01", "0.4"),
+        ({"a.py": TORCH, "requirements.txt": "torch==2.11.0"}, None, "2.8"),
         ({"a.py": TORCH, "requirements.txt": "torch>=0.4"}, "2019-08-15", "1.1"),
         ({"a.py": TORCH, "requirements.txt": "torch<=1.2"}, "2021-02-01", "1.2"),
         ({"a.py": VISION, "requirements.txt": "torchvision==0.4.0"}, "2021-02-01", "1.2"),
@@ -215,7 +216,13 @@ def test_a_release_that_dlstrata_does_not_know_is_an_ordinary_package(found):
 
 
 @pytest.mark.parametrize(
-    "call", ["F.grid_sample(x, grid)", "torch.nn.Upsample(scale_factor=2, mode='bilinear')"]
+    "call",
+    [
+        "F.grid_sample(x, grid)",
+        "torch.nn.Upsample(scale_factor=2, mode='bilinear')",
+        "StepLR(sgd, 10)",
+        "(guess == y).sum() / n",
+    ],
 )
 def test_undated_code_whose_numbers_depend_on_the_release_is_refused(found, call):
     assert "--as-of" in found(TORCH + call)["warnings"][-1]
