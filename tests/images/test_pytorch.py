@@ -1,7 +1,9 @@
 """The stacks for PyTorch, and projects on them."""
 
 import json
+import tempfile
 import zipfile
+from pathlib import Path
 
 import pytest
 from support.cli import ROOT, command, invoke
@@ -175,22 +177,30 @@ def test_the_kit_runs_on_a_python_that_has_nothing_of_dlstrata(containers, build
     assert (report["ok"], report["device"], len(report["probes"]) > 100) == (True, "cpu", True)
 
 
+@pytest.fixture
+def scratch(tmp_path):
+    """A folder that goes even if the test fails, since each release takes two gigabytes."""
+    with tempfile.TemporaryDirectory(dir=tmp_path) as folder:
+        yield Path(folder)
+
+
 @pytest.mark.shard("pytorch-releases")
 @pytest.mark.parametrize("wheel", pytorch.WHEELS[:-1], ids=lambda wheel: wheel.version)
-def test_the_real_release_has_the_behaviours_that_the_table_gives_it(containers, build, tmp_path, wheel):
-    file, store = catalog.by_name("pytorch-py37"), Store(tmp_path / "store", Progress())
+def test_the_real_release_has_the_behaviours_that_the_table_gives_it(containers, build, scratch, wheel):
+    file, store = catalog.by_name("pytorch-py37"), Store(scratch / "store", Progress())
     wanted = {"torch": wheel.version, "torchvision": wheel.torchvision, "pillow": "6.2.2"}
     for name, version in wanted.items():
         package = pypi.locked(name, pypi.releases(file.stack, name)[version].file)
         store.fetch([package])
         with zipfile.ZipFile(store.path(package)) as archive:
-            archive.extractall(tmp_path / "site")
-    command("chmod", "-R", "a+rx", tmp_path / "site").expect(0)
+            archive.extractall(scratch / "site")
+    command("chmod", "-R", "a+rx", scratch / "site").expect(0)
     site = "/opt/conda/lib/python3.7/site-packages"
-    folders = [path for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"]
+    folders = [path for path in (scratch / "site").iterdir() if path.suffix != ".dist-info"]
     options = {"mounts": {f"{site}/{path.name}:ro": path for path in folders}, "read_only": False}
     image = build("--stack", "pytorch-py37")
-    assert failed_probes(containers.run(image, *PROBES, "--plain", wheel.version, **options)) == []
+    # As its own release it gets no hook but the one for `async=True`, which Python 3.7 refuses.
+    assert failed_probes(containers.run(image, *PROBES, wheel.version, **options)) == []
     checks = "exp,matmul,conv2d,pool,rnn,gradients,fft,cholesky,sgd-step,fused-lstm"
     containers.run(image, "pytorch-cpu", "verify", "--check", checks, **options).expect(0, "10 passed")
     containers.run(image, "verify", "--check", "libraries", **options).expect(0, "1 passed")

@@ -1,6 +1,6 @@
 """Functions under torch.jit.script."""
 
-from __future__ import absolute_import
+from __future__ import absolute_import, division
 
 import torch
 
