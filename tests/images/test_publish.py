@@ -69,13 +69,14 @@ def publish(registry, image, *options):
 
 
 @pytest.mark.shard("pytorch-py36")
-def test_a_pytorch_project_is_published_with_its_behaviour(registry, log_in, tmp_path):
-    log_in()
+def test_a_pytorch_project_is_published_with_its_behaviour(tmp_path):
     project = write(tmp_path / "project", {"train.py": "import torch\nprint(loss.data[0])"})
-    options = ("--project", project, "--repository", f"{registry.address}/team/dl", "--tag", "old", "--json")
-    invoke("publish", *options).expect(0)
-    config = registry.get("team/dl", "manifests/old").json()["config"]["digest"]
-    assert "DLSTRATA_PYTORCH_AS=0.4" in registry.get("team/dl", f"blobs/{config}").json()["config"]["Env"]
+    with Registry(tmp_path) as registry:
+        options = ("--project", project, "--repository", f"{registry.address}/team/dl", "--tag", "old")
+        invoke("publish", *options).expect(0)
+        digest = registry.get("team/dl", "manifests/old").json()["config"]["digest"]
+        config = registry.get("team/dl", f"blobs/{digest}").json()["config"]
+    assert "DLSTRATA_PYTORCH_AS=0.4" in config["Env"]
 
 
 def digest(registry, tag):

@@ -189,6 +189,14 @@ def scratch(tmp_path):
 def test_the_real_release_has_the_behaviours_that_the_table_gives_it(containers, build, scratch, wheel):
     file, store = catalog.by_name("pytorch-py37"), Store(scratch / "store", Progress())
     wanted = {"torch": wheel.version, "torchvision": wheel.torchvision, "pillow": "6.2.2"}
+    # From 0.12 on, torchvision imports requests.
+    wanted |= {
+        "requests": "2.25.1",
+        "chardet": "4.0.0",
+        "idna": "2.10",
+        "urllib3": "1.26.5",
+        "certifi": "2021.5.30",
+    }
     for name, version in wanted.items():
         package = pypi.locked(name, pypi.releases(file.stack, name)[version].file)
         store.fetch([package])

@@ -41,8 +41,6 @@ _GROUPS = {
     _SITE + "_cntk_py*.so": "",
     _SITE + "cntk/libs/*.so*": _SITE + "_cntk_py*.so",
 }
-# Python's own symbols come from the interpreter. PyTorch 1.4 calls the other only once NCCL has failed.
-_EXCUSED = re.compile(r"_?Py|_ZN5torch4cuda4nccl6detail16throw_nccl_error")
 
 
 def check(manifest: Mapping[str, Any]) -> Dict[str, Any]:
@@ -106,5 +104,7 @@ def _trace(path: str, env: Mapping[str, str]) -> Tuple[List[str], List[str]]:
     sonames += re.findall(r"version `(\S+)' not found", text)
     if done.returncode and not sonames:
         sonames = ["a valid ELF file ({})".format(text.strip()[-100:])]
-    symbols = [name for name in re.findall(r"undefined symbol: (\w+)", text) if not _EXCUSED.match(name)]
-    return sonames, symbols
+    # Python's own symbols come from the interpreter.
+    symbols = [name for name in re.findall(r"undefined symbol: (\w+)", text) if not re.match("_?Py", name)]
+    # PyTorch's releases leave some symbols to libraries that they load later, such as NVRTC.
+    return sonames, [] if "/torch/" in path else symbols

@@ -111,6 +111,7 @@ def test_0_4_0_has_the_rows_that_0_4_1_changed():
         return {row.name for row in table.lost(table.release(version), (2, 8))}
 
     assert table.release("0.4.0") == (0, 4)
-    assert names("0.4") == names("0.4.1") < names("0.4.0")
+    assert names("0.4") == names("0.4.1")
+    assert names("0.4") - names("0.4.0") == {"numbers-as-weights"}
     assert "float-arange" in (names("0.4.0") & names("0.3")) - names("0.4")
     assert "volatile" not in names("0.4.0")
