@@ -54,10 +54,11 @@ def _hook(name):
     """A framework that is only one of a project's packages is no backend, and is left as it is."""
     from .. import manifest
 
-    package, backends = name.partition(".")[0], manifest.load()["backends"]
-    if backends == ["pytorch"] and package in ("keras", "tensorflow"):
+    if name == "torch" and "pytorch" not in manifest.load()["backends"]:
+        return None
+    if name.partition(".")[0] in ("keras", "tensorflow") and manifest.load()["backends"] == ["pytorch"]:
         return ("tensorflow_helper", "tensorflow") if name == "tensorflow" else None
-    return _HOOKS[name] if package != "torch" or "pytorch" in backends else None
+    return _HOOKS[name]
 
 
 class _Finder(object):

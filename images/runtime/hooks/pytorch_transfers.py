@@ -35,8 +35,7 @@ def _is_cuda(device):
 
 def _storage(tensor):
     # type: (Any) -> Any
-    tensor = tensor._values() if tensor.is_sparse else tensor
-    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
+    return wrapping.storage_of(tensor._values() if tensor.is_sparse else tensor)
 
 
 class Transfers(object):

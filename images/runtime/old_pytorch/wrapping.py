@@ -24,8 +24,8 @@ def behaviours(owner, name):
     return _wrapped.get(found, (found, found))
 
 
-def for_old_code(owner, name, old):
-    # type: (Any, str, Function) -> None
+def for_old_code(owner, name, old, is_for_old=is_old):
+    # type: (Any, str, Function, Callable[[], bool]) -> None
     """Make old code's calls of a function or method go to `old(inner, *args, **kwargs)`.
 
     `inner` is the function as earlier rows have left it for old code.
@@ -38,7 +38,7 @@ def for_old_code(owner, name, old):
 
     def wrapper(*args, **kwargs):
         # type: (*Any, **Any) -> Any
-        if is_old():
+        if is_for_old():
             return old(inner, *args, **kwargs)
         return plain(*args, **kwargs)
 
@@ -105,6 +105,24 @@ def add_module(name, **contents):
     for key, value in contents.items():
         add(sys.modules[name], key, value)
     return sys.modules[name]
+
+
+def renamed(before, now):
+    # type: (str, str) -> Function
+    """Return an old behaviour that passes a keyword on under its later name."""
+
+    def old(inner, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        if before in kwargs:
+            kwargs[now] = kwargs.pop(before)
+        return inner(*args, **kwargs)
+
+    return old
+
+
+def storage_of(tensor):
+    # type: (Any) -> Any
+    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
 
 
 def is_tuple(result):

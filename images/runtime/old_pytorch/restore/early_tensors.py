@@ -6,7 +6,7 @@ import torch
 from torch.utils import data
 
 from ... import MYPY
-from ..wrapping import add, behaviours, for_old_code, on_tensors, replace
+from ..wrapping import add, behaviours, for_old_code, on_tensors, renamed, replace
 from .layer_calls import for_all_code, for_old_layers
 
 if MYPY:
@@ -19,17 +19,6 @@ _KEPT = {"norm": 1, "kthvalue": 1, "sum": 0, "mean": 0, "prod": 0, "max": 0, "mi
 _KEPT.update(std=0, var=0)
 _ELEMENTWISE = "add sub mul div pow fmod remainder eq ne lt le gt ge max min dist atan2 lerp addcmul addcdiv"
 _OPERATORS = "add sub mul div truediv mod pow and or xor eq ne lt le gt ge"
-
-
-def _rename(old, new):
-    # type: (str, str) -> Any
-    def call(inner, *args, **kwargs):
-        # type: (Any, *Any, **Any) -> Any
-        if old in kwargs:
-            kwargs[new] = kwargs.pop(old)
-        return inner(*args, **kwargs)
-
-    return call
 
 
 def float_arange(written_for):
@@ -56,10 +45,10 @@ def one_sample_by_default(written_for):
 def early_keywords(written_for):
     # type: (Release) -> None
     for owner in (torch.Tensor, torch.autograd):
-        for_old_code(owner, "backward", _rename("retain_variables", "retain_graph"))
-    for_old_code(torch.Tensor, "cuda", _rename("device_id", "device"))
-    for_old_layers(torch.nn.Module, "cuda", _rename("device_id", "device"))
-    for_old_code(torch, "normal", _rename("means", "mean"))
+        for_old_code(owner, "backward", renamed("retain_variables", "retain_graph"))
+    for_old_code(torch.Tensor, "cuda", renamed("device_id", "device"))
+    for_old_layers(torch.nn.Module, "cuda", renamed("device_id", "device"))
+    for_old_code(torch, "normal", renamed("means", "mean"))
     add(torch.Tensor, "masked_copy", torch.Tensor.masked_scatter)
     add(torch.Tensor, "masked_copy_", torch.Tensor.masked_scatter_)
 

@@ -7,14 +7,10 @@ import ctypes
 import torch
 
 from ... import MYPY
+from ..wrapping import storage_of
 
 if MYPY:
     from typing import Any  # noqa: F401
-
-
-def storage_of(tensor):
-    # type: (Any) -> Any
-    return tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
 
 
 def _count(address):

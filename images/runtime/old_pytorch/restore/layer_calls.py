@@ -4,8 +4,8 @@ import sys
 import types
 
 from ... import MYPY
-from .. import callers
-from ..wrapping import behaviours, replace
+from .. import callers, table
+from ..wrapping import behaviours, for_old_code, replace
 
 if MYPY:
     from typing import Any, Dict  # noqa: F401
@@ -64,22 +64,10 @@ def acts_for_old_code():
 def for_old_layers(owner, name, old):
     # type: (Any, str, Any) -> None
     """Do as for_old_code does, also for the calls of a layer, optimiser or loader that old code runs."""
-    plain, inner = behaviours(owner, name)
-
-    def as_old(*args, **kwargs):
-        # type: (*Any, **Any) -> Any
-        return old(inner, *args, **kwargs)
-
-    def wrapper(*args, **kwargs):
-        # type: (*Any, **Any) -> Any
-        if acts_for_old_code():
-            return old(inner, *args, **kwargs)
-        return plain(*args, **kwargs)
-
     scripted = _scripted.get(getattr(owner, name)) if isinstance(owner, types.ModuleType) else None
-    replace(owner, name, wrapper, as_old)
+    for_old_code(owner, name, old, acts_for_old_code)
     if scripted:
-        script_as(wrapper, scripted)
+        script_as(getattr(owner, name), scripted)
 
 
 def for_all_code(owner, name, changed):
@@ -122,7 +110,7 @@ def script_as(wrapper, function):
 
 def running():
     # type: () -> Any
-    return tuple(int(part) for part in sys.modules["torch"].__version__.split(".")[:2])
+    return table.release(sys.modules["torch"].__version__)
 
 
 def is_tracing():

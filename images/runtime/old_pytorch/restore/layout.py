@@ -9,8 +9,8 @@ import torch
 from ... import MYPY
 from ..callers import is_old
 from ..refusal import refuse
-from ..wrapping import behaviours, for_old_code, on_tensors, replace
-from .holders import shares_memory, storage_of
+from ..wrapping import behaviours, for_old_code, on_tensors, replace, storage_of
+from .holders import shares_memory
 
 if MYPY:
     from typing import Any, Dict, Set  # noqa: F401

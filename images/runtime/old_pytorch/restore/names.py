@@ -12,7 +12,7 @@ import torch
 
 from ... import MYPY
 from .. import syntax
-from ..wrapping import add, add_module, for_old_code, on_tensors
+from ..wrapping import add, add_module, for_old_code, on_tensors, renamed
 
 if MYPY:
     from typing import Any, Callable, Iterator  # noqa: F401
@@ -116,17 +116,6 @@ def accumulate(written_for):
     add_module("torch._utils", _accumulate=itertools.accumulate)
 
 
-def _renamed(before, now):
-    # type: (str, str) -> Callable[..., Any]
-    def old(inner, *args, **kwargs):
-        # type: (Any, *Any, **Any) -> Any
-        if before in kwargs:
-            kwargs[now] = kwargs.pop(before)
-        return inner(*args, **kwargs)
-
-    return old
-
-
 def first_arguments(written_for):
     # type: (Release) -> None
     def unique(inner, input, *args, **kwargs):
@@ -138,9 +127,9 @@ def first_arguments(written_for):
 
     on_tensors("unique", unique)
     for name in ("scatter", "scatter_add"):
-        on_tensors(name, _renamed("source", "src"))
+        on_tensors(name, renamed("source", "src"))
     for name in ("index_add", "index_copy", "masked_scatter"):
-        on_tensors(name, _renamed("tensor", "source"))
+        on_tensors(name, renamed("tensor", "source"))
 
 
 def scalar_scatter(written_for):
