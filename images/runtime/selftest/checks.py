@@ -152,7 +152,7 @@ def old_behaviours(backend):
     # type: (Backend) -> Row
     """Run the probes of the release that the image imitates, or else those of 0.4."""
     release = backend.ops.WRITTEN_FOR or "0.4"
-    command = [sys.executable, "-m", "dlstrata_runtime.old_pytorch", "--json", "--device", backend.ops.DEVICE]
+    command = [sys.executable, "-m", "dlstrata_runtime.old_pytorch", "--json"]
     output = subprocess.Popen(command + [release], stdout=subprocess.PIPE).communicate()[0]
     probes = json.loads(output.decode())["probes"]
     wrong = [probe["name"] for probe in probes if not probe["passed"]]

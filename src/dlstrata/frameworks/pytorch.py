@@ -11,7 +11,8 @@ PYTORCH = Framework(
     deciding_libraries=(),
     versions=Versions(majors="012", docker_image=r"(?!.*nvidia/)(.*/)?pytorch"),
     checks=Checks(
-        in_every_mode=(*NUMERIC_CHECKS, "sgd-step", "fused-lstm", "old-behaviours"),
+        in_every_mode=(*NUMERIC_CHECKS, "sgd-step", "fused-lstm"),
+        on_the_cpu=("old-behaviours",),  # The probes hold a CPU's random draws, which no card repeats.
         of_the_gpu_path=("wheel",),
     ),
     package="torch",
