@@ -12,15 +12,17 @@ from dlstrata.engine import CACHE_LABEL, Engine, connect
 
 
 @contextmanager
-def removed(everything: bool) -> Iterator[None]:
-    """Without `everything`, the stacks' images, the build cache and the downloads stay for the next run."""
+def removed(room: float) -> Iterator[None]:
+    """The stacks' images, the build cache and the downloads stay if `room` bytes are free at the end."""
     with connect() as engine:
         images, volumes = _images(engine), set(engine.volumes(CACHE_LABEL))
         records = {record["ID"] for record in engine.build_cache()}
+    paths.cache().mkdir(parents=True, exist_ok=True)
     stored = _stored()
     try:
         yield
     finally:
+        everything = shutil.disk_usage(paths.cache()).free < room
         with connect() as engine:
             for name in set(engine.volumes(CACHE_LABEL)) - volumes:
                 engine.remove_volume(name)

@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import json
+import math
 import platform
 import shutil
 import subprocess
@@ -19,10 +20,14 @@ from scripts.lib import command_line, leftovers, shards
 USUAL = "usual"
 _RESULTS = shards.ROOT / ".shards"
 _INSTALL = shards.ROOT / "scripts/lib/install_idle.sh"
+_SHARD_BYTES = 25e9  # The limit that tests/shards.toml sets.
 
 
-def run(shard: str, options: Sequence[str], frees_disk: bool) -> tuple[int, str]:
-    """Return pytest's status, and the time and the disk space that it took."""
+def run(shard: str, options: Sequence[str], room: float = math.inf) -> tuple[int, str]:
+    """Return pytest's status, and the time and the disk space that it took.
+
+    What it built stays for the next run if that leaves `room` bytes free.
+    """
     if (packages := shards.needs(shard)) and (status := subprocess.call([_INSTALL, *packages])):
         return status, "its packages are missing"
     # On two cores, the third process fills the time that the others spend waiting.
@@ -35,9 +40,9 @@ def run(shard: str, options: Sequence[str], frees_disk: bool) -> tuple[int, str]
     ]
     started, free = time.monotonic(), [shutil.disk_usage(shards.ROOT).free]
     with (
-        leftovers.removed(frees_disk) if platform.machine() == "x86_64" else nullcontext(),
+        leftovers.removed(room) if platform.machine() == "x86_64" else nullcontext(),
         tempfile.TemporaryDirectory() as scratch,
-        subprocess.Popen([*words, *([f"--basetemp={scratch}"] if frees_disk else []), *options]) as process,
+        subprocess.Popen([*words, *([f"--basetemp={scratch}"] if room else []), *options]) as process,
     ):
         while process.poll() is None:
             free.append(shutil.disk_usage(shards.ROOT).free)
@@ -53,7 +58,7 @@ def run_all(names: Sequence[str], options: Sequence[str], record: Path) -> int:
     failed: dict[str, str] = {}
     for name in (name for name in names if name not in passed):
         print(f"\n==== Shard {name}", flush=True)
-        status, cost = run(name, options, frees_disk=True)
+        status, cost = run(name, options)
         (failed if status else passed)[name] = cost
         print(f"==== Shard {name} {'FAILED' if status else 'passed'}: {cost}", flush=True)
         files.write_text(record, json.dumps(passed, indent=1))
@@ -89,11 +94,12 @@ def main() -> int:
     if given.all or given.shard:
         _RESULTS.mkdir(exist_ok=True)
         return run_all(given.shard or names, options, record_for(shards.ROOT, options))
-    status, cost = run(USUAL, options, frees_disk=False)
+    shard = shards.most_touched(shards.changed_lines(shards.ROOT)) if given.touched else None
+    status, cost = run(USUAL, options, room=_SHARD_BYTES if shard else 0)
     print(f"The usual tests took {cost}.")
-    if given.touched and not status and (shard := shards.most_touched(shards.changed_lines(shards.ROOT))):
+    if shard and not status:
         print(f"\n==== The change touches the shard {shard} most.", flush=True)
-        status, cost = run(shard, options, frees_disk=True)
+        status, cost = run(shard, options)
         print(f"The shard {shard} took {cost}.")
     return status
 

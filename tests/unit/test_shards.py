@@ -1,10 +1,13 @@
+import math
 from fnmatch import filter as matching
+from unittest.mock import MagicMock
 
 import pytest
 from support.cli import ROOT, command
 from support.projects import write
 
-from scripts.lib import run_tests, shards
+from dlstrata import paths
+from scripts.lib import leftovers, run_tests, shards
 
 
 def commit(folder, files, day):
@@ -53,7 +56,7 @@ def test_the_change_is_what_the_upstream_lacks_or_else_the_latest_commits(tmp_pa
 def test_a_stopped_run_resumes_until_a_file_changes(tmp_path, monkeypatch):
     ran, outcomes = [], {"b": 1, "c": KeyboardInterrupt}
 
-    def run(shard, options, frees_disk):
+    def run(shard, options):
         ran.append(shard)
         if (status := outcomes.pop(shard, 0)) is KeyboardInterrupt:
             raise status
@@ -70,3 +73,28 @@ def test_a_stopped_run_resumes_until_a_file_changes(tmp_path, monkeypatch):
     write(top, {"code.py": "2"})
     outcomes["a"] = 1
     assert (run_all(), "".join(ran)) == (1, "abcbcabc")
+
+
+@pytest.mark.parametrize(
+    ("options", "rooms"), [([], {"usual": 0}), (["--touched"], {"usual": 25e9, "exports": math.inf})]
+)
+def test_the_usual_tests_leave_room_for_the_shard_that_follows(monkeypatch, options, rooms):
+    asked = {}
+
+    def run(shard, options, room=math.inf):
+        asked[shard] = room
+        return 0, "1 min"
+
+    monkeypatch.setattr(run_tests, "run", run)
+    monkeypatch.setattr(shards, "changed_lines", lambda top: {"src/dlstrata/export/model.py": 1})
+    monkeypatch.setattr("sys.argv", ["test", *options])
+    assert (run_tests.main(), asked) == (0, rooms)
+
+
+@pytest.mark.parametrize(("room", "kept"), [(1, ["earlier", "new"]), (1e18, ["earlier"])])
+def test_new_downloads_stay_only_where_there_is_room(own_store, monkeypatch, room, kept):
+    monkeypatch.setattr(leftovers, "connect", MagicMock())
+    downloads = write(paths.cache() / "downloads", {"earlier": ""})
+    with leftovers.removed(room):
+        write(downloads, {"new": ""})
+    assert sorted(path.name for path in downloads.iterdir()) == kept
