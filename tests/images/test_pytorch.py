@@ -21,6 +21,18 @@ STACKS = [file.stack.name for file in catalog.shipped() if "pytorch" in file.sta
 PROBES = ("python", "-m", "dlstrata_runtime.old_pytorch", "--json")
 FOR_0_3 = (SAMPLES / "pytorch/for_0_3.py.txt").read_text()
 AS_ON_0_3 = [3.0, 66.7, [0, 1, 1], [0, 0, 1]]
+# What the real 1.4 and 1.6 give.
+AS_SCRIPTED = {
+    "share": [6],
+    "is scripting": [True, False],
+    "shared weights": True,
+    "changed": [False, True, [9]],
+    "state": [2.0, [0, 2, 2]],
+    "copy": [9],
+    "nested": [[3], [3], [3]],
+    "function": [[3], [3]],
+    "graph": [True, True],
+}
 TRAINS = "import torch; torch.nn.Linear(1, 1)(torch.ones(1)).backward(); print('trained')"
 LOGS = """import glob, torch, tensorflow as tf
 writer = tf.summary.FileWriter("/tmp/logs")
@@ -96,6 +108,22 @@ def test_code_for_a_gpu_computes_on_the_cpu_as_it_would_there(containers, build,
         "queue": [5],
         "loaded": [3],
     }
+
+
+@pytest.mark.parametrize("name", each(["pytorch-py27", "pytorch-py37", "pytorch-py39"]))
+def test_torchscript_gives_the_numbers_of_its_day(containers, build, name):
+    def run(release, *words):
+        script = ("python", "/samples/pytorch/scripted.py", *words)
+        return containers.run(
+            build("--stack", name), *script, environment={"DLSTRATA_PYTORCH_AS": release}
+        ).expect(0)
+
+    for release in ["1.2"] if name == "pytorch-py27" else ["1.2", "1.7"]:
+        done = run(release)
+        assert (done.json, "TorchScript" in done.err) == (AS_SCRIPTED, False)
+    assert "TorchScript that is saved" in run("1.2", "save").err
+    for word, value in [("branch", [-7]), ("define", [6])]:
+        assert run("1.2", word).expect(0, "TorchScript that is saved").json[word] == value
 
 
 @pytest.mark.parametrize("name", each(STACKS))

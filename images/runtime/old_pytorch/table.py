@@ -167,8 +167,12 @@ ROWS = [
         [[[1.0, 2.0]], [1.0, 3.0]]),
     Row("scalar-scatter", "names", LOUD, "0.4", "1.5",
         "scatter took a tensor of no dimensions as its value.", [[0.0, 3.0], [3.0, 0.0]]),
-    Row("scripted-functions", "scripted_functions", SILENT, "1.0", "1.6",
-        "A function under torch.jit.script had the same arithmetic as any other.", [3]),
+    Row("scripted-losses", "torchscript", SILENT, "1.0", "1.4",
+        "TorchScript had the same losses and layers as any other code.", [1.0]),
+    Row("scripted-division", "torchscript", SILENT, "1.0", "1.6",
+        "TorchScript had the same arithmetic as any other code.", [[3], [3]]),
+    Row("scripted-floor-division", "torchscript", SILENT, "1.6", "1.13",
+        "TorchScript had the same operators as any other code, such as //.", [[-3], [-3]]),
 
     # Layers, optimisers, data, checkpoints, and the packages around PyTorch.
     Row("grid-edge-gradient", "resampling", SILENT, "0.1", "1.5",
@@ -592,7 +596,7 @@ ROWS = [
         "The sum, mean or maximum of a tensor was a Python number, and that of a Variable had one dimension.",
         ["66.67", True, [2], 1.5, [1]]),
     Row("empty-has-no-dimensions", "scalars", SILENT, "0.1", "0.4",
-        "An empty tensor had no dimensions.", [0, 0]),
+        "An empty tensor had no dimensions.", [0, 0, 0, False, True]),
     Row("float-arange", "early_tensors", SILENT, "0.1", "0.4.1",
         "arange gave floats, also between integers.", ["FloatTensor", [0.0, 0.5, 1.0]]),
     Row("one-sample-by-default", "early_tensors", LOUD, "0.1", "0.4",
@@ -667,6 +671,27 @@ ROWS = [
         "load_lua read the files of Lua Torch.", True),
 ]
 # fmt: on
+
+# The operators of a TorchScript graph whose numbers a row changes. Code before 1.6 needs no such list.
+OPERATORS = {
+    "number-over-integers": "div reciprocal",
+    "truncating-floor-division": "floor_divide floordiv",
+    "integer-remainders": "remainder fmod",
+    "integer-clamp": "clamp clamp_min clamp_max clip",
+    "last-position-of-ties": "argmax argmin",
+    "last-position-of-mode": "mode",
+    "second-of-tied-pair": "max min maximum minimum",
+    "whole-gradient-to-largest": "norm frobenius_norm linalg_vector_norm",
+    "one-pixel-resize": "interpolate upsample_bilinear2d",
+    "all-targets-ignored": "cross_entropy_loss nll_loss nll_loss2d nll_loss_nd",
+    "kl-div-targets": "kl_div",
+    "multilabel-dimension": "log_sigmoid",
+    "distance-dimension": "pairwise_distance triplet_margin_loss",
+    "cosine-epsilon": "cosine_similarity",
+    "channel-dropout": "feature_dropout",
+    "unbatched-dropout": "feature_dropout",
+    "padded-encoder-outputs": "nested_tensor_from_mask",
+}
 
 
 class _BeforePatch(tuple):  # type: ignore[type-arg]

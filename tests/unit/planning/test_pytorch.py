@@ -292,6 +292,12 @@ def test_pillow_resizes_as_the_projects_own_did(read, pins, day, skipped):
     assert plan.container.environment.get("DLSTRATA_PYTORCH_SKIP") == skipped
 
 
+def test_the_operators_for_torchscript_belong_to_rows_that_changed_after_1_6():
+    table = pytorch._table()
+    later = {row.name for row in table["ROWS"] if table["release"](row.changed) > (1, 6)}
+    assert set(table["OPERATORS"]) - later == set()
+
+
 def test_undated_code_gets_the_pillow_of_its_release(found):
     assert "pillow<7" in found(VISION)["packages"]
 

@@ -50,4 +50,11 @@ def one_element_results():
 
 def empty_has_no_dimensions():
     # type: () -> Any
-    return [torch.Tensor().dim(), torch.zeros(3).nonzero().dim()]
+    none = torch.zeros(3).nonzero()
+    return [
+        torch.Tensor().dim(),
+        none.dim(),
+        len(none.size()),
+        bool(none.shape),
+        none.size() == torch.Size([]),
+    ]

@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from ... import MYPY
 from ..callers import is_old
-from ..wrapping import behaviours, for_old_code, is_tuple, on_tensors, replace
+from ..wrapping import behaviours, for_old_code, is_tuple, on_tensors, replace, replace_property
 from .layer_calls import for_old_layers
 from .variable_numbers import LOSSES, accept_as_variables, number
 from .variables import copy_marks
@@ -161,7 +161,45 @@ def one_element_results(written_for):
     for_old_code(_Tensor, "__format__", _format)
 
 
+class _EmptySize(tuple):  # type: ignore[type-arg]
+    """It counts as having no dimensions, and can still be indexed by code that is later than it looks."""
+
+    def __len__(self):
+        # type: () -> int
+        return 0
+
+    def __eq__(self, other):
+        # type: (Any) -> bool
+        return isinstance(other, tuple) and (not other or other[:] == self[:])
+
+    def __ne__(self, other):
+        # type: (Any) -> bool
+        return not self == other
+
+    def __hash__(self):
+        # type: () -> int
+        return hash(())
+
+    def __reduce__(self):
+        # type: () -> Any
+        return torch.Size, ((),)
+
+
 def empty_has_no_dimensions(written_for):
     # type: (Release) -> None
+    plain = _Tensor.size
+
+    def size(self, *args, **kwargs):
+        # type: (Any, *Any, **Any) -> Any
+        if args or kwargs or self.numel() or not is_old():
+            return plain(self, *args, **kwargs)
+        return _EmptySize(plain(self))
+
+    replace(_Tensor, "size", size)
+    replace_property(
+        _Tensor,
+        "shape",
+        lambda get: lambda self: get(self) if self.numel() or not is_old() else _EmptySize(get(self)),
+    )
     for name in ("dim", "ndimension"):
         replace(_Tensor, name, lambda self: _dim(self) if self.numel() or not is_old() else 0)
