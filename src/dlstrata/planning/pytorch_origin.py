@@ -17,7 +17,6 @@ from dlstrata.versions import exact_pin, named_version
 VARIABLE = "DLSTRATA_PYTORCH_AS"
 _UNDATED = date(2019, 2, 1)
 _ADOPTED_AFTER = timedelta(days=90)
-_OUTLIVED_AFTER = timedelta(days=365)
 _NO_DATE = Evidence("the lack of a date", 0, "early 2019")
 # Code whose result changed in silence, with the first release that computes otherwise, and what settles it.
 _SENSITIVE = (
@@ -70,8 +69,7 @@ def overruled(origin: Origin, needs: Needs) -> Evidence | None:
 
 def is_a_leftover(origin: Origin, facts: Facts, main: Needs) -> bool:
     """Tell whether a release rests on an outlived file that the main script never loads."""
-    later = [day for version, day in pytorch.DAYS.items() if series(version) > series(origin.version)]
-    is_outlived = bool(facts.day and later and later[0] + _OUTLIVED_AFTER < facts.day)
+    is_outlived = version_distance.is_outlived(origin.version, pytorch.DAYS, facts.day)
     return is_outlived and origin.evidence.file in facts.sources.keys() - main.scope
 
 

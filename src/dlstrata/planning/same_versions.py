@@ -4,10 +4,9 @@ import posixpath
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import timedelta
 
 from dlstrata.ecosystem import api
-from dlstrata.ecosystem.compatibility import RELEASES, fits, series
+from dlstrata.ecosystem.compatibility import RELEASES, fits
 from dlstrata.frameworks import VERSIONS
 from dlstrata.planning import version_distance
 from dlstrata.planning.candidates import Candidate, unmet_demands
@@ -17,7 +16,6 @@ from dlstrata.planning.select_versions import Move
 from dlstrata.project.facts import Declared, Facts
 from dlstrata.versions import exact_pin
 
-_OUTLIVED_AFTER = timedelta(days=365)
 _TRAINS = re.compile(r"(?<![a-z])train", re.IGNORECASE)
 _STARTS = re.compile(r"(main|run)(?![a-z])", re.IGNORECASE)
 _PUT_ASIDE = re.compile(r"(?<![a-z])(old|legacy|deprecated|archived?|backup|tests?)(?![a-z])", re.IGNORECASE)
@@ -74,8 +72,7 @@ def _is_a_leftover(name: str, move: Move, needs: Needs, facts: Facts) -> bool:
     """Tell whether a version is for another part of the project, or for a file that it has outlived."""
     if move.evidence.file not in facts.sources:
         return not needs.is_concerned(move.evidence.file)
-    later = [day for version, day in RELEASES[name].items() if series(version) > series(move.version)]
-    return name in VERSIONS and bool(facts.day and later and min(later) + _OUTLIVED_AFTER < facts.day)
+    return name in VERSIONS and version_distance.is_outlived(move.version, RELEASES[name], facts.day)
 
 
 def with_usual_ranges(own: Additions, usual: Additions) -> Additions:

@@ -2,16 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date
+from datetime import date, timedelta
 from functools import cache
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import InvalidVersion, Version
 
+from dlstrata.ecosystem.compatibility import series
 from dlstrata.frameworks import VERSIONS
 from dlstrata.project.facts import Declared
 from dlstrata.versions import named_version
 
+_OUTLIVED_AFTER = timedelta(days=365)
 ANOTHER_PATCH = 0.005
 _MOST_WEIGHED = 50
 
@@ -57,6 +59,12 @@ def _distance(specifier: str, version: str) -> float:
             minors = min(abs(named.minor - held.minor) + at_minor, 100)  # A float cannot hold every integer.
             distances.append(1.0 if at_major else min(0.9, 0.001 + minors / 100))
     return min(distances)
+
+
+def is_outlived(version: str, releases: Mapping[str, date], day: date | None) -> bool:
+    """Tell whether a later series had been out for over a year on a project's day."""
+    later = [released for other, released in releases.items() if series(other) > series(version)]
+    return bool(day and later and min(later) + _OUTLIVED_AFTER < day)
 
 
 def years_apart(versions: Mapping[str, str], day: date | None, backend: str) -> float:
