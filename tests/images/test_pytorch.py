@@ -112,18 +112,22 @@ def test_code_for_a_gpu_computes_on_the_cpu_as_it_would_there(containers, build,
 
 @pytest.mark.parametrize("name", each(["pytorch-py27", "pytorch-py37", "pytorch-py39"]))
 def test_torchscript_gives_the_numbers_of_its_day(containers, build, name):
-    def run(release, *words):
+    def run(release, *words, status=0):
         script = ("python", "/samples/pytorch/scripted.py", *words)
         return containers.run(
             build("--stack", name), *script, environment={"DLSTRATA_PYTORCH_AS": release}
-        ).expect(0)
+        ).expect(status)
 
     for release in ["1.2"] if name == "pytorch-py27" else ["1.2", "1.7"]:
         done = run(release)
         assert (done.json, "TorchScript" in done.err) == (AS_SCRIPTED, False)
     assert "TorchScript that is saved" in run("1.2", "save").err
-    for word, value in [("branch", [-7]), ("define", [6])]:
-        assert run("1.2", word).expect(0, "TorchScript that is saved").json[word] == value
+    assert run("1.2", "branch").expect(0, "TorchScript that is saved").json["branch"] == [-7]
+    # A string has no source to run, and a sum has been the same since 1.6.
+    for word, value in [("define", [6]), ("unit", [14])]:
+        assert "given as a string" in run("1.2", word, status=3).err
+        if name != "pytorch-py27":
+            assert run("1.7", word).json[word] == value
 
 
 @pytest.mark.parametrize("name", each(STACKS))

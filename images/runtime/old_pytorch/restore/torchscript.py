@@ -15,6 +15,8 @@ import torch
 
 from ... import MYPY, notices
 from .. import table
+from ..callers import is_old
+from ..refusal import refuse
 from ..wrapping import for_old_code, replace
 from . import script_sources
 from .layer_calls import is_tracing, running
@@ -27,7 +29,7 @@ if MYPY:
 # Until then even `+` depended on the types of tensors, which a graph does not show.
 _ARITHMETIC_SETTLED = (1, 6)
 _STAYS_COMPILED = (
-    "TorchScript that is saved or traced, or has no Python source, computes as PyTorch %d.%d does, "
+    "TorchScript that is saved, loaded, frozen or traced computes as PyTorch %d.%d does, "
     "and not as %d.%d. Compare its results with the model's."
 )
 
@@ -45,6 +47,15 @@ def _operators(compiled):
     graph = compiled.graph.copy()
     torch._C._jit_pass_inline(graph)
     return {name.strip("_") for name in re.findall(r"(?:aten|prim)::(\w+)", str(graph))}
+
+
+def _refuse_string(*args, **kwargs):
+    # type: (*Any, **Any) -> None
+    refuse(
+        "torchscript",
+        "code that is given as a string has no Python source to run. "
+        "Make it a function under torch.jit.script, or use --mode pytorch-cpu.",
+    )
 
 
 def _run(source, schema, args, kwargs):
@@ -78,6 +89,8 @@ class _Method(object):
 
     def __call__(self, *args, **kwargs):
         # type: (*Any, **Any) -> Any
+        if not self._source.has(self._compiled.name):
+            _refuse_string()
         if self._scripts.must_trace_compiled(self._compiled):
             return self._compiled(*args, **kwargs)
         with self._source.acting_for(self._module) as copy:
@@ -137,6 +150,25 @@ class _Scripts(object):
         kind.__call__ = call
         self._announce_saving(kind, lambda compiled: hasattr(compiled, "_source"))
 
+    def serve_strings(self):
+        # type: () -> None
+        def marking(plain):
+            # type: (Any) -> Any
+            def find(*args, **kwargs):
+                # type: (*Any, **Any) -> Any
+                found = plain(*args, **kwargs)
+                for one in found if isinstance(found, list) else [found]:
+                    if isinstance(one, torch._C.ScriptFunction) and is_old() and self._may_differ(one):
+                        one._source = _refuse_string
+                return found
+
+            return find
+
+        # for_old_code needs a hash, which the methods of this class lack.
+        kind = torch.jit.CompilationUnit
+        for name in {"__getattr__", "find_function", "get_functions"} & set(vars(kind)):
+            setattr(kind, name, marking(getattr(kind, name)))
+
     def serve_modules(self):
         # type: () -> None
         kind = torch.jit.RecursiveScriptModule
@@ -150,7 +182,7 @@ class _Scripts(object):
             source = script_sources.of(module)
             if source and source.is_trace:
                 return found
-            if not (source and source.has(name)):
+            if source is None:
                 if self._may_differ(found):
                     self._announce()
                 return found
@@ -194,6 +226,7 @@ def _restore(written_for):
     if not _installed:
         _installed.append(_Scripts(written_for))
         _installed[0].serve_functions()
+        _installed[0].serve_strings()
         _installed[0].serve_modules()
         replace(torch.jit, "is_scripting", _is_scripting)
 

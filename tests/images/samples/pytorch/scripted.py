@@ -93,6 +93,9 @@ if "branch" in sys.argv:
     found["branch"] = torch.jit.trace(lambda count: branch(count), seven)(-seven).tolist()
 if "define" in sys.argv:
     found["define"] = Defined()(seven).tolist()
+if "unit" in sys.argv:
+    unit = torch.jit.CompilationUnit("def twice(count):\n    return count + count\n")
+    found["unit"] = unit.twice(seven).tolist()
 if "save" in sys.argv:
     torch.jit.save(compiled, "/tmp/counter.pt")
 print(json.dumps(found))
